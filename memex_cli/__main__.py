@@ -1,0 +1,3 @@
+from memex_cli.cli.app import main
+
+main()

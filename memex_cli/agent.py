@@ -1,0 +1,176 @@
+"""The loop."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from memex_cli import previews
+from memex_cli.context import Context, Policy
+from memex_cli.errors import (
+    ContextOverflowError,
+    MemexError,
+    StoreError,
+    ToolError,
+    UsageError,
+    guess,
+)
+from memex_cli.events import (
+    Call,
+    CallStarted,
+    Event,
+    Output,
+    Stopped,
+    ToolResult,
+    UserMessage,
+)
+from memex_cli.protocols import Action, Approve, Model, OnDelta, Outcome, Tool, Turn
+from memex_cli.recorder import Recorder
+from memex_cli.text import readable
+
+_OVERFLOW_TRIES = 6
+
+
+@dataclass
+class Agent:
+    recorder: Recorder
+    model: Model
+    tools: dict[str, Tool]
+    policies: Sequence[Policy]
+    approve: Approve
+    on_delta: OnDelta
+
+    @property
+    def context(self) -> Context:
+        return self.recorder.context
+
+    async def run(self, message: str | None = None) -> Stopped:
+        """Work until the task ends. Cancelling is an interruption, and is returned as one."""
+        try:
+            self._close_open_calls()
+            if message is not None:
+                self.recorder.record(UserMessage(message))
+            while not (stop := await self._step()):
+                await asyncio.sleep(0)  # A step that never waits must still be interruptible.
+        except asyncio.CancelledError:
+            stop = Stopped("interrupted", "Interrupted.")
+        except MemexError as error:
+            stop = Stopped(
+                "misconfigured" if isinstance(error, UsageError) else "failed", str(error)
+            )
+        return await self._end(stop)
+
+    async def _step(self) -> Stopped | None:
+        if stop := await self._consult(lambda policy: policy.before_request):
+            return stop
+        if stop := await self._ask_model():
+            return stop
+        if calls := self.context.open_calls:
+            # In order: a later call often depends on what an earlier one writes.
+            for call in calls:
+                await self._call(call)
+            return None
+        seen = len(self.context.entries)
+        for policy in self.policies:
+            if stop := self._accept(await policy.before_finish(self.context)):
+                return stop
+            if len(self.context.entries) > seen:
+                return None
+        return Stopped("done")
+
+    async def _ask_model(self) -> Stopped | None:
+        for _ in range(_OVERFLOW_TRIES):
+            sent = self.context
+            try:
+                reply = await self.model.reply(sent.request(), self.on_delta)
+            except ContextOverflowError as error:
+                refusal = error
+                if stop := await self._consult(lambda policy: policy.on_overflow):
+                    return stop
+                if self.context.compaction is sent.compaction:
+                    break
+            else:
+                self.recorder.record(replace(reply, step=sent.step + 1, counted=sent.size))
+                return None
+        parts = sorted(sent.tokens_by_part().items(), key=lambda part: -part[1])
+        return Stopped(
+            "limit",
+            f"The request is too large for the model's context window and cannot shrink further. "
+            f"Its {sent.tokens:,} tokens are: {', '.join(f'{name} {n:,}' for name, n in parts)}. "
+            f"Shorten the largest, or use a model with a larger window. {refusal}",
+        )
+
+    async def _call(self, call: Call) -> None:
+        subject = ""
+        try:
+            action = self._prepare(call)
+            subject = action.subject
+            if refusal := await self.approve(call, action):
+                outcome = _failure("not approved", refusal)
+            else:
+                self.recorder.record(CallStarted(call.id, call.name, subject))
+                turn = Turn(self.context.next_index, previews.page_size(self.context))
+                outcome = await action.run(turn)
+        except (ToolError, UsageError, OSError) as error:
+            outcome = _failure("error", str(error))
+        self._record_result(call, outcome, subject)
+        # A command that is interrupted returns what it had printed, and the run stops here.
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise asyncio.CancelledError
+
+    def _prepare(self, call: Call) -> Action:
+        if call.fault:
+            raise ToolError(call.fault)
+        if call.name not in self.tools:
+            known = f"{guess(call.name, self.tools)} The tools are: {', '.join(self.tools)}."
+            raise ToolError(f"There is no tool {call.name!r}.{known}")
+        return self.tools[call.name].prepare(call.arguments)
+
+    def _record_result(self, call: Call, outcome: Outcome, subject: str = "") -> None:
+        output = replace(outcome.output, subject=outcome.output.subject or subject)
+        output = previews.present(output, self.context)
+        result = ToolResult(call.id, call.name, output, sources=outcome.sources)
+        self.recorder.record(result, *outcome.events)
+
+    def _close_open_calls(self) -> None:
+        """Give each call a result, since no provider accepts one without. None is run again."""
+        for call in self.context.open_calls:
+            if call.id == self.context.started_call:
+                advice = "The run stopped during this call. Check its effects before repeating it."
+                outcome = _failure("outcome unknown", advice)
+            else:
+                outcome = _failure("not run", "The run stopped before this call started.")
+            self._record_result(call, outcome)
+
+    async def _consult(
+        self, hook: Callable[[Policy], Callable[[Context], Awaitable[Sequence[Event]]]]
+    ) -> Stopped | None:
+        for policy in self.policies:
+            if stop := self._accept(await hook(policy)(self.context)):
+                return stop
+        return None
+
+    def _accept(self, events: Sequence[Event]) -> Stopped | None:
+        """Record a policy's events, but hold back a stop, which must come last."""
+        self.recorder.record(*(event for event in events if not isinstance(event, Stopped)))
+        return next((event for event in events if isinstance(event, Stopped)), None)
+
+    async def _end(self, stop: Stopped) -> Stopped:
+        stop = replace(stop, session=f"s{self.recorder.session}", message=readable(stop.message))
+        # Every policy gets to clean up before anything that can fail is written.
+        last = [
+            event for policy in self.policies for event in await policy.after_stop(self.context)
+        ]
+        try:
+            self._close_open_calls()
+            recorded = self.recorder.record(*last, stop)[-1]
+        except StoreError as error:
+            recorded = replace(stop, reason="failed", message=str(error))
+            self.recorder.publish(recorded)
+        assert isinstance(recorded, Stopped)
+        return recorded
+
+
+def _failure(status: str, message: str) -> Outcome:
+    return Outcome(Output(status=status, failed=True, data=readable(message).encode()))

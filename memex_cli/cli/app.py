@@ -1,0 +1,93 @@
+"""The `memex` command."""
+
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memex_cli import __version__
+from memex_cli.cli import evidence, history, run, setup
+from memex_cli.cli.output import remark, say
+from memex_cli.errors import MemexError, UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    run.run,
+    run.demo,
+    evidence.show,
+    evidence.search,
+    history.sessions,
+    history.log,
+    history.context,
+    setup.init,
+    setup.trust,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def memex(
+    context: typer.Context,
+    folders: Annotated[
+        list[Path] | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")
+    ] = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
+) -> None:
+    """A coding agent for long tasks that keeps every piece of evidence."""
+    if version:
+        say(f"memex {__version__}")
+        raise typer.Exit
+    for folder in folders or ():
+        try:
+            os.chdir(folder)
+        except OSError as error:
+            raise UsageError(f"Cannot change to {folder}: {error.strerror}.") from error
+    if context.invoked_subcommand is None:
+        say(context.get_help())
+
+
+def main() -> None:
+    # `--debug` is taken here, so that it works in any position.
+    arguments = sys.argv[1:]
+    options = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    if debug := "--debug" in options:
+        arguments.remove("--debug")
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(AttributeError):
+            stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(arguments, prog_name="memex")
+    except Exception as error:
+        if debug:
+            raise
+        with suppress(OSError):
+            remark(f"memex: {_explain(error)}")
+        sys.exit(error.exit_code if isinstance(error, MemexError) else 1)
+    finally:
+        _flush()
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemexError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for a traceback."
+
+
+def _flush() -> None:
+    """Drop output that a closed pipe or full disk refuses, or Python would complain on exit."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (OSError, AttributeError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1 if stream is sys.stdout else 2)

@@ -1,0 +1,63 @@
+"""Drive an agent from a terminal: signals, progress and the exit code."""
+
+import asyncio
+import os
+import signal
+from contextlib import closing
+
+import typer
+
+from memex_cli.cli.options import RunOptions
+from memex_cli.cli.output import event_json, say_json
+from memex_cli.cli.progress import Progress
+from memex_cli.cli.questions import Questions
+from memex_cli.events import Event, Stopped
+from memex_cli.models.choose import Choice, choose
+from memex_cli.session import Observer, load_settings, open_agent
+from memex_cli.workspace.repository import Repository
+
+_EXIT_CODES = {"done": 0, "failed": 1, "misconfigured": 2, "limit": 3, "interrupted": 130}
+
+
+class Driver:
+    def __init__(self, repository: Repository, options: RunOptions, command: str = "memex") -> None:
+        self._repository, self._options = repository, options
+        self._progress = Progress(command, quiet=options.as_json)
+        self._settings = load_settings(repository, options.flags, self._progress.warn)
+        self._task: asyncio.Task[Stopped] | None = None
+
+    def run(self, message: str | None, session: int | None = None) -> None:
+        choice = choose(self._settings, os.environ)
+        self._progress.announce(choice, self._settings)
+        # Not `asyncio.run`, whose handler would put off a Ctrl+C during a download or an import.
+        with closing(self._progress), closing(asyncio.new_event_loop()) as loop:
+            stop = loop.run_until_complete(self._run(choice, message, session))
+            loop.run_until_complete(loop.shutdown_asyncgens())
+        self._progress.finish(stop)
+        raise typer.Exit(_EXIT_CODES[stop.reason])
+
+    async def _run(self, choice: Choice, message: str | None, session: int | None) -> Stopped:
+        questions = Questions(self._progress, self._repository)
+        ask = questions.ask if questions.are_possible() else None
+        observer = Observer(self._on_event, self._progress.on_delta, ask)
+        async with open_agent(
+            self._repository, self._settings, choice, observer, session=session
+        ) as agent:
+            self._task = asyncio.create_task(agent.run(message))
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
+                    asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
+            return await self._task
+
+    def _interrupt(self) -> None:
+        # Only once: what follows is short, and is what ends the commands and records the stop.
+        if self._task and not self._task.cancelling():
+            self._task.cancel()
+
+    def _on_event(self, event: Event) -> None:
+        try:
+            self._progress.on_event(event)
+            if self._options.as_json:
+                say_json(event_json(event))
+        except OSError:  # Nobody is reading any more.
+            self._interrupt()

@@ -1,0 +1,81 @@
+"""`memex show` and `memex search`."""
+
+import sys
+import time
+from typing import Annotated
+
+import typer
+
+from memex_cli.cli.output import AsJson, event_json, read_store, remark, repository, say, say_json
+from memex_cli.errors import MemexError, UsageError
+from memex_cli.events import WithOutput
+from memex_cli.excerpts import grep as matching
+from memex_cli.memory.records import Record, origin, staleness
+from memex_cli.text import encode, readable, valid
+
+
+def show(
+    index: Annotated[str, typer.Argument(metavar="INDEX", help="Such as s7.42, 42 or a name.")],
+    raw: Annotated[bool, typer.Option("--raw", help="Print exactly the bytes.")] = False,
+    lines: Annotated[str | None, typer.Option(metavar="A:B", help="Only these lines.")] = None,
+    grep: Annotated[str | None, typer.Option(metavar="REGEX", help="Only matching lines.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print the evidence behind an index, and where it came from."""
+    if raw and as_json:
+        raise UsageError("Give either --raw or --json.")
+    with read_store() as store:
+        event = store.resolve(index)
+        record = Record.read(store, event).lines(lines)
+        stale = "" if raw else staleness(store, event, repository())
+    text = record.text
+    if grep is not None:
+        found = matching(text, grep, record.first_line)
+        text = "".join(line if raw else f"{number}:{line}" for number, line, _ in found)
+    if raw:
+        sys.stdout.buffer.write(encode(text, record.encoding))
+        sys.stdout.buffer.flush()
+    elif as_json:
+        shown = text if text == valid(text) else readable(text)
+        say_json(event_json(event) | {"origin": origin(event), "text": shown, "stale": bool(stale)})
+    else:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(event.time))
+        derived = event.sources and isinstance(event, WithOutput)
+        say(f"{event.index}  {when}  {origin(event, 2000)}")
+        for note in filter(None, [stale, derived and f"From {', '.join(event.sources)}."]):
+            say(str(note))
+        say("\n" + text.removesuffix("\n") if text else "")
+    if grep is not None and not text:
+        raise MemexError(f"No line of {event.index} matches {grep!r}.")
+
+
+def search(
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or parts of words.")],
+    session: Annotated[str | None, typer.Option(help="Search only this session.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most results.")] = 10,
+    as_json: AsJson = False,
+) -> None:
+    """Find records in every session, best first."""
+    if not (words := " ".join(query).strip()):
+        raise UsageError("The query is empty.")
+    items = []
+    if repository().store.exists() or session:
+        with read_store() as store:
+            scope = store.lineage(store.session(session).id) if session else None
+            for hit in store.search(words, scope, limit):
+                event = store.resolve(hit.index)
+                first = event.output.first_line if isinstance(event, WithOutput) else 1
+                line = hit.line and hit.line + first - 1
+                found = {"snippet": hit.snippet, "origin": origin(event), "line": line}
+                items.append({"index": hit.index, **found, "score": hit.score})
+    if as_json:
+        say_json(items)
+        return
+    for item in items:
+        say(
+            f"{item['index']}  {item['origin']}"
+            + (f", line {item['line']}" if item["line"] else "")
+        )
+        say("    " + str(item["snippet"]).replace("\n", "\n    "))
+    if not items:
+        remark("Nothing was found.")

@@ -1,0 +1,130 @@
+"""`memex sessions`, `memex log` and `memex context`."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from memex_cli.cli.output import (
+    AsJson,
+    SessionName,
+    event_json,
+    money,
+    read_store,
+    remark,
+    repository,
+    say,
+    say_json,
+    table,
+)
+from memex_cli.errors import UsageError
+from memex_cli.events import (
+    Compacted,
+    Configured,
+    Event,
+    Reply,
+    Stopped,
+    WithOutput,
+    text_of,
+    to_json,
+    type_of,
+)
+from memex_cli.memory.records import origin
+from memex_cli.store import Session, Store
+from memex_cli.text import one_line
+
+
+def sessions(as_json: AsJson = False) -> None:
+    """List the sessions, with their state, steps and cost."""
+    found: list[tuple[Session, str]] = []
+    if repository().store.exists():
+        with read_store() as store:
+            found = [(session, _state(store, session)) for session in store.sessions()]
+    if as_json:
+        say_json([_session_json(session, state) for session, state in found])
+    elif not found:
+        remark("There are no sessions here yet. Start one with `memex run TASK`.")
+    else:
+        rows = [["SESSION", "STARTED", "STATE", "STEPS", "COST", "TASK"]]
+        for session, state in found:
+            started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
+            cost = "?" if session.cost is None else money(session.cost)
+            rows.append([f"s{session.id}", started, state, str(session.steps), cost, session.title])
+        table(rows)
+
+
+def _state(store: Store, session: Session) -> str:
+    died = session.state == "running" and not store.is_driven(session.id)
+    return "crashed" if died else session.state
+
+
+def _session_json(session: Session, state: str) -> dict[str, object]:
+    return {
+        "session": f"s{session.id}",
+        "state": state,
+        "steps": session.steps,
+        "cost": session.cost,
+        "task": session.title,
+        "model": session.model,
+        "started": session.started,
+        "updated": session.updated,
+        "parent": session.parent and f"s{session.parent}.{session.cut}",
+    }
+
+
+def log(session: SessionName = None, as_json: AsJson = False) -> None:
+    """List the indices of one session."""
+    with read_store() as store:
+        events = store.events(store.session(session).id)
+        if as_json:
+            say_json([event_json(event) for event in events])
+        else:
+            table([[event.index, type_of(event), describe(event)] for event in events])
+
+
+def describe(event: Event) -> str:
+    match event:
+        case Configured():
+            return f"{event.model}, budget {event.budget:,}, policy {event.policy}"
+        case Reply():
+            calls = ", ".join(call.name for call in event.calls)
+            return f"step {event.step}: {one_line(event.text, 200)}{f' → {calls}' if calls else ''}"
+        case Compacted():
+            return f"{event.tokens_before:,} → {event.tokens_after:,} tokens ({event.cause})"
+        case Stopped():
+            return f"{event.reason} {event.message}"
+    return origin(event) if isinstance(event, WithOutput) else one_line(text_of(event), 200)
+
+
+def context(
+    session: SessionName = None,
+    step: Annotated[int | None, typer.Option(min=1, help="By default the last.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Print what the model was sent at a step, with tokens by part."""
+    from memex_cli.context import fold
+
+    with read_store() as store:
+        found = store.session(session)
+        if not (step := step or found.steps):
+            raise UsageError(f"Session s{found.id} has no steps: the model never replied.")
+        reply = store.step(found.id, step)
+        sent = fold(store.window(found.id, reply.index.number - 1))
+    assert isinstance(reply, Reply)
+    request, parts = sent.request(), sent.tokens_by_part()
+    if as_json:
+        messages = [
+            {"role": m.role, "text": m.text, "calls": m.calls, "call_id": m.call_id}
+            for m in request.messages
+        ]
+        sizes = {"tokens": sent.tokens, "reported": reply.usage.input, "budget": sent.setup.budget}
+        content = {"system": request.system, "tools": request.tools, "messages": messages}
+        say_json({"session": f"s{found.id}", "step": step, **sizes, "parts": parts, **content})
+        return
+    reported = f" (the model counted {reply.usage.input:,})" if reply.usage.input else ""
+    say(f"s{found.id}, step {step}: {sent.tokens:,} of {sent.setup.budget:,} tokens{reported}")
+    table([[f"  {name}", f"{size:>7,}", ""] for name, size in parts.items()])
+    say(f"\n── system\n{request.system}\n\n── tools\n{', '.join(t.name for t in request.tools)}")
+    for message in request.messages:
+        calls = [f"{call.name} {to_json(call.arguments)}" for call in message.calls]
+        say("\n".join(filter(None, [f"\n── {message.role}", message.text, *calls])))

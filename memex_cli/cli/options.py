@@ -1,0 +1,61 @@
+"""The options that every command which runs the agent shares."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Annotated, Any
+
+import typer
+
+from memex_cli.errors import UsageError
+
+
+def _option(kind: Any, *names: str, help: str, metavar: str | None = None) -> Any:
+    return Annotated[kind | None, typer.Option(*names, help=help, metavar=metavar)]
+
+
+# The values are checked with the other settings, so that every source gets the same messages.
+_SETTINGS = {
+    "model": _option(str, metavar="NAME", help="A litellm name, or hf/REPO_OR_FOLDER."),
+    "api_base": _option(str, metavar="URL", help="The address of the model's server."),
+    "budget": _option(int, metavar="TOKENS", help="The most that one request may hold."),
+    "effort": _option(str, metavar="LEVEL", help="How much the model reasons: none to max."),
+    "policy": _option(str, metavar="NAME", help="indexed, chain, summary, mask, window or full."),
+    "memory": _option(str, metavar="MODE", help="The proactive memory pass: off."),
+    "approve": _option(str, metavar="MODE", help="What runs unasked: ask, edits or all."),
+    "check": _option(str, metavar="COMMAND", help="Must exit 0 before the task is done."),
+    "max_steps": _option(int, metavar="N", help="Stop after this many steps (default 5000)."),
+    "max_cost": _option(float, metavar="USD", help="Stop at this cost (default 100)."),
+}
+_OTHERS = {
+    "yes": _option(bool, "--yes", "-y", help="Never ask: the same as --approve all."),
+    "as_json": _option(bool, "--json", help="Print one event a line, as JSON."),
+}
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    flags: dict[str, Any]
+    as_json: bool
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the shared options, gathered into its `options` parameter."""
+
+    @wraps(command)
+    def gather(*, yes: bool | None, as_json: bool | None, **given: Any) -> None:
+        flags = {name: given.pop(name) for name in _SETTINGS}
+        if yes and flags["approve"] not in (None, "all"):
+            raise UsageError(f"--yes contradicts --approve {flags['approve']}.")
+        flags["approve"] = "all" if yes else flags["approve"]
+        command(options=RunOptions(flags, bool(as_json)), **given)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in (_SETTINGS | _OTHERS).items()
+    ]
+    gather.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    gather.__annotations__ = {p.name: p.annotation for p in [*own, *shared]}
+    return gather

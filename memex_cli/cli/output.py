@@ -1,0 +1,65 @@
+"""Print data to standard output and remarks to standard error, always as plain text."""
+
+import json
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memex_cli.events import Event, WithOutput, to_builtins
+from memex_cli.store import Store
+from memex_cli.text import one_line, printable
+from memex_cli.workspace.repository import Repository, find_repository
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SessionName = Annotated[
+    str | None, typer.Argument(metavar="[SESSION]", help="Such as s7; by default the latest.")
+]
+
+
+def repository() -> Repository:
+    return find_repository(Path.cwd())
+
+
+def read_store() -> Store:
+    return Store(repository().store, write=False)
+
+
+def say(text: str) -> None:
+    print(printable(text), flush=True)
+
+
+def remark(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    # ASCII escapes keep control characters from a terminal and line separators from a parser.
+    print(json.dumps(to_builtins(value)), flush=True)
+
+
+def event_json(event: Event) -> dict[str, object]:
+    """Return an event's public fields: all but the provider's opaque blocks."""
+    fields: dict[str, object] = to_builtins(event)
+    fields.pop("native", None)
+    if isinstance(event, WithOutput):
+        fields["output"] = {k: v for k, v in to_builtins(event.output).items() if k != "data"}
+    return fields
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    """Align columns. On a terminal the last is cut to fit; a pipe gets it whole."""
+    widths = [max(len(row[n]) for row in rows) for n in range(len(rows[0]) - 1)] if rows else []
+    room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
+    for *cells, last in rows:
+        last = one_line(printable(last), max(room, 20) if sys.stdout.isatty() else 10_000)
+        say("  ".join([*map(str.ljust, cells, widths), last]).rstrip())

@@ -1,0 +1,195 @@
+"""Show a run as it goes, on standard error. Only the answer goes to standard output."""
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from memex_cli.cli.output import money, say
+from memex_cli.events import (
+    CallStarted,
+    Checked,
+    Compacted,
+    Configured,
+    Event,
+    FilesChanged,
+    JobEnded,
+    Notice,
+    Output,
+    Reply,
+    SideCall,
+    Stopped,
+    ToolResult,
+)
+from memex_cli.models.choose import Choice
+from memex_cli.protocols import Delta
+from memex_cli.settings import Settings
+from memex_cli.text import byte_size, one_line, plural, printable
+
+_STREAMED_LINES, _FAILURE_LINES, _LISTED_FILES = 6, 3, 20
+
+
+class Progress:
+    def __init__(self, command: str, quiet: bool) -> None:
+        self._command, self._quiet = command, quiet
+        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
+        self._spinner = Spinner("dots", style="cyan")
+        self._live: Live | None = None
+        self._doing = self._streamed = self._answer = self._running = ""
+        self._budget = self._steps = self._refused = 0
+        self._cost: float | None = None
+        self._files: dict[str, None] = {}
+        self._last_result = ""
+
+    def _print(self, *pieces: str | tuple[str, str], fit: bool = False) -> None:
+        """Print one line. With `fit`, a terminal gets no more of it than its width."""
+        styled = [piece if isinstance(piece, tuple) else (piece, "") for piece in pieces]
+        text = Text.assemble(*((printable(words), style) for words, style in styled))
+        if fit and self._console.is_terminal:
+            text.truncate(self._console.width, overflow="ellipsis")
+        self._console.print(text, soft_wrap=True)
+
+    def warn(self, message: str) -> None:
+        self._print((message, "yellow"))
+
+    def announce(self, choice: Choice, settings: Settings) -> None:
+        why = f" ({choice.why})" if choice.why else ""
+        self._print(("Model ", "dim"), (choice.name, "bold"), (why, "dim"))
+        priced = choice.facts.is_priced
+        cap = f"${settings.max_cost:g}" if priced else "no cost limit, as the price is unknown"
+        limits = f"at most {plural(settings.max_steps, 'step')} and {cap}"
+        self._print((f"Budget {choice.budget:,} tokens, policy {settings.policy}, {limits}", "dim"))
+
+    # What is under way
+
+    def _show(self, doing: str) -> None:
+        self._doing = doing
+        if self._live is None and self._console.is_interactive and not self._quiet:
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._render,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
+
+    def _render(self) -> Group:
+        lines = Text(printable(self._streamed), "dim").wrap(self._console, self._console.width)
+        self._spinner.text = Text(one_line(printable(self._doing), self._console.width - 3), "dim")
+        return Group(*list(lines)[-_STREAMED_LINES:] * bool(self._streamed), self._spinner)
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def on_delta(self, delta: Delta) -> None:
+        if delta.kind in ("retry", "warning"):
+            self._streamed = ""
+            self.warn(delta.text)
+        elif delta.kind == "status":
+            self._show(delta.text)
+        else:
+            self._streamed = (self._streamed + delta.text)[-1500:]
+            self._show("thinking" if delta.kind == "reasoning" else "writing")
+
+    def question(self, title: str, details: list[str], prompt: str) -> None:
+        self.close()
+        self._print((title, "bold yellow"))
+        for line in details:
+            self._print((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
+        self._console.print(Text(prompt, "bold"), end="")
+
+    # What has happened
+
+    def on_event(self, event: Event) -> None:
+        self._streamed = ""
+        if isinstance(event, Reply | SideCall) and event.usage.cost is not None:
+            self._cost = (self._cost or 0) + event.usage.cost
+        match event:
+            case Configured():
+                if self._budget and event.budget < self._budget:
+                    self.warn(
+                        f"The model's window is too small. The budget is now {event.budget:,}."
+                    )
+                self._budget = event.budget
+            case FilesChanged():
+                self._files |= dict.fromkeys(event.files)
+            case _ if not self._quiet:
+                self._report(event)
+        self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
+
+    def _report(self, event: Event) -> None:
+        match event:
+            case Reply():
+                self._reply(event)
+            case CallStarted():
+                self._running = one_line(event.subject, 300)
+                self._print("  ", (event.tool, "cyan"), " ", self._running, fit=True)
+            case ToolResult():
+                if not self._running:
+                    self._print(
+                        "  ",
+                        (event.tool, "cyan"),
+                        " ",
+                        one_line(event.output.subject, 300),
+                        fit=True,
+                    )
+                self._refused += event.output.status == "not approved"
+                self._result(event.index, event.output)
+            case Checked() | JobEnded():
+                kind = "check" if isinstance(event, Checked) else "job"
+                self._print(
+                    "  ", (kind, "cyan"), " ", one_line(event.output.subject, 300), fit=True
+                )
+                self._result(event.index, event.output)
+            case Compacted() if event.cause != "step":
+                sizes = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
+                self._print((f"{event.index} compacted: {sizes}", "magenta"))
+            case Notice():
+                self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
+
+    def _reply(self, reply: Reply) -> None:
+        if self._answer:  # It was not the last word after all.
+            self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
+        self._steps += 1
+        used = reply.usage.input or reply.counted
+        context = f"context {used:,}/{self._budget:,} ({used / self._budget:.0%})"
+        self._print((f"Step {reply.step}", "bold"), (f" · {context} · {money(self._cost)}", "dim"))
+        self._answer = "" if reply.calls else reply.text
+        if reply.calls and reply.text.strip():
+            self._print("  ", (one_line(reply.text, 600), "italic"))
+
+    def _result(self, index: str, output: Output) -> None:
+        self._running, self._last_result = "", index
+        status = (output.status, "red" if output.failed else "green")
+        size = (f" · {byte_size(output.size)}" if output.size else "", "dim")
+        self._print("    ", (index, "bold blue"), " ", status, size, fit=True)
+        if output.failed:
+            lines = [line for line in output.preview.splitlines() if line.strip("-= ")]
+            for line in lines[-_FAILURE_LINES:]:
+                self._print(("    │ " + line[:300], "dim"), fit=True)
+
+    def finish(self, stop: Stopped) -> None:
+        if self._quiet:
+            if stop.message:
+                self._print(stop.message)
+            return
+        self._print()
+        if stop.reason == "done":
+            say(self._answer.strip())
+            self._print()
+        else:
+            self._print((stop.message, "red" if stop.reason == "failed" else "yellow"))
+        if self._refused:
+            self.warn(
+                f"{plural(self._refused, 'call')} lacked approval. --yes allows them unasked."
+            )
+        files = list(self._files)
+        more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
+        self._print(("Files changed: ", "bold"), ", ".join(files[:_LISTED_FILES]) or "none", more)
+        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self._cost)}"
+        self._print((f"Session {stop.session}", "bold"), totals)
+        self._print((f"  {self._command} log {stop.session}", "dim"))
+        if self._last_result:
+            self._print((f"  {self._command} show {self._last_result}", "dim"))

@@ -1,0 +1,50 @@
+"""Failures that are reported in one message, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class MemexError(Exception):
+    """Something failed, and the message says what and how to go on."""
+
+    exit_code = 1
+
+
+class UsageError(MemexError):
+    """A flag, setting, index or other input is wrong."""
+
+    exit_code = 2
+
+
+class StoreError(MemexError):
+    """The store could not be read or written."""
+
+
+class ToolError(MemexError):
+    """A call cannot be carried out. The message becomes its result."""
+
+
+class ModelError(MemexError):
+    """The model gave no reply, and asking again would not help."""
+
+
+class ModelSettingsError(ModelError, UsageError):
+    """The key, name or options of the model are wrong."""
+
+
+class ContextOverflowError(ModelError):
+    """The request is larger than the model's window."""
+
+
+class TransientModelError(ModelError):
+    """The model gave no reply, but may if asked again, after `wait` seconds if it said so."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+def guess(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that names the choices nearest to a mistyped word, or nothing."""
+    near = get_close_matches(word, list(choices), n=3)
+    return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -1,0 +1,278 @@
+"""The records of the log. Whatever changes what the model sees is one of these."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+VERSION = 1
+
+
+class Index(str):
+    """The stable address of an event, such as `s7.42`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of(cls, session: int, number: int) -> Self:
+        return cls(f"s{session}.{number}")
+
+    @property
+    def session(self) -> int:
+        return int(self[1 : self.index(".")])
+
+    @property
+    def number(self) -> int:
+        return int(self[self.index(".") + 1 :])
+
+
+class ToolSchema(Struct, frozen=True):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class Call(Struct, frozen=True):
+    """A tool call. One with a `fault` is never run, and `raw` keeps what the model wrote."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+    fault: str = ""
+    raw: str = ""
+
+
+class Usage(Struct, frozen=True):
+    """What the provider reported. `input` includes the cache, and `output` the reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+    cost: float | None = None
+
+
+class FileUse(Struct, frozen=True):
+    """Which lines of which file an output shows, and the file's hash at the time."""
+
+    path: str
+    digest: str
+    start: int
+    end: int
+    changed: bool = False
+
+
+class Output(Struct, frozen=True, kw_only=True):
+    """Archived bytes, with where they came from and what the model was shown of them."""
+
+    status: str
+    subject: str = ""
+    failed: bool = False
+    incomplete: bool = False
+    exit_code: int | None = None
+    file: FileUse | None = None
+    job: Index | None = None
+    running: bool = False
+    recalled: bool = False  # It repeats the archive, so it is not searched or listed again.
+
+    data: bytes = b""  # Held only until the store swaps it for `blob`.
+    blob: str = ""
+    encoding: str = "utf-8"
+    first_line: int = 1
+    size: int = 0
+
+    view: Literal["ends", "page", "none"] = "ends"
+    header: str = ""
+    preview: str = ""
+    hint: str = ""
+
+    @property
+    def shown(self) -> str:
+        pieces = (self.header, self.preview.removesuffix("\n"), self.hint)
+        return "\n".join(piece for piece in pieces if piece)
+
+
+class Part(Struct, frozen=True):
+    """A named section of what stands in for the hidden steps."""
+
+    name: str
+    text: str
+
+
+class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):
+    index: Index = Index()  # The store sets these two.
+    time: float = 0.0
+    sources: tuple[Index, ...] = ()
+
+
+class Configured(_Record, frozen=True, tag="configured"):
+    """The fixed part of every later request, and the terms that it is sent under."""
+
+    model: str
+    budget: int
+    policy: str
+    system: str
+    tools: tuple[ToolSchema, ...]
+    overview: str = ""
+    instructions: str = ""
+    folder: str = ""
+
+
+class UserMessage(_Record, frozen=True, tag="user_message"):
+    text: str
+
+
+class Reply(_Record, frozen=True, tag="reply"):
+    """One answer from the model. It opens a step."""
+
+    text: str
+    calls: tuple[Call, ...] = ()
+    ending: Literal["complete", "cut", "garbled", "ambiguous", "refused"] = "complete"
+    reasoning: str = ""
+    native: dict[str, Any] = {}  # The provider's opaque blocks, sent back as received.
+    raw: str = ""  # The whole text, if calls were parsed out of it.
+    usage: Usage = Usage()
+    step: int = 0
+    counted: int = 0  # Our own count of the request, to calibrate against `usage.input`.
+
+
+class CallStarted(_Record, frozen=True, tag="call_started"):
+    call_id: str
+    tool: str
+    subject: str
+
+
+class ToolResult(_Record, frozen=True, tag="tool_result"):
+    call_id: str
+    tool: str
+    output: Output
+
+
+class Checked(_Record, frozen=True, tag="checked"):
+    """A run of the user's check command."""
+
+    output: Output
+
+
+class JobEnded(_Record, frozen=True, tag="job_ended"):
+    """What a job had printed, unread, when the run ended it."""
+
+    output: Output
+
+
+class Notice(_Record, frozen=True, tag="notice"):
+    """Words from memex to the model."""
+
+    text: str
+
+
+class Block(_Record, frozen=True, tag="block"):
+    """Evidence that the model named."""
+
+    name: str
+    output: Output
+
+
+class Summary(_Record, frozen=True, tag="summary"):
+    """The model's own account of its progress."""
+
+    text: str
+
+
+class SideCall(_Record, frozen=True, tag="side_call"):
+    """A model call that is not a step."""
+
+    role: str
+    text: str
+    usage: Usage
+
+
+class Compacted(_Record, frozen=True, tag="compacted"):
+    """A reset: `parts` replace the events numbered below `cut`."""
+
+    cause: Literal["budget", "overflow", "model", "step"]
+    parts: tuple[Part, ...]
+    cut: int
+    shortened: dict[int, str] = {}  # New text for kept outputs, by event number.
+    clipped: dict[int, int] = {}  # The longest string left in kept replies, by event number.
+    step: int = 0  # These two let a fold start here.
+    scale: float = 1.0
+    tokens_before: int = 0
+    tokens_after: int = 0
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(part.text for part in self.parts)
+
+
+class FilesChanged(_Record, frozen=True, tag="files_changed"):
+    files: tuple[str, ...]
+
+
+Reason = Literal["done", "failed", "misconfigured", "limit", "interrupted"]
+
+
+class Stopped(_Record, frozen=True, tag="stopped"):
+    reason: Reason
+    message: str = ""
+    session: str = ""
+
+
+Event = (
+    Configured
+    | UserMessage
+    | Reply
+    | CallStarted
+    | ToolResult
+    | Checked
+    | JobEnded
+    | Notice
+    | Block
+    | Summary
+    | SideCall
+    | Compacted
+    | FilesChanged
+    | Stopped
+)
+WithOutput = ToolResult | Checked | JobEnded | Block
+
+_decoder = msgspec.json.Decoder(Event, dec_hook=lambda kind, value: kind(value))
+
+
+def type_of(event: Event | type[Event]) -> str:
+    return str(event.__struct_config__.tag)
+
+
+def to_builtins(value: object) -> Any:
+    """Convert events and their fields to what JSON can hold."""
+    return msgspec.to_builtins(value, enc_hook=str, str_keys=True)
+
+
+def to_json(value: object) -> str:
+    return msgspec.json.encode(value, enc_hook=str).decode()
+
+
+def from_json(body: str | bytes) -> Event:
+    event: Event = _decoder.decode(body)
+    return event
+
+
+def text_of(event: Event) -> str:
+    """Return the evidence of an event that has no archived output."""
+    match event:
+        case Configured():
+            pieces = [event.system, event.overview, event.instructions]
+            return "\n\n".join(piece for piece in pieces if piece)
+        case Reply():
+            calls = [f"{call.name} {call.raw or to_json(call.arguments)}" for call in event.calls]
+            return event.raw or "\n".join(piece for piece in (event.text, *calls) if piece)
+        case CallStarted():
+            return event.subject
+        case FilesChanged():
+            return "\n".join(event.files)
+        case Stopped():
+            return event.message
+        case UserMessage() | Notice() | Summary() | SideCall() | Compacted():
+            return event.text
+    return ""

@@ -1,0 +1,78 @@
+"""Pick lines out of a text by range or by pattern, without splitting all of it."""
+
+import re
+import time
+from collections.abc import Iterator
+
+from memex_cli.errors import UsageError
+from memex_cli.text import count_lines
+
+_RANGE = re.compile(r"\[?\s*(\d{1,12})?\s*(?:(:|-|\.\.|,)\s*(\d{1,12})?)?\s*\]?")
+_LINE = re.compile(r"[^\n]*\n|[^\n]+")
+_BLOCK = 1 << 16
+_GREP_SECONDS = 10
+
+
+def parse_range(spec: str) -> tuple[int, int | None]:
+    """Read `A:B`, `A:`, `:B` or `A`. Lines count from 1, and both ends are included."""
+    match = _RANGE.fullmatch(spec.strip())
+    if not match or not (match[1] or match[2]):
+        raise UsageError(f"{spec!r} is not a line range. Write it as 10:40, 10: or :40.")
+    start = max(int(match[1] or 1), 1)
+    end = (int(match[3]) if match[3] else None) if match[2] else start
+    if end is not None and end < start:
+        raise UsageError(f"The line range {spec!r} ends before it starts.")
+    return start, end
+
+
+def select(text: str, spec: str, first: int = 1) -> tuple[str, int]:
+    """Return the lines in a range and the number of the first, for a text starting at `first`."""
+    start, end = parse_range(spec)
+    last = first + count_lines(text) - 1
+    if text and (start > last or (end is not None and end < first)):
+        raise UsageError(f"There are no lines {spec}; this holds lines {first}:{last}.")
+    start = max(start, first)
+    begin = _skip(text, 0, start - first)
+    return text[begin : None if end is None else _skip(text, begin, end - start + 1)], start
+
+
+def _skip(text: str, position: int, lines: int) -> int:
+    """Return the position after that many more line feeds."""
+    while position < len(text) and (found := text.count("\n", position, position + _BLOCK)) < lines:
+        position, lines = position + _BLOCK, lines - found
+    while lines > 0 and position < len(text):
+        position, lines = text.index("\n", position) + 1, lines - 1
+    return min(position, len(text))
+
+
+def lines_of(text: str) -> Iterator[str]:
+    """Yield each line with its end."""
+    return (match[0] for match in _LINE.finditer(text))
+
+
+def grep(text: str, pattern: str, first: int = 1) -> Iterator[tuple[int, str, int]]:
+    """Yield the number and text of each matching line, and the column of its match."""
+    import regex  # Unlike `re`, it can give up on a pattern that backtracks without end.
+
+    try:
+        compiled = regex.compile(pattern)
+    except regex.error as error:
+        raise UsageError(f"{pattern!r} is not a regular expression: {error}.") from error
+    left: float = _GREP_SECONDS
+    for number, line in enumerate(lines_of(text), first):
+        started = time.monotonic()
+        try:
+            match = compiled.search(line.rstrip("\r\n"), timeout=max(left, 0.05))
+        except TimeoutError as error:
+            raise UsageError(f"The pattern {pattern!r} is too slow. Simplify it.") from error
+        left -= time.monotonic() - started
+        if match:
+            yield number, line, match.start()
+
+
+def around(line: str, column: int, width: int) -> str:
+    """Cut a long line to the part around a column."""
+    line = line.rstrip("\r\n")
+    start = max(0, min(column - width // 3, len(line) - width))
+    end = start + width
+    return ("…" if start else "") + line[start:end] + ("…" if end < len(line) else "")

@@ -1,0 +1,136 @@
+"""The `read_experience` and `search_experience` tools. No model is involved in either."""
+
+from itertools import islice
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from memex_cli import previews, tokens
+from memex_cli.errors import UsageError
+from memex_cli.events import Output, Reply, UserMessage
+from memex_cli.excerpts import around, grep
+from memex_cli.memory.records import Record, origin, staleness
+from memex_cli.protocols import Outcome, Tool, Turn
+from memex_cli.store import Hit, Store
+from memex_cli.text import encode, plural
+from memex_cli.tools.typed import Lines, TypedTool
+from memex_cli.workspace.repository import Repository
+
+_HITS, _MATCHES, _MATCH_WIDTH = 6, 2000, 400
+
+
+class ReadCall(Struct):
+    """Get back an earlier output from the archive, by its index."""
+
+    index: str
+    lines: Lines = ""
+    grep: Annotated[str, Meta(description="regex")] = ""
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class SearchCall(Struct):
+    """Find earlier outputs and messages in the archive, by a few words."""
+
+    query: str
+
+
+class Recall:
+    def __init__(self, store: Store, repository: Repository) -> None:
+        self._store, self._repository = store, repository
+
+    def tools(self) -> list[Tool]:
+        return [
+            TypedTool("read_experience", "memory", ReadCall, self._read),
+            TypedTool("search_experience", "memory", SearchCall, self._search),
+        ]
+
+    async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
+        try:
+            event = self._store.resolve(call.index, turn.index.session)
+        except UsageError as error:
+            raise UsageError(f"{error} To find the right index, use search_experience.") from error
+        record = Record.read(self._store, event).lines(call.lines)
+        text, first, encoding, notes = (
+            record.text[call.offset :],
+            record.first_line,
+            record.encoding,
+            [],
+        )
+        first += record.text.count("\n", 0, call.offset)
+        status = f"{event.index}, {origin(event, 60)}"
+        if call.grep and (matches := _matches(record, call.grep)):
+            text, first, encoding = "".join(matches), 1, "utf-8"
+            status += (
+                f", {'over ' * (len(matches) == _MATCHES)}{plural(len(matches), 'line')} match"
+            )
+        else:
+            if call.grep:
+                # A short record is shown anyway: the answer may be there under another word.
+                short = tokens.fits(text, turn.page // 4)
+                notes.append(f"[No line matches {call.grep!r}{', so this is all of it' * short}.]")
+                text *= short
+            # Only the page is archived, or each page of a large record would copy the rest.
+            if (shown := previews.page(text, turn.page)) != text:
+                column = call.offset - record.text.rfind("\n", 0, call.offset) - 1
+                notes.append(previews.continuation(shown, text, first, event.index, column))
+                text = shown
+        if stale := staleness(self._store, event, self._repository):
+            notes.append(f"[{stale}]")
+        return Outcome(
+            Output(
+                status=status,
+                recalled=True,
+                data=encode(text, encoding),
+                encoding=encoding,
+                first_line=first,
+                view="page",
+                hint="\n".join(notes),
+            ),
+            sources=(event.index,),
+        )
+
+    async def _search(self, call: SearchCall, turn: Turn) -> Outcome:
+        session = turn.index.session
+        # The words of the query come from these two, which the model can see.
+        asking = [self._store.latest(session, kind) for kind in (UserMessage, Reply)]
+        skipped = {event.index for event in asking if event}
+        found = self._store.search(call.query, self._store.lineage(session), _HITS + 2)
+        hits = [hit for hit in found if hit.index not in skipped][:_HITS]
+        if len(hits) < _HITS:
+            skipped.update(hit.index for hit in hits)
+            others = self._store.search(call.query, None, 2 * _HITS)
+            hits += [hit for hit in others if hit.index not in skipped][: _HITS - len(hits)]
+        text = "\n".join(self._describe(hit, session) for hit in hits)
+        hint = "[To see more of one, call read_experience with its index.]"
+        return Outcome(
+            Output(
+                status=f"{plural(len(hits), 'record')} found",
+                recalled=True,
+                data=encode(text),
+                view="page",
+                hint=hint if hits else "[Try fewer or other words.]",
+            ),
+            sources=tuple(hit.index for hit in hits),
+        )
+
+    def _describe(self, hit: Hit, session: int) -> str:
+        record = Record.read(self._store, self._store.resolve(hit.index))
+        place = f", line {hit.line + record.first_line - 1}" if hit.line else ""
+        place += ", another session" * (hit.index.session != session)
+        # Where only the command matched, what it printed is the news.
+        snippet = hit.snippet if hit.line else tokens.head(record.text, 60).strip()
+        return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"
+
+
+def _matches(record: Record, pattern: str) -> list[str]:
+    """Grep as asked; failing that, in any case; failing that, for the literal text."""
+    import regex
+
+    for attempt in dict.fromkeys([pattern, f"(?i){pattern}", f"(?i){regex.escape(pattern)}"]):
+        try:
+            regex.compile(attempt)
+        except regex.error:
+            continue
+        if found := list(islice(grep(record.text, attempt, record.first_line), _MATCHES)):
+            return [f"{n}:{around(line, column, _MATCH_WIDTH)}\n" for n, line, column in found]
+    return []

@@ -1,0 +1,70 @@
+"""Read a record back. The model's tools and `memex show` both do it this way."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+from memex_cli.events import Block, Configured, Event, ToolResult, WithOutput, type_of
+from memex_cli.excerpts import select
+from memex_cli.store import Store
+from memex_cli.text import decode, one_line, readable
+from memex_cli.workspace.repository import Repository
+
+
+@dataclass(frozen=True)
+class Record:
+    """The text of an index, or some lines of it. Lines of a file keep the file's numbers."""
+
+    event: Event
+    text: str
+    encoding: str = "utf-8"
+    first_line: int = 1
+
+    @classmethod
+    def read(cls, store: Store, event: Event) -> Self:
+        if not isinstance(event, WithOutput):
+            return cls(event, decode(store.evidence(event)))
+        encoding = event.output.encoding
+        return cls(
+            event, decode(store.evidence(event), encoding), encoding, event.output.first_line
+        )
+
+    def lines(self, spec: str | None) -> "Record":
+        if not spec:
+            return self
+        text, first = select(self.text, spec, self.first_line)
+        return Record(self.event, text, self.encoding, first)
+
+
+def origin(event: Event, width: int = 100) -> str:
+    """Say in a few words where a record came from."""
+    if isinstance(event, Block):
+        return f"block {event.name}, {event.output.status}"
+    if not isinstance(event, WithOutput):
+        return type_of(event).replace("_", " ")
+    source = event.tool if isinstance(event, ToolResult) else type_of(event).replace("_", " ")
+    subject = readable(one_line(event.output.subject, width))
+    if event.output.file and not event.output.recalled:
+        return f"{source}: {event.output.status}"
+    return (
+        f"{source} `{subject}`, {event.output.status}"
+        if subject
+        else f"{source}, {event.output.status}"
+    )
+
+
+def staleness(store: Store, event: Event, repository: Repository) -> str:
+    """Say so if the file that a record shows is no longer as it was."""
+    if not isinstance(event, WithOutput) or not (use := event.output.file):
+        return ""
+    setup = store.latest(event.index.session, Configured, event.index.number)
+    # The path is as the agent wrote it, from the folder where that run worked.
+    path = repository.root / (setup.folder if isinstance(setup, Configured) else "") / use.path
+    try:
+        if not path.is_file():
+            return f"{use.path} has since been removed."
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+    return "" if digest == use.digest else f"{use.path} has changed since."

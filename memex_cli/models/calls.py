@@ -1,0 +1,194 @@
+"""Read tool calls, also those that a model wrote as text, and make each one safe to send back."""
+
+import ast
+import hashlib
+import json
+import math
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from memex_cli.events import Call, Reply
+from memex_cli.protocols import Request
+from memex_cli.text import valid
+
+_MAX_DEPTH = 20
+_NAME_KEYS = ("name", "tool", "function", "tool_name")
+_ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
+_START = re.compile(
+    r"""(?P<tag><tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function_calls>)\s*
+      | <function=(?P<function>[\w.-]+)> | <invoke\s+name="(?P<invoke>[\w.-]+)">
+      | (?P<json>(?:\[\s*)?\{\s*["'](?:name|tool|function|tool_name|type|arguments)["']\s*:)""",
+    re.VERBOSE,
+)
+_CLOSING = re.compile(r"\s*</(?:tool_call|function_calls)>")
+_PARAMETER = re.compile(r'<parameter(?:=|\s+name=")([\w.-]+)"?>\n?(.*?)\n?</parameter>', re.DOTALL)
+_FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
+_EXAMPLE = re.compile(
+    r"example|e\.g\.|such as|for instance|like this|looks? like|format|syntax|would|could|you can"
+    r"|contains|says|said|printed|not run|n't run",
+    re.IGNORECASE,
+)
+_THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
+
+
+def read_call(name: str, arguments: object, call_id: str = "") -> Call:
+    """Build a call. Unreadable arguments are replayed as `{}`, since providers refuse them."""
+    # Providers also refuse names outside this alphabet.
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", name.removeprefix("functions."))[:64] or "unnamed"
+    value = arguments
+    try:
+        for _ in range(2):  # Some models encode the object twice.
+            if isinstance(value, str):
+                value = json.loads(value or "{}", strict=False)
+        if not isinstance(value, dict):
+            raise ValueError("they are not an object")
+        return Call(valid(call_id), name, _storable(value))
+    except (ValueError, RecursionError) as error:
+        fault = f"The arguments could not be read as JSON ({error}). Make the call again."
+        return Call(valid(call_id), name, {}, fault, valid(str(arguments)))
+
+
+def _storable(value: object, depth: int = 0) -> Any:
+    if depth > _MAX_DEPTH:
+        raise ValueError("they are nested too deeply")
+    match value:
+        case dict():
+            return {valid(str(key)): _storable(item, depth + 1) for key, item in value.items()}
+        case list() | tuple():
+            return [_storable(item, depth + 1) for item in value]
+        case None | bool():
+            return value
+        case int() | float() if abs(value) < 2**63 and math.isfinite(value):
+            return value
+    return valid(str(value))
+
+
+def settle(reply: Reply, request: Request) -> Reply:
+    """Find calls in the text if there are no others, and give every call an id of its own."""
+    if thinking := _THINKING.match(reply.text):
+        reasoning = reply.reasoning + thinking[1].strip()
+        reply = replace(reply, text=reply.text[thinking.end() :], reasoning=reasoning)
+    calls = list(reply.calls)
+    if calls and reply.ending == "cut":
+        fault = "Your reply was cut off at the output limit during this call. Send less at a time."
+        calls[-1] = replace(calls[-1], fault=fault)
+    if not calls and reply.ending != "refused":
+        reply = _with_written_calls(reply, {tool.name for tool in request.tools})
+        calls = list(reply.calls)
+    taken = {call.id for message in request.messages for call in message.calls}
+    for position, call in enumerate(calls):
+        fresh = call.id
+        while not fresh or fresh in taken:
+            # Nine letters or digits is the one form that every provider accepts.
+            fresh = hashlib.sha256(f"{fresh}{len(taken)}".encode()).hexdigest()[:9]
+        taken.add(fresh)
+        calls[position] = replace(call, id=fresh)
+    return replace(reply, calls=tuple(calls))
+
+
+@dataclass(frozen=True)
+class _Written:
+    """A stretch of text that is shaped like calls. It has none if they could not be read."""
+
+    start: int
+    end: int
+    calls: tuple[Call, ...]
+
+
+def _with_written_calls(reply: Reply, tools: Collection[str]) -> Reply:
+    text = reply.text
+    prose, position, doubtful = "", 0, False
+    run: list[_Written] = []
+    for written in _find(text, tools):
+        between = text[position : written.start]
+        prose, position = prose + between, written.end
+        if run:
+            # What follows other words is likely a reaction to a result that the model made up.
+            if _without_fences(between) or not written.calls:
+                break
+            run.append(written)
+            continue
+        line = prose[prose.rfind("\n") + 1 :]
+        fenced = len(_FENCE.findall(prose)) % 2 == 1
+        lead = _without_fences(prose).rpartition("\n")[2]
+        if not fenced and (line.count("`") % 2 or line.lstrip().startswith(">")):
+            continue
+        if _EXAMPLE.search(lead):
+            doubtful |= not fenced
+        elif not written.calls:
+            return replace(reply, ending="cut" if reply.ending == "cut" else "garbled")
+        elif fenced and (lead or _without_fences(text[written.end :])):
+            doubtful = True
+        else:
+            run.append(written)
+    if run:
+        calls = tuple(call for written in run for call in written.calls)
+        before = re.sub(r"(```|~~~)\w*\s*$", "", text[: run[0].start]).strip()
+        return replace(reply, text=before, calls=calls, raw=text)
+    return replace(reply, ending="ambiguous") if doubtful and reply.ending == "complete" else reply
+
+
+def _without_fences(text: str) -> str:
+    return re.sub(r"(```|~~~)\w*", "", text).strip(" \t\r\n,;")
+
+
+def _find(text: str, tools: Collection[str]) -> Iterator[_Written]:
+    position = 0
+    while match := _START.search(text, position):
+        inner = _START.match(text, match.end()) if match["tag"] else match
+        if inner and (name := inner["function"] or inner["invoke"]):
+            calls, end = _read_xml(text, inner.end(), name)
+        else:
+            calls, end = _read_json(text, match.end() if match["tag"] else match.start())
+        closing = _CLOSING.match(text, end)
+        position = closing.end() if closing else max(end, match.end())
+        if match["json"]:
+            # Untagged JSON is a call only if it names a tool; otherwise it is just data.
+            named = re.findall(r"[\"']([\w-]+)[\"']", text[match.start() : match.end() + 80])
+            if not any(name in tools for name in [c.name for c in calls] or named[:2] * (not end)):
+                continue
+        elif not calls and not re.match(r"[{\[<]|\w+\s*[({\[]|\Z", text[match.end() :].lstrip()):
+            continue  # The tag is only mentioned.
+        yield _Written(match.start(), position, calls)
+
+
+def _read_xml(text: str, start: int, name: str) -> tuple[tuple[Call, ...], int]:
+    closing = re.compile(r"</function>|</invoke>").search(text, start)
+    if not closing:
+        return (), 0
+    body = text[start : closing.start()]
+    return (read_call(name, dict(_PARAMETER.findall(body)) or body.strip()),), closing.end()
+
+
+def _read_json(text: str, start: int) -> tuple[tuple[Call, ...], int]:
+    """Return the calls in the value at `start` and where it ends: 0 if it is unreadable."""
+    try:
+        value, end = json.JSONDecoder(strict=False).raw_decode(text, start)
+    except (ValueError, RecursionError):
+        # Templates that print schemas as Python teach models to answer in it.
+        closing = _CLOSING.search(text, start)
+        end = closing.start() if closing else len(text)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                value = ast.literal_eval(text[start:end].strip())
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return (), 0
+    calls = [_as_call(item) for item in (value if isinstance(value, list) else [value])]
+    return tuple(call for call in calls if call), end
+
+
+def _as_call(value: object) -> Call | None:
+    if not isinstance(value, dict):
+        return None
+    if isinstance(value.get("function"), dict):
+        return _as_call(value["function"])
+    key = next((key for key in _NAME_KEYS if isinstance(value.get(key), str)), None)
+    if key is None or "description" in value:  # The latter is a schema.
+        return None
+    flat = {name: item for name, item in value.items() if name not in (key, "type", "id")}
+    return read_call(value[key], next((value[k] for k in _ARGUMENT_KEYS if k in value), flat))

@@ -1,0 +1,84 @@
+"""Windows and prices, from the table that litellm ships."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from memex_cli.events import Usage
+from memex_cli.tokens import litellm_file
+
+UNKNOWN_WINDOW = 32_000
+_MOST_BY_DEFAULT = 64_000
+_TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known of a model. `prices` is a row of litellm's table, or empty if unknown."""
+
+    window: int = UNKNOWN_WINDOW
+    max_output: int | None = None
+    provider: str = ""
+    prices: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def default_budget(self) -> int:
+        return min(_MOST_BY_DEFAULT, self.window * 3 // 4)
+
+    @property
+    def is_priced(self) -> bool:
+        return "input_cost_per_token" in self.prices
+
+    def cost(self, usage: Usage) -> float | None:
+        if not self.is_priced:
+            return None
+        tiers = [(int(m[2]) * 1000, m[1]) for key in self.prices if (m := _TIER.fullmatch(key))]
+        _, tier = max((tier for tier in tiers if usage.input > tier[0]), default=(0, ""))
+
+        def price(key: str, otherwise: float = 0.0) -> float:
+            return float(self.prices.get(key + tier, self.prices.get(key, otherwise)))
+
+        fresh = price("input_cost_per_token")
+        return (
+            max(usage.input - usage.cache_read - usage.cache_write, 0) * fresh
+            + usage.cache_read * price("cache_read_input_token_cost", fresh)
+            + usage.cache_write * price("cache_creation_input_token_cost", fresh)
+            + usage.output * price("output_cost_per_token")
+        )
+
+
+FREE = {"input_cost_per_token": 0.0}
+
+
+@cache
+def _table() -> dict[str, msgspec.Raw]:
+    try:
+        data = litellm_file("model_prices_and_context_window_backup.json").read_bytes()
+    except OSError:
+        return {}
+    return msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+
+
+def _row(key: str) -> dict[str, Any]:
+    row: dict[str, Any] = msgspec.json.decode(_table().get(key, b"{}"))
+    return _row(row["alias_of"]) if "alias_of" in row else row
+
+
+def names() -> list[str]:
+    return list(_table())
+
+
+def look_up(name: str) -> Facts:
+    # First-party rows lack their provider's prefix.
+    row = _row(name) or _row(name.partition("/")[2])
+    window = row.get("max_input_tokens")
+    max_output = row.get("max_output_tokens")
+    return Facts(
+        window if isinstance(window, int) and window else UNKNOWN_WINDOW,
+        max_output if isinstance(max_output, int) else None,
+        row.get("litellm_provider", ""),
+        row,
+    )

@@ -1,0 +1,132 @@
+"""Pick a model from the settings and the machine, and connect the adapter that serves it."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+from memex_cli.errors import ModelSettingsError, guess
+from memex_cli.models import catalog, ollama
+from memex_cli.models.catalog import Facts
+from memex_cli.models.reliable import Reliable
+from memex_cli.protocols import Model
+from memex_cli.settings import Settings
+
+EMBEDDED = "hf/HuggingFaceTB/SmolLM3-3B"
+# In order of preference: each provider's key, and the model that having it selects.
+PROVIDERS = {
+    "anthropic": ("ANTHROPIC_API_KEY", "claude-sonnet-5-5"),
+    "openai": ("OPENAI_API_KEY", "gpt-6.2-sol"),
+    "gemini": ("GEMINI_API_KEY", "gemini-3.8-flash"),
+    "deepseek": ("DEEPSEEK_API_KEY", "deepseek-v4-pro"),
+    "mistral": ("MISTRAL_API_KEY", "mistral-large-latest"),
+    "xai": ("XAI_API_KEY", "grok-4.7"),
+    "openrouter": ("OPENROUTER_API_KEY", "openai/gpt-6.2-sol"),
+}
+INSTALL_LOCAL = 'install the `local` extra: run pip install ".[local]" in the memex checkout'
+_SILENCE, _OLLAMA_SILENCE, _MOST_OUTPUT = 300, 1800, 64_000
+
+
+class Adapter(Model, Protocol):
+    async def aclose(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Choice:
+    name: str
+    why: str
+    facts: Facts
+    budget: int
+    api_base: str | None
+
+
+def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
+    name, why = (settings.model.strip(), "") if settings.model else _default(settings, environ)
+    provider, slash, rest = name.partition("/")
+    api_base = settings.api_base
+    if slash and not rest:
+        raise ModelSettingsError(f"The model name {name!r} has nothing after its provider.")
+    if provider == "hf" and slash:
+        if not _has_local_extra():
+            raise ModelSettingsError(f"To run {name} in process, {INSTALL_LOCAL}.")
+        from memex_cli.models import hub
+
+        facts = Facts(hub.inspect(rest).window, provider="hf", prices=catalog.FREE)
+    elif provider in ("ollama", "ollama_chat") and slash:
+        # litellm's `ollama/` only imitates tool calls in the prompt.
+        name, api_base = f"ollama_chat/{rest}", api_base or ollama.address(environ)
+        facts = ollama.facts(api_base, rest)
+    else:
+        facts = catalog.look_up(name)
+        name = name if slash else _with_provider(name, facts, api_base)
+    return Choice(name, why, facts, settings.budget or facts.default_budget, api_base)
+
+
+def _has_local_extra() -> bool:
+    return bool(find_spec("torch") and find_spec("transformers"))
+
+
+def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:
+    if settings.api_base:
+        raise ModelSettingsError("Name the model that --api-base serves: --model openai/NAME.")
+    for provider, (key, model) in PROVIDERS.items():
+        if environ.get(key):
+            return f"{provider}/{model}", f"{key} is set"
+    if found := ollama.first_with_tools(ollama.address(environ)):
+        return f"ollama_chat/{found}", "Ollama is running"
+    if _has_local_extra():
+        return EMBEDDED, "embedded; there is no key and no Ollama"
+    raise ModelSettingsError(
+        "There is no model to use. Do one of these:\n"
+        f"  - set a provider's key: {', '.join(key for key, _ in PROVIDERS.values())}\n"
+        "  - start Ollama, with a model that can call tools\n"
+        "  - name a server of your own: --model openai/NAME --api-base URL\n"
+        f"  - for the embedded model, {INSTALL_LOCAL}"
+    )
+
+
+def _with_provider(name: str, facts: Facts, api_base: str | None) -> str:
+    if facts.provider in PROVIDERS:
+        return f"{facts.provider}/{name}"
+    if facts.provider:
+        return name
+    if api_base:
+        return f"{'anthropic' if name.startswith('claude') else 'openai'}/{name}"
+    raise ModelSettingsError(
+        f"Unknown model {name!r}.{guess(name, catalog.names())} "
+        "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or hf/REPO."
+    )
+
+
+@asynccontextmanager
+async def connect(choice: Choice, settings: Settings) -> AsyncIterator[Model]:
+    async with aclosing(_adapter(choice, settings)) as adapter:
+        yield Reliable(adapter, choice.facts, settings.retries)
+
+
+def _adapter(choice: Choice, settings: Settings) -> Adapter:
+    provider, _, rest = choice.name.partition("/")
+    if provider == "hf":
+        from memex_cli.models.embedded import EmbeddedModel
+
+        return EmbeddedModel(rest, choice.budget, settings.effort)
+    silence = settings.model_timeout or (_OLLAMA_SILENCE if provider == "ollama_chat" else _SILENCE)
+    if provider == "openai" and choice.api_base and not rest.startswith("responses/"):
+        from memex_cli.models.openai_client import OpenAIModel
+
+        return OpenAIModel(choice.name, choice.api_base, settings.effort, silence)
+    from memex_cli.models.litellm_client import LiteLLMModel
+
+    options: dict[str, Any] = {"reasoning_effort": settings.effort} if settings.effort else {}
+    if provider == "ollama_chat":
+        options |= ollama.options(choice.budget)
+    elif provider == "openai":
+        options["store"] = False
+        if choice.facts.prices.get("supports_reasoning"):
+            options["include"] = ["reasoning.encrypted_content"]
+    elif provider == "anthropic":
+        # The request and the longest reply must fit in the window together.
+        room = max(choice.facts.window - choice.budget, 8192)
+        options["max_tokens"] = min(choice.facts.max_output or room, room, _MOST_OUTPUT)
+    return LiteLLMModel(choice.name, choice.api_base, options, silence)

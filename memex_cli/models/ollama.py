@@ -1,0 +1,69 @@
+"""Ask an Ollama server what it has, and keep it from truncating in silence."""
+
+import json
+import re
+from collections.abc import Mapping
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, build_opener
+
+from memex_cli.errors import ModelSettingsError
+from memex_cli.models.catalog import FREE, UNKNOWN_WINDOW, Facts
+
+_PORT = 11434
+
+
+def address(environ: Mapping[str, str]) -> str:
+    host = environ.get("OLLAMA_API_BASE") or environ.get("OLLAMA_HOST") or "127.0.0.1"
+    if "://" not in host:
+        host = f"http://{host}" + ("" if re.search(r":\d+$", host) else f":{_PORT}")
+    return host.rstrip("/")
+
+
+def _ask(base: str, path: str, body: dict[str, str] | None = None, wait: float = 10) -> Any:
+    data = json.dumps(body).encode() if body else None
+    with build_opener(ProxyHandler({})).open(base.rstrip("/") + path, data, wait) as response:
+        return json.load(response)
+
+
+def installed(base: str) -> list[str]:
+    """List the server's models, or none if no Ollama answers there."""
+    try:
+        return [model["name"] for model in _ask(base, "/api/tags", wait=1)["models"]]
+    except (OSError, HTTPException, ValueError, KeyError, TypeError):
+        return []
+
+
+def _show(base: str, name: str) -> dict[str, Any]:
+    try:
+        return dict(_ask(base, "/api/show", {"model": name}))
+    except HTTPError as error:
+        names = installed(base)
+        if error.code == 404 and names and not {name, f"{name}:latest"} & set(names):
+            raise ModelSettingsError(
+                f"Ollama has no model {name}. Fetch it with `ollama pull`, "
+                f"or use one of: {', '.join(names)}."
+            ) from error
+    except (OSError, HTTPException, ValueError, TypeError):
+        pass  # The first request will report this, with retries.
+    return {}
+
+
+def first_with_tools(base: str) -> str | None:
+    able = (n for n in installed(base) if "tools" in _show(base, n).get("capabilities", ["tools"]))
+    return next(able, None)
+
+
+def facts(base: str, name: str) -> Facts:
+    info = _show(base, name).get("model_info") or {}
+    windows = [value for key, value in info.items() if key.endswith(".context_length")]
+    return Facts(int(windows[0]) if windows else UNKNOWN_WINDOW, provider="ollama", prices=FREE)
+
+
+def options(budget: int) -> dict[str, Any]:
+    """Allocate the budget and room to reply. Ollama's own default is often 4,096 tokens."""
+    room = max(budget // 3, 1024)
+    # As plain arguments, litellm would put these two under `options`, where they are ignored.
+    refuse_overflow = {"truncate": False, "shift": False}
+    return {"num_ctx": budget + room, "max_tokens": room, "extra_body": refuse_overflow}

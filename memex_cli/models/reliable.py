@@ -1,0 +1,51 @@
+"""What every adapter needs around it: retries, readable calls and a price."""
+
+import asyncio
+import random
+from itertools import count
+
+from msgspec.structs import replace
+
+from memex_cli.errors import ModelError, TransientModelError
+from memex_cli.events import Reply
+from memex_cli.models.calls import settle
+from memex_cli.models.catalog import Facts
+from memex_cli.models.failures import SilenceError
+from memex_cli.protocols import Delta, Model, OnDelta, Request
+
+_LONGEST_BACKOFF, _LONGEST_WAIT = 30, 900
+
+
+class Reliable:
+    def __init__(self, model: Model, facts: Facts, retries: int) -> None:
+        self._model, self._facts, self._retries = model, facts, retries
+        self._has_answered = False
+
+    async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
+        for tries in count(1):
+            try:
+                reply = await self._model.reply(request, on_delta)
+                break
+            except TransientModelError as error:
+                wait = self._wait(error, tries)
+                on_delta(Delta("retry", f"{error} Trying again in {wait:.1f} s."))
+                await asyncio.sleep(wait)
+        self._has_answered = True
+        if reply.usage.cost is None and reply.usage.input:
+            reply = replace(reply, usage=replace(reply.usage, cost=self._facts.cost(reply.usage)))
+        return settle(reply, request)
+
+    def _wait(self, error: TransientModelError, tries: int) -> float:
+        """Return the seconds until the next try, or give up."""
+        retries = self._retries
+        if isinstance(error, SilenceError):
+            retries = min(retries, 2)  # Each of these tries is long.
+        elif error.wait is None and not self._has_answered:
+            retries = min(retries, 3)  # More likely a wrong address than an outage.
+        if tries > retries:
+            raise ModelError(f"{error} Gave up after {tries} {'try' if tries == 1 else 'tries'}.")
+        if error.wait is None:
+            return min(0.25 * 2.0 ** min(tries, 10), _LONGEST_BACKOFF) * random.uniform(0.8, 1)
+        if error.wait > _LONGEST_WAIT:
+            raise ModelError(f"{error} It asks to wait {error.wait / 60:.0f} minutes.")
+        return error.wait

@@ -1,0 +1,7 @@
+"""The words that memex sends to models."""
+
+from importlib.resources import files
+
+
+def prompt(name: str, **values: object) -> str:
+    return files(__name__).joinpath(f"{name}.md").read_text("utf-8").strip().format(**values)

@@ -1,0 +1,78 @@
+"""What the loop asks of a model and a tool."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from memex_cli.events import Call, Event, Index, Output, Reply, ToolSchema
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    calls: tuple[Call, ...] = ()
+    call_id: str = ""
+    native: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Request:
+    system: str
+    tools: tuple[ToolSchema, ...]
+    messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True)
+class Delta:
+    """Something to show while waiting. It is never stored; a `retry` voids the text before it."""
+
+    kind: Literal["text", "reasoning", "call", "status", "retry", "warning"]
+    text: str
+
+
+OnDelta = Callable[[Delta], None]
+
+
+class Model(Protocol):
+    async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
+        """Stream one reply, or raise a `ModelError`."""
+
+
+Effect = Literal["read", "write", "execute", "memory"]
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What a tool knows of its place: the index of its result, and the tokens a page may take."""
+
+    index: Index
+    page: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: Output
+    events: tuple[Event, ...] = ()  # Recorded right after the result, in the same transaction.
+    sources: tuple[Index, ...] = ()
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call with checked arguments, ready to be approved and run."""
+
+    effect: Effect
+    subject: str  # The command, path, index or query.
+    run: Callable[[Turn], Awaitable[Outcome]]
+
+
+class Tool(Protocol):
+    @property
+    def schema(self) -> ToolSchema: ...
+
+    def prepare(self, arguments: dict[str, Any]) -> Action:
+        """Check the arguments, or raise a `ToolError`. This has no effect."""
+
+
+Approve = Callable[[Call, Action], Awaitable[str | None]]
+"""Decide on a call: return None to allow it, or the reason for refusing."""

@@ -1,0 +1,181 @@
+"""Merge the settings files, `MEMEX_*` variables and flags into one frozen record."""
+
+import textwrap
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, get_args, get_type_hints
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta, Struct
+
+from memex_cli.errors import UsageError, guess
+from memex_cli.text import decode_document
+
+REPOSITORY_FILE = ".memex.toml"
+
+PolicyName = Literal["indexed", "chain", "summary", "mask", "window", "full"]
+Approval = Literal["ask", "edits", "all"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+MemoryMode = Literal["off"]
+_Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
+
+
+def _doc(description: str, example: object = None) -> Meta:
+    return Meta(description=description, examples=[example])
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    model: Annotated[
+        _Text | None,
+        _doc(
+            "A litellm model name, or hf/REPO_OR_FOLDER to run one in process. By default: the "
+            "first provider whose key is set, else a running Ollama, else the embedded model.",
+            "anthropic/claude-sonnet-5-5",
+        ),
+    ] = None
+    api_base: Annotated[
+        _Text | None, _doc("The address of the model's server.", "http://localhost:8000/v1")
+    ] = None
+    budget: Annotated[
+        Annotated[int, Meta(ge=2000, le=100_000_000)] | None,
+        _doc(
+            "The most tokens that one request may hold. By default the smaller of 64,000 and "
+            "three quarters of the model's window.",
+            32000,
+        ),
+    ] = None
+    effort: Annotated[
+        Effort | None, _doc("How much the model reasons. By default, its own choice.", "high")
+    ] = None
+    policy: Annotated[PolicyName, _doc("What stays in the context.")] = "indexed"
+    memory: Annotated[MemoryMode, _doc("The proactive memory pass.")] = "off"
+    approve: Annotated[
+        Approval,
+        _doc("What runs without asking: nothing that writes, edits in the repository, or all."),
+    ] = "edits"
+    check: Annotated[
+        _Text | None, _doc("A command that must exit 0 before the task is done.", "make test")
+    ] = None
+    max_steps: Annotated[int, Meta(ge=1), _doc("Stop a run after this many steps.")] = 5000
+    max_cost: Annotated[float, Meta(gt=0), _doc("Stop a run at this many US dollars.")] = 100.0
+    model_timeout: Annotated[
+        Annotated[float, Meta(gt=0, le=86400)] | None,
+        _doc(
+            "Seconds that the model's server may stay silent. By default 300, or 1,800 for Ollama.",
+            600,
+        ),
+    ] = None
+    retries: Annotated[
+        int, Meta(ge=0), _doc("How often a rate limit, outage or cut stream is retried.")
+    ] = 7
+    keep_env: Annotated[
+        tuple[str, ...],
+        _doc("Variables that commands may see though they look like keys.", ["STRIPE_API_KEY"]),
+    ] = ()
+
+
+_HINTS = get_type_hints(Settings, include_extras=True)
+# A file with a mistake in a value should be told what is allowed, not shown a type expression.
+_EXPECTED = {
+    "budget": "a whole number of tokens, 2000 or more",
+    "max_steps": "a whole number, 1 or more",
+    "max_cost": "a number above 0",
+    "model_timeout": "a number of seconds above 0",
+    "retries": "a whole number, 0 or more",
+    "keep_env": "a list of names",
+}
+_CHOICES = {
+    "policy": get_args(PolicyName),
+    "approve": get_args(Approval),
+    "effort": get_args(Effort),
+    "memory": get_args(MemoryMode),
+}
+
+
+def user_folder() -> Path:
+    from platformdirs import user_config_path
+
+    return user_config_path("memex")
+
+
+def describe(key: str) -> str:
+    return str(_HINTS[key].__metadata__[-1].description)
+
+
+def read_file(path: Path) -> dict[str, Any]:
+    """Return the checked values of a settings file; a missing file has none."""
+    try:
+        table = tomllib.loads(decode_document(path.read_bytes()))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}.") from error
+    for key in table.keys() - _HINTS.keys():
+        hint = guess(key.lower(), _HINTS) or f" The keys are: {', '.join(_HINTS)}."
+        if "key" in key.lower():
+            hint = " Providers' keys come from the environment only."
+        raise UsageError(f"{path}: unknown key {key!r}.{hint}")
+    return {key: _check(key, value, f"{path}: {key}") for key, value in table.items()}
+
+
+def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
+    variables = {f"MEMEX_{key.upper()}": key for key in _HINTS}
+    values = {}
+    for name, text in environ.items():
+        if not name.startswith("MEMEX_") or not text.strip():
+            continue
+        if key := variables.get(name):
+            is_list = isinstance(getattr(Settings(), key), tuple)
+            value = [item.strip() for item in text.split(",")] if is_list else text.strip()
+            values[key] = _check(key, value, name, strict=False)
+        elif hint := guess(name.removeprefix("MEMEX_").lower(), _HINTS):
+            # Scripts may use the prefix for their own ends, so only a likely typo is an error.
+            raise UsageError(f"{name} is not a setting.{hint}")
+    return values
+
+
+def read_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _check(key, value, f"--{key.replace('_', '-')}")
+        for key, value in flags.items()
+        if value is not None
+    }
+
+
+def _check(key: str, value: object, where: str, strict: bool = True) -> Any:
+    try:
+        checked = msgspec.convert(value, _HINTS[key], strict=strict)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        expected, hint = _EXPECTED.get(key, "text that is not empty"), ""
+        if key in _CHOICES:
+            expected, hint = f"one of {', '.join(_CHOICES[key])}", guess(str(value), _CHOICES[key])
+        raise UsageError(f"{where} must be {expected}, not {value!r}.{hint}") from error
+    if key == "api_base" and not _is_address(checked):
+        raise UsageError(f"{where} must be an address like http://localhost:8000/v1.")
+    return checked
+
+
+def _is_address(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+
+
+def example() -> str:
+    """Write a settings file that documents every key and sets none."""
+    lines = [
+        f"# Settings for memex. Save them as {REPOSITORY_FILE} in a repository, or as config.toml",
+        "# in your own memex settings folder. MEMEX_* variables and flags override both.",
+    ]
+    for key, hint in _HINTS.items():
+        choices = f" One of: {', '.join(_CHOICES[key])}." if key in _CHOICES else ""
+        value = hint.__metadata__[-1].examples[0] or getattr(Settings(), key)
+        lines += ["", *(f"# {line}" for line in textwrap.wrap(describe(key) + choices, 90))]
+        lines.append(f"# {key} = {msgspec.json.encode(value).decode()}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,50 @@
+"""Keep bytes once, by hash, in chunks that the full-text index reads in place."""
+
+import hashlib
+from collections.abc import Iterator
+
+from sqlite_utils import Database
+
+from memex_cli.errors import StoreError
+
+_CHUNK = 4096
+
+
+def put(db: Database, data: bytes) -> str:
+    digest = hashlib.sha256(data).hexdigest()
+    if db.execute("insert or ignore into blobs values (?, ?)", [digest, len(data)]).rowcount:
+        db.conn.executemany(
+            "insert into chunks (blob, line, text, raw) values (?, ?, ?, ?)",
+            ((digest, *chunk) for chunk in _chunks(data)),
+        )
+    return digest
+
+
+def get(db: Database, digest: str) -> bytes:
+    rows = db.execute(
+        "select coalesce(raw, cast(text as blob)) from chunks where blob = ? order by id", [digest]
+    )
+    data = b"".join(row[0] for row in rows)
+    if hashlib.sha256(data).hexdigest() != digest:
+        raise StoreError(f"The stored output {digest[:12]} is damaged.")
+    return data
+
+
+def _chunks(data: bytes) -> Iterator[tuple[int, str, bytes | None]]:
+    start, line = 0, 1
+    while start < len(data):
+        raw = data[start : (end := _boundary(data, start))]
+        text = raw.decode(errors="replace").replace("\0", " ")  # SQL functions stop at a NUL.
+        yield line, text, None if text.encode() == raw else raw
+        start, line = end, line + raw.count(b"\n")
+
+
+def _boundary(data: bytes, start: int) -> int:
+    """End a chunk where it splits no line, else no word, else no character."""
+    end = start + _CHUNK
+    if end >= len(data):
+        return len(data)
+    for separator in (b"\n", b" ", b","):
+        if (found := data.rfind(separator, start + _CHUNK // 4, end)) >= 0:
+            return found + 1
+    return next((cut for cut in range(end, end - 4, -1) if data[cut] & 0xC0 != 0x80), end)

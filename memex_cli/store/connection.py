@@ -1,0 +1,91 @@
+"""Open the database safely beside other processes, and explain its failures."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlite_utils import Database
+
+from memex_cli.errors import StoreError
+from memex_cli.store import migrations
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_WAIT_SECONDS = 120
+_WAL_LIMIT = 8 << 20
+
+
+@contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turn failures of SQLite and the disk into one message."""
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            raise StoreError(f"The store {path} is damaged ({error}).") from error
+        if isinstance(error, TimeoutError) or name.startswith("SQLITE_BUSY"):
+            raise StoreError(f"Another process keeps the store {path} locked.") from error
+        raise StoreError(
+            f"Cannot use the store {path}: {getattr(error, 'strerror', None) or error}. "
+            "Check that the disk has space and is writable; what was recorded is kept."
+        ) from error
+
+
+def lock(path: Path) -> "BaseFileLock":
+    from filelock import FileLock  # Slow to import, and readers do not need it.
+
+    return FileLock(path, timeout=_WAIT_SECONDS, mode=0o600)
+
+
+def open_for_writing(path: Path, writing: "BaseFileLock") -> Database:
+    """Create or upgrade the store.
+
+    Every write, and so every checkpoint, happens under `writing`. Without it, processes that
+    start together race to migrate, and SQLite before 3.51.3 can corrupt its write-ahead log.
+    """
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with writing:
+        if not path.exists():
+            path.touch(0o600)
+            (path.parent / ".gitignore").write_text("*\n")
+        db = _connect(path, "mode=rw")
+        db.execute("pragma journal_mode = wal").fetchall()
+        db.execute(f"pragma journal_size_limit = {_WAL_LIMIT}").fetchall()
+        db.execute("pragma secure_delete = on").fetchall()
+        db.execute("pragma synchronous = full")
+        db.execute("pragma foreign_keys = on")
+        migrations.migrate(db)
+    return db
+
+
+def open_for_reading(path: Path) -> Database:
+    """Open without writing, also on a full or read-only disk."""
+    try:
+        return _connect(path, "mode=ro")
+    except sqlite3.OperationalError:
+        # There is no room or right to make the shared-memory file, so no writer is at work.
+        wal = path.with_name(path.name + "-wal")
+        if wal.exists() and wal.stat().st_size:
+            return _connect(path, "mode=ro&vfs=unix-none", "pragma locking_mode = exclusive")
+        return _connect(path, "immutable=1")
+
+
+def _connect(path: Path, options: str, first: str = "") -> Database:
+    uri = f"{path.absolute().as_uri()}?{options}"
+    connection = sqlite3.connect(uri, uri=True, timeout=_WAIT_SECONDS)
+    try:
+        connection.execute(first).fetchall()
+        db = Database(connection, execute_plugins=False)
+        if (found := migrations.version(db)) > len(migrations.MIGRATIONS):
+            raise StoreError(
+                f"The store {path} has format {found}, from a newer memex. "
+                "Upgrade memex to open it; it has not been changed."
+            )
+    except BaseException:
+        connection.close()
+        raise
+    return db

@@ -1,0 +1,103 @@
+"""The schema, as numbered steps. A released step never changes; add a new one."""
+
+from collections.abc import Callable
+from uuid import uuid4
+
+from sqlite_utils import Database
+
+_FIRST = """
+create table meta (key text primary key, value text not null);
+
+-- A fork or a child has a parent, whose events it inherits up to number `cut`.
+-- The columns from `title` on are derived from the events.
+create table sessions (
+    id integer primary key autoincrement,
+    parent integer references sessions (id),
+    cut integer not null default 0,
+    started real not null,
+    title text not null default '',
+    model text not null default '',
+    state text not null default 'running',
+    steps integer not null default 0,
+    cost real,
+    updated real not null
+);
+
+create table blobs (hash text primary key, size integer not null) without rowid;
+
+-- A blob is its chunks in order. `raw` is set only where `text` is not the exact bytes.
+create table chunks (
+    id integer primary key,
+    blob text not null references blobs (hash),
+    line integer not null,
+    text text not null,
+    raw blob
+);
+create index chunks_by_blob on chunks (blob);
+
+create table events (
+    id integer primary key,
+    session integer not null references sessions (id),
+    number integer not null,
+    type text not null,
+    time real not null,
+    version integer not null,
+    body text not null,
+    blob text references blobs (hash),
+    preview text references blobs (hash),
+    unique (session, number)
+);
+create index events_by_type on events (session, type, number);
+
+-- The rest is derived from the events, in their transaction.
+create table sources (
+    source text not null,
+    event integer not null references events (id),
+    primary key (source, event)
+) without rowid;
+
+create table names (
+    session integer not null references sessions (id),
+    name text not null,
+    number integer not null,
+    primary key (session, name, number)
+) without rowid;
+
+create table searchable (
+    blob text not null references blobs (hash),
+    event integer not null references events (id),
+    primary key (blob, event)
+) without rowid;
+
+create virtual table chunks_fts using fts5 (
+    text, content = chunks, content_rowid = id, tokenize = trigram
+);
+
+create trigger chunk_added after insert on chunks begin
+    insert into chunks_fts (rowid, text) values (new.id, new.text); end;
+
+create trigger chunk_removed after delete on chunks begin
+    insert into chunks_fts (chunks_fts, rowid, text) values ('delete', old.id, old.text); end;
+"""
+
+
+def _create(db: Database) -> None:
+    # `executescript` would commit, and leave half a schema behind after a crash.
+    for statement in _FIRST.split(";\n"):
+        db.execute(statement)
+    db.execute("insert into meta values ('uuid', ?)", [str(uuid4())])
+
+
+MIGRATIONS: list[Callable[[Database], None]] = [_create]
+
+
+def version(db: Database) -> int:
+    return int(db.execute("pragma user_version").fetchone()[0])
+
+
+def migrate(db: Database) -> None:
+    """Apply the missing steps, each in a transaction. The caller holds the write lock."""
+    for number in range(version(db), len(MIGRATIONS)):
+        with db.atomic():
+            MIGRATIONS[number](db)
+            db.execute(f"pragma user_version = {number + 1}")

@@ -1,0 +1,261 @@
+"""The event log."""
+
+import re
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from msgspec.structs import replace
+
+from memex_cli import events
+from memex_cli.errors import StoreError, UsageError, guess
+from memex_cli.events import Compacted, Configured, Event, Index, WithOutput
+from memex_cli.store import blobs, connection, migrations, projections, search
+from memex_cli.text import valid
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_END = sys.maxsize
+_PAGE = 200
+_REFERENCE = re.compile(r"(?:s([0-9]{1,15})\.)?(?:([0-9]{1,15})|(.+))", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Session:
+    id: int
+    parent: int | None
+    cut: int
+    started: float
+    title: str
+    model: str
+    state: str
+    steps: int
+    cost: float | None
+    updated: float
+
+
+class Store:
+    """The sessions of one repository. Any number of processes may hold it open."""
+
+    def __init__(self, path: Path, *, write: bool = True) -> None:
+        self.path = path
+        self._write = write
+        if not write and not path.exists():
+            raise UsageError("There are no sessions here yet. Start one with `memex run TASK`.")
+        with connection.explained(path):
+            if not write:
+                self._db = connection.open_for_reading(path)
+                if migrations.version(self._db) == len(migrations.MIGRATIONS):
+                    return
+                self._db.close()
+                self._write = True
+            self._db = connection.open_for_writing(path, self._writing)
+
+    @cached_property
+    def _writing(self) -> "BaseFileLock":
+        return connection.lock(self.path.with_suffix(".lock"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with connection.explained(self.path), ExitStack() as stack:
+            if self._write:  # The last connection to close checkpoints.
+                stack.enter_context(self._writing)
+            self._db.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        with connection.explained(self.path), self._writing, self._db.atomic():
+            yield
+
+    def _rows(self, sql: str, *values: object) -> list[Any]:
+        with connection.explained(self.path):
+            return self._db.execute(sql, values).fetchall()
+
+    @property
+    def uuid(self) -> str:
+        return str(self._rows("select value from meta where key = 'uuid'")[0][0])
+
+    # Sessions
+
+    def create_session(self, parent: Index | None = None) -> int:
+        """Start a session. A fork numbers on from its cut, so a bare number stays unambiguous."""
+        origin = (parent.session, parent.number) if parent else (None, 0)
+        with self._transaction():
+            cursor = self._db.execute(
+                "insert into sessions (parent, cut, started, updated) values (?, ?, ?, ?)",
+                [*origin, time.time(), time.time()],
+            )
+        return int(cursor.lastrowid or 0)
+
+    def sessions(self) -> list[Session]:
+        return [Session(*row) for row in self._rows("select * from sessions order by id")]
+
+    def session(self, reference: str | int | None = None) -> Session:
+        """Find a session by `s7` or `7`, or else the latest."""
+        latest = self._rows("select * from sessions order by id desc limit 1")
+        if not latest:
+            raise UsageError("There are no sessions here yet. Start one with `memex run TASK`.")
+        if reference is None:
+            return Session(*latest[0])
+        match = re.fullmatch(r"s?([0-9]{1,15})", str(reference).strip())
+        if match and (rows := self._rows("select * from sessions where id = ?", int(match[1]))):
+            return Session(*rows[0])
+        name = f"s{match[1]}" if match else repr(reference)
+        raise UsageError(f"There is no session {name}. The latest is s{latest[0][0]}.")
+
+    def lineage(self, session: int, end: int = _END) -> list[tuple[int, int]]:
+        """List a session and its ancestors, oldest first, each with its last number in play."""
+        found = self.session(session)
+        inherited = self.lineage(found.parent, min(found.cut, end)) if found.parent else []
+        return [*inherited, (session, end)]
+
+    def driving(self, session: int) -> AbstractContextManager[object]:
+        """Claim a session for this process. The claim ends with the process, however that dies."""
+        with connection.explained(self.path):
+            try:
+                return connection.lock(self.path.with_name(f"s{session}.lock")).acquire(timeout=0.3)
+            except TimeoutError:
+                raise UsageError(
+                    f"Session s{session} is in use by another memex process. Stop that one first."
+                ) from None
+
+    def is_driven(self, session: int) -> bool:
+        try:
+            with self.driving(session):
+                return False
+        except (UsageError, StoreError):
+            return True
+
+    # Events
+
+    def append(self, session: int, *drafts: Event) -> list[Event]:
+        """Record events, all or none, and return them with their indices."""
+        with self._transaction():
+            following = self.last_number(session) + 1
+            return [
+                self._insert(replace(draft, index=Index.of(session, number), time=time.time()))
+                for number, draft in enumerate(drafts, following)
+            ]
+
+    def _insert(self, event: Event) -> Event:
+        body, blob, preview = event, None, None
+        if isinstance(event, WithOutput):
+            output = event.output
+            blob = blobs.put(self._db, output.data)
+            preview = blobs.put(self._db, output.preview.encode())
+            output = replace(output, data=b"", blob=blob, size=len(output.data))
+            event, body = (
+                replace(event, output=output),
+                replace(event, output=replace(output, preview="")),
+            )
+        place = [event.index.session, event.index.number, events.type_of(event), event.time]
+        cursor = self._db.execute(
+            "insert into events (session, number, type, time, version, body, blob, preview)"
+            " values (?, ?, ?, ?, ?, ?, ?, ?)",
+            [*place, events.VERSION, events.to_json(body), blob, preview],
+        )
+        projections.project(self._db, cursor.lastrowid or 0, event)
+        return event
+
+    def last_number(self, session: int) -> int:
+        [(number,)] = self._rows("select max(number) from events where session = ?", session)
+        return int(number or self.session(session).cut)
+
+    def events(self, session: int, start: int = 1, end: int = _END) -> Iterator[Event]:
+        """Yield a session's events, inherited ones too. No read stays open between pages."""
+        for owner, last in self.lineage(session, end):
+            while rows := self._select(
+                "session = ? and number between ? and ? order by number limit ?",
+                *(owner, start, last, _PAGE),
+            ):
+                yield from rows
+                start = rows[-1].index.number + 1
+
+    def _select(self, where: str, *values: object) -> list[Event]:
+        found = []
+        for body, preview in self._rows(f"select body, preview from events where {where}", *values):
+            event = events.from_json(body)
+            if isinstance(event, WithOutput):
+                output = replace(event.output, preview=self.blob(preview).decode())
+                event = replace(event, output=output)
+            found.append(event)
+        return found
+
+    def latest(self, session: int, kind: type[Event], end: int = _END) -> Event | None:
+        for owner, last in reversed(self.lineage(session, end)):
+            if rows := self._select(
+                "session = ? and type = ? and number <= ? order by number desc limit 1",
+                *(owner, events.type_of(kind), last),
+            ):
+                return rows[0]
+        return None
+
+    def window(self, session: int, end: int = _END) -> Iterator[Event]:
+        """Yield just the events that are needed to fold the context as it was after `end`."""
+        compaction = self.latest(session, Compacted, end)
+        start = compaction.cut if isinstance(compaction, Compacted) else 1
+        if setup := self.latest(session, Configured, start - 1):
+            yield setup
+        yield from self.events(session, start, end)
+
+    def step(self, session: int, step: int) -> Event:
+        """Find the reply that opens a step."""
+        for owner, last in self.lineage(session):
+            if rows := self._select(
+                "session = ? and type = 'reply' and number <= ? and json_valid(body)"
+                " and json_extract(body, '$.step') = ? limit 1",
+                *(owner, last, min(step, _END)),
+            ):
+                return rows[0]
+        steps = self.session(session).steps
+        raise UsageError(f"Session s{session} has no step {step}; it has {steps}.")
+
+    # Evidence
+
+    def resolve(self, reference: str, session: int | None = None) -> Event:
+        """Find the event for `s7.42`, `s7.name`, `42` or `name`; the last two in `session`."""
+        match = _REFERENCE.fullmatch(valid(reference).strip().strip("[]"))
+        if not match:
+            raise UsageError("The index is empty. Indices look like s7.42.")
+        home = self.session(match[1] or session).id
+        names: dict[str, int] = {}
+        for owner, last in self.lineage(home) if match[3] else ():
+            sql = "select name, max(number) from names where session = ? and number <= ? group by 1"
+            names.update(self._rows(sql, owner, last))
+        number = int(match[2]) if match[2] else names.get(match[3], 0)
+        if event := next(self.events(home, number, number), None):
+            return event
+        last = self.last_number(home)
+        near = (
+            guess(match[3], names)
+            if match[3]
+            else f" The nearest is s{home}.{last if number else 1}."
+        )
+        raise UsageError(
+            f"There is no index {reference!r}.{near} Session s{home} ends at s{home}.{last}."
+        )
+
+    def blob(self, digest: str) -> bytes:
+        with connection.explained(self.path):
+            return blobs.get(self._db, digest)
+
+    def evidence(self, event: Event) -> bytes:
+        """Return exactly the bytes that an index stands for."""
+        if isinstance(event, WithOutput):
+            return self.blob(event.output.blob)
+        return events.text_of(event).encode()
+
+    def search(
+        self, query: str, scope: Sequence[tuple[int, int]] | None = None, limit: int = 10
+    ) -> list[search.Hit]:
+        """Rank the records of a lineage, or of every session."""
+        with connection.explained(self.path):
+            return search.search(self._db, query, scope, limit)

@@ -1,0 +1,89 @@
+"""Turn any bytes into text that is safe for a model, a database or a terminal."""
+
+import codecs
+import re
+
+_UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+
+def detect_encoding(data: bytes) -> str:
+    """Name the encoding of a file: UTF-16 by its mark, else UTF-8, else Windows-1252."""
+    if wide := _UTF16.get(data[:2]):
+        try:
+            data.decode(wide)
+        except UnicodeDecodeError:
+            return "utf-8"
+        return wide
+    # One valid multi-byte character is unlikely in a legacy file, so it outweighs stray bytes.
+    if data.isascii() or not data.decode(errors="ignore").isascii():
+        return "utf-8"
+    return "cp1252"
+
+
+def decode(data: bytes, encoding: str = "utf-8") -> str:
+    """Decode so that `encode` gives back the same bytes, valid or not."""
+    return data.decode(encoding, "surrogateescape")
+
+
+def encode(text: str, encoding: str = "utf-8") -> bytes:
+    return text.encode(encoding, "surrogateescape")
+
+
+def decode_document(data: bytes) -> str:
+    """Read a file that a person saved, whatever its encoding, mark and line ends."""
+    text = decode(data, detect_encoding(data)).removeprefix("\ufeff")
+    return valid(re.sub(r"\r\n?", "\n", text))
+
+
+def valid(text: str) -> str:
+    """Join surrogate pairs and replace lone halves, which JSON encoders and SQLite refuse."""
+    if not _SURROGATE.search(text):
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def readable(text: str) -> str:
+    """Spell out stray bytes and control characters for a model."""
+    return _UNREADABLE.sub(_spell, text)
+
+
+def printable(text: str) -> str:
+    """Spell out all that a terminal would obey rather than show."""
+    return _UNPRINTABLE.sub(_spell, text.replace("\r\n", "\n"))
+
+
+def _spell(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    if 0xDC80 <= code <= 0xDCFF:
+        code -= 0xDC00
+    return f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}"
+
+
+def one_line(text: str, width: int) -> str:
+    """Fold white space and cut to `width` characters."""
+    line = " ".join(text[: width * 20].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at line feeds only, as `grep -n` counts, keeping the ends."""
+    return re.findall(r"[^\n]*\n|[^\n]+", text)
+
+
+def count_lines(text: str) -> int:
+    return text.count("\n") + (bool(text) and not text.endswith("\n"))
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def byte_size(size: float) -> str:
+    for unit in ("B", "kB", "MB"):
+        if size < 1000:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.1f} GB"

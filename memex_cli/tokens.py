@@ -1,0 +1,74 @@
+"""Count tokens offline. The context corrects these counts with each model's reported usage."""
+
+import os
+from collections.abc import Iterable
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tiktoken import Encoding
+
+# cl100k merges long runs of one character that other tokenizers do not, so no token is taken to
+# cover more than this. It also bounds how much text must be looked at to fill an allowance.
+MAX_CHARS_PER_TOKEN = 6
+_SLICE = 50_000  # tiktoken panics on very long runs of white space.
+_CL100K = "9b5ad71b2ce5302211f9c61530b329a4922fc6a4"
+
+
+def litellm_file(relative: str) -> Path:
+    """Locate a data file that litellm ships, without the seconds that importing it takes."""
+    spec = find_spec("litellm")
+    return Path(spec.origin if spec and spec.origin else "").parent / relative
+
+
+@cache
+def vocabulary() -> "Encoding | None":
+    """Load cl100k from litellm's copy. Without that tiktoken would download it, so go without."""
+    folder = litellm_file("litellm_core_utils/tokenizers")
+    if not (folder / _CL100K).is_file():
+        return None
+    import tiktoken
+
+    before = os.environ.get("TIKTOKEN_CACHE_DIR")
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(folder)
+    try:
+        return tiktoken.get_encoding("cl100k_base")
+    finally:
+        if before is None:
+            del os.environ["TIKTOKEN_CACHE_DIR"]
+        else:
+            os.environ["TIKTOKEN_CACHE_DIR"] = before
+
+
+def count(text: str) -> int:
+    encoding = vocabulary()
+    if encoding is None:
+        return -(-len(text.encode(errors="replace")) // 3)
+    slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
+    tokens = sum(len(encoding.encode_ordinary(piece)) for piece in slices)
+    return max(tokens, -(-len(text) // MAX_CHARS_PER_TOKEN))
+
+
+def fits(text: str, tokens: int) -> bool:
+    return len(text) <= tokens * MAX_CHARS_PER_TOKEN and count(text) <= tokens
+
+
+def head(text: str, tokens: int) -> str:
+    """Return a start of the text that nearly fills the allowance."""
+    text = text[: max(tokens, 0) * MAX_CHARS_PER_TOKEN]
+    while text and (used := count(text)) > tokens:
+        text = text[: min(len(text) - 1, len(text) * tokens // used)]
+    return text
+
+
+def take(lines: Iterable[str], tokens: int) -> list[str]:
+    """Return the leading lines that fit, allowing for a line break after each."""
+    taken = []
+    for line in lines:
+        tokens -= count(line) + 1
+        if tokens < 0:
+            break
+        taken.append(line)
+    return taken

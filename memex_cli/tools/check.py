@@ -1,0 +1,41 @@
+"""`--check`: the task is not done until the user's command passes."""
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from memex_cli.context import Context, Policy
+from memex_cli.events import Checked, Event, Reply, Stopped
+from memex_cli.previews import present
+from memex_cli.tools.shell import Shell
+
+_SECONDS = 3600
+_IDLE_TRIES = 5
+
+
+class Check(Policy):
+    def __init__(self, command: str, shell: Shell) -> None:
+        self._command, self._shell = command, shell
+        self._idle = 0
+
+    async def before_finish(self, context: Context) -> Sequence[Event]:
+        output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
+        output = present(replace(output, status=f"check: {output.status}"), context)
+        if (task := asyncio.current_task()) and task.cancelling():
+            return [Checked(output), Stopped("interrupted", "Interrupted.")]
+        if not output.failed:
+            return [Checked(output)]
+        lead = f"[memex] The task is not done: the check `{self._command}` fails."
+        advice = "Find the cause and fix it by calling tools."
+        output = replace(
+            output, header=f"{lead}\n{output.header}", hint=f"{output.hint}\n{advice}".strip()
+        )
+        replies = [entry.event for entry in context.entries if isinstance(entry.event, Reply)]
+        self._idle = 1 if replies[-2:][0].calls else self._idle + 1
+        if self._idle < _IDLE_TRIES:
+            return [Checked(output)]
+        message = (
+            f"The check still fails ({context.next_index}), and the model has stopped acting on it."
+        )
+        return [Checked(output), Stopped("failed", message)]

@@ -1,0 +1,112 @@
+"""Replace one piece of a file's text, and leave every other character as it was."""
+
+import difflib
+import re
+
+from memex_cli.errors import ToolError
+from memex_cli.text import plural, split_lines
+
+_NEWLINE = re.compile(r"\r?\n")
+
+
+def apply_edit(text: str, old: str, new: str, everywhere: bool) -> str:
+    if not old:
+        raise ToolError("`old` is empty. To create or replace a whole file, use write_file.")
+    if old == new:
+        raise ToolError("`old` and `new` are the same, so nothing would change.")
+    # Either kind of line end matches the other. The guard keeps a match out of the middle of one.
+    pattern = r"(?:\r\n|(?<!\r)\n)".join(map(re.escape, _NEWLINE.split(old)))
+    matches = list(re.finditer(pattern, text))
+    loose = not matches
+    if loose and old.strip():
+        matches = list(re.finditer(_ignoring_margins(old), text, re.MULTILINE))
+    if not matches:
+        raise ToolError(f"`old` is not in the file.{_closest(text, old)}")
+    if len(matches) > 1 and not everywhere:
+        lines = ", ".join(str(text.count("\n", 0, match.start()) + 1) for match in matches[:10])
+        raise ToolError(
+            f"`old` matches {plural(len(matches), 'place')} (lines {lines}). "
+            "Add surrounding lines to it, or set all to true."
+        )
+    pieces, position = [], 0
+    for match in matches:
+        fitted = _reindent(new, old, match[0]) if loose else new
+        if fitted is None:
+            raise ToolError(f"`old` is indented differently from the file.{_closest(text, old)}")
+        pieces += [text[position : match.start()], _with_line_ends(fitted, match, text)]
+        position = match.end()
+    return "".join(pieces) + text[position:]
+
+
+def _ignoring_margins(old: str) -> str:
+    """Match the same whole lines, whatever white space starts or ends them."""
+    lines = _NEWLINE.split(old)
+    ending = r"\r?\n" if lines[-1] == "" else r"(?=\r?$)"
+    lines = lines[:-1] if lines[-1] == "" else lines
+    cores = [re.escape(line.strip(" \t")) for line in lines]
+    return "^" + r"\r?\n".join(rf"[ \t]*+{core}[ \t]*+" for core in cores) + ending
+
+
+def _indent(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def _reindent(new: str, old: str, found: str) -> str | None:
+    """Indent `new` as the file does, or return None if that would take a guess."""
+    pairs = {
+        (_indent(written), _indent(actual))
+        for written, actual in zip(_NEWLINE.split(old), _NEWLINE.split(found), strict=True)
+        if written.strip()
+    }
+    actual = dict(pairs)
+    if len(actual) < len(pairs):
+        return None
+    lines = []
+    for line in _NEWLINE.split(new):
+        indent = _indent(line)
+        known = max((known for known in actual if indent.startswith(known)), key=len, default=None)
+        if not line.strip() or (not indent and known is None):
+            lines.append(line)
+        elif known is None or (indent != known and "\t" in actual[known] and " " in indent):
+            return None
+        else:
+            lines.append(actual[known] + line[len(known) :])
+    return "\n".join(lines)
+
+
+def _with_line_ends(new: str, match: re.Match[str], text: str) -> str:
+    """Keep the end of each line that stays, and give new lines that of their neighbours."""
+    nearby = _NEWLINE.search(text, match.start()) or _NEWLINE.search(text)
+    if nearby is None:
+        return new
+    found, ends = _NEWLINE.split(match[0]), _NEWLINE.findall(match[0])
+    lines = _NEWLINE.split(new)
+    chosen = [nearby[0]] * (len(lines) - 1)
+    if len(set(ends)) > 1:
+        matcher = difflib.SequenceMatcher(None, found[:-1], lines[:-1])
+        for _, was, _, start, end in matcher.get_opcodes():
+            chosen[start:end] = [ends[min(was + n, len(ends) - 1)] for n in range(end - start)]
+    return "".join(line + end for line, end in zip(lines, [*chosen, ""], strict=True))
+
+
+def _closest(text: str, old: str) -> str:
+    """Show the lines most like `old`, so that the next try can copy them."""
+    lines, wanted = _NEWLINE.split(text), _NEWLINE.split(old.strip("\r\n"))
+    anchor = max(range(len(wanted)), key=lambda number: len(wanted[number].strip()))
+    stripped = [line.strip()[:200] for line in lines[:20_000]]
+    near = difflib.get_close_matches(wanted[anchor].strip()[:200], stripped, n=1, cutoff=0.5)
+    if not near:
+        return " Read the file, and copy `old` from it exactly."
+    start = max(stripped.index(near[0]) - anchor, 0)
+    excerpt = "\n".join(line[:400] for line in lines[start : start + min(len(wanted), 20)])
+    tabs = " (it has tabs)" if "\t" in excerpt and "\t" not in old else ""
+    return f" The closest text{tabs}, at line {start + 1}, is:\n{excerpt}"
+
+
+def describe_change(before: str, after: str, name: str) -> tuple[str, int, int]:
+    """Return a unified diff, and the first and last line of the new text that it shows."""
+    old, new = split_lines(before), split_lines(after)
+    diff = list(difflib.unified_diff(old, new, name, name))
+    hunks = [m for line in diff if (m := re.match(r"@@ \S+ \+(\d+)(?:,(\d+))? @@", line))]
+    start, end = int(hunks[0][1]), int(hunks[-1][1]) + int(hunks[-1][2] or 1) - 1
+    return "".join(line if line.endswith("\n") else f"{line}\n" for line in diff[2:]), start, end

@@ -1,0 +1,182 @@
+"""The `read_file`, `edit_file` and `write_file` tools."""
+
+import difflib
+import hashlib
+import os
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec import Struct
+
+from memex_cli.errors import ToolError
+from memex_cli.events import FileUse, Output
+from memex_cli.excerpts import select
+from memex_cli.protocols import Outcome, Tool, Turn
+from memex_cli.text import byte_size, count_lines, decode, detect_encoding, encode, readable
+from memex_cli.tools.edits import apply_edit, describe_change
+from memex_cli.tools.process import OUTPUT_LIMIT
+from memex_cli.tools.typed import Lines, TypedTool
+from memex_cli.workspace.files import list_files
+from memex_cli.workspace.repository import Repository
+
+
+class ReadCall(Struct):
+    """Read a file."""
+
+    path: str
+    lines: Lines = ""
+
+
+class Edit(Struct):
+    old: str
+    new: str
+
+
+class EditCall(Struct):
+    """Replace the exact text old with new in a file. old must occur once, unless all is true.
+    For several changes at once, give edits."""
+
+    path: str
+    old: str | None = None
+    new: str | None = None
+    edits: list[Edit] = []
+    all: bool = False
+
+
+class WriteCall(Struct):
+    """Create a file, or replace all of it."""
+
+    path: str
+    content: str
+
+
+class Files:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+
+    def tools(self) -> list[Tool]:
+        return [
+            TypedTool("read_file", "read", ReadCall, self._read),
+            TypedTool("edit_file", "write", EditCall, self._edit),
+            TypedTool("write_file", "write", WriteCall, self._write),
+        ]
+
+    async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
+        path = self._repository.resolve(call.path)
+        data = self._load(path, call.path)
+        encoding = detect_encoding(data)
+        whole = decode(data, encoding)
+        text, first = select(whole, call.lines) if call.lines else (whole, 1)
+        use = self._use(path, data, first, first + count_lines(text) - 1)
+        status = use.path
+        if text != whole:
+            status += f", lines {use.start}:{use.end} of {count_lines(whole)}"
+        binary = "\0" in whole[:8000]
+        return Outcome(
+            Output(
+                status=status + ("" if encoding == "utf-8" or binary else f", {encoding}"),
+                file=use,
+                data=encode(text, encoding),
+                encoding=encoding,
+                first_line=first,
+                view="none" if binary else "page",
+                hint="[A binary file, so it is not shown.]" if binary else "",
+            )
+        )
+
+    async def _edit(self, call: EditCall, turn: Turn) -> Outcome:
+        edits = list(call.edits)
+        if call.old is not None and call.new is not None and (call.old or not edits):
+            edits = list({(e.old, e.new): e for e in (Edit(call.old, call.new), *edits)}.values())
+        elif not edits or call.old or call.new:
+            raise ToolError("Give both `old` and `new`, or a list of `edits`.")
+        path = self._repository.resolve(call.path)
+        data = self._load(path, call.path)
+        encoding = detect_encoding(data)
+        whole = decode(data, encoding)
+        before = after = whole.removeprefix("\ufeff")
+        for number, edit in enumerate(edits, 1):
+            try:
+                after = apply_edit(
+                    after,
+                    edit.old.removeprefix("\ufeff"),
+                    edit.new.removeprefix("\ufeff"),
+                    call.all,
+                )
+            except ToolError as error:
+                which = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
+                raise ToolError(f"Nothing was changed. {which}{error}") from error
+        if after == before:
+            raise ToolError("Nothing was changed: the file already reads so.")
+        try:
+            data = encode(whole[: len(whole) - len(before)] + after, encoding)
+        except UnicodeEncodeError as error:
+            character = error.object[error.start]
+            raise ToolError(
+                f"Nothing was changed. {encoding} cannot hold {character!r}."
+            ) from error
+        _save(path, data)
+        diff, start, end = describe_change(before, after, call.path)
+        use = self._use(path, data, start, end, changed=True)
+        return Outcome(Output(status=f"edited {use.path}", file=use, data=encode(diff)))
+
+    async def _write(self, call: WriteCall, turn: Turn) -> Outcome:
+        path, data = self._repository.resolve(call.path), call.content.encode()
+        if call.path.endswith("/") or (path.exists() and not path.is_file()):
+            raise ToolError(f"{call.path} is not a regular file.")
+        verb = "replaced" if path.exists() else "created"
+        _save(path, data)
+        use = self._use(path, data, 1, count_lines(call.content), changed=True)
+        # The record holds the content, which the model has just written and need not see again.
+        return Outcome(Output(status=f"{verb} {use.path}", file=use, data=data, view="none"))
+
+    def _use(self, path: Path, data: bytes, start: int, end: int, changed: bool = False) -> FileUse:
+        name = readable(self._repository.name(path))
+        return FileUse(name, hashlib.sha256(data).hexdigest(), start, end, changed)
+
+    def _load(self, path: Path, written: str) -> bytes:
+        if path.is_dir():
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in path.iterdir())
+            raise ToolError(f"{written} is a folder. It holds:\n" + "\n".join(names))
+        if not path.exists():
+            raise ToolError(f"There is no file {written}.{self._similar(path.name)}")
+        if not path.is_file():
+            raise ToolError(f"{written} is not a regular file.")
+        with path.open("rb") as file:
+            data = file.read(OUTPUT_LIMIT + 1)
+        if len(data) > OUTPUT_LIMIT:
+            raise ToolError(
+                f"{written} is over {byte_size(OUTPUT_LIMIT)}. Use shell, with sed or grep."
+            )
+        return data
+
+    def _similar(self, name: str) -> str:
+        paths = [self._repository.root / path for path in list_files(self._repository)]
+        near = difflib.get_close_matches(name, {path.name for path in paths})
+        found = [self._repository.name(path) for n in near for path in paths if path.name == n]
+        return f" Did you mean {' or '.join(found[:3])}?" if found else ""
+
+
+def _save(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a full disk or a crash cannot leave half of it."""
+    if path.exists() and not os.access(path, os.W_OK):
+        raise ToolError(f"{path.name} is read-only.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".memex-{uuid4().hex[:12]}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+            owner = path.stat()
+            if owner.st_nlink > 1 or (owner.st_uid, owner.st_gid) != (
+                draft.stat().st_uid,
+                draft.stat().st_gid,
+            ):
+                # A rename would cut hard links or change the owner. The draft showed there is room.
+                draft.unlink()
+                path.write_bytes(data)
+                return
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

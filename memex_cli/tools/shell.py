@@ -1,0 +1,144 @@
+"""The `shell` and `job` tools, and the processes that they leave running."""
+
+import asyncio
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from memex_cli.context import Context, Policy
+from memex_cli.errors import ToolError
+from memex_cli.events import Event, Index, JobEnded, Output
+from memex_cli.protocols import Outcome, Tool, Turn
+from memex_cli.text import byte_size
+from memex_cli.tools.process import OUTPUT_LIMIT, RUNAWAY, Process
+from memex_cli.tools.typed import TypedTool
+
+PATIENCE_SECONDS = 120.0
+_FIRST_OUTPUT_SECONDS = 0.3
+Seconds = Annotated[float, Meta(ge=0, le=1e9, description="seconds")]
+
+
+class ShellCall(Struct):
+    """Run a bash command in the working folder. With background, or after 120 seconds without
+    a timeout, it goes on as a job."""
+
+    command: str
+    timeout: Seconds = 0
+    background: bool = False
+
+
+class JobCall(Struct):
+    """Get a job's new output, wait for it or stop it, by the index of its command."""
+
+    index: str
+    wait: Seconds = 0
+    stop: bool = False
+
+
+@dataclass
+class _Job:
+    command: str
+    process: Process
+    deadline: asyncio.Task[None] | None = None
+    ending: str = ""  # Why memex ended it, if it did.
+
+
+class Shell(Policy):
+    """Runs commands, and as a policy ends those that are left when the run stops."""
+
+    def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
+        self._folder, self._environ = folder, environ
+        self._program = shutil.which("bash") or shutil.which("bash", path="/bin") or "/bin/sh"
+        self._jobs: dict[Index, _Job] = {}
+
+    def tools(self) -> list[Tool]:
+        return [
+            TypedTool("shell", "execute", ShellCall, self._shell),
+            TypedTool("job", "read", JobCall, self._job),
+        ]
+
+    async def _shell(self, call: ShellCall, turn: Turn) -> Outcome:
+        patience = None if call.timeout else PATIENCE_SECONDS
+        wait = _FIRST_OUTPUT_SECONDS if call.background else patience
+        return Outcome(await self.run(call.command, turn.index, call.timeout, wait))
+
+    async def run(self, command: str, index: Index, timeout: float, wait: float | None) -> Output:
+        """Start a command that may take `timeout` seconds, and report after at most `wait`."""
+        process = await Process.start([self._program, "-c", command], self._folder, self._environ)
+        job = self._jobs[index] = _Job(command, process)
+        if timeout:
+            job.deadline = asyncio.create_task(_end_late(job, timeout))
+        await _watch(job, wait)
+        output = _report(job, index)
+        if not (process.is_alive or wait == _FIRST_OUTPUT_SECONDS):
+            del self._jobs[index]
+        return output
+
+    async def _job(self, call: JobCall, turn: Turn) -> Outcome:
+        wanted = call.index.strip()
+        index = next((i for i in self._jobs if wanted in (i, str(i.number))), None)
+        if index is None:
+            running = [i for i, job in self._jobs.items() if job.process.exit_code is None]
+            raise ToolError(
+                f"{wanted} is not a job of this run. Running: {', '.join(running) or 'none'}."
+            )
+        job = self._jobs[index]
+        if call.stop and job.process.is_alive:
+            await _end(job, "stopped")
+        await _watch(job, call.wait)
+        return Outcome(_report(job, index))
+
+    async def after_stop(self, context: Context) -> Sequence[Event]:
+        jobs, self._jobs = self._jobs, {}
+        alive = {index: job for index, job in jobs.items() if job.process.is_alive}
+        await asyncio.gather(*(_end(job, "ended with the run") for job in alive.values()))
+        outputs = [_report(job, index) for index, job in jobs.items()]
+        return [JobEnded(output) for output in outputs if output.data or output.job in alive]
+
+
+async def _end(job: _Job, why: str) -> None:
+    if job.process.exit_code is None:
+        job.ending = job.ending or why
+    await job.process.stop()
+
+
+async def _end_late(job: _Job, seconds: float) -> None:
+    if not await job.process.wait(seconds):
+        await _end(job, f"timed out after {seconds:g} s")
+
+
+async def _watch(job: _Job, seconds: float | None) -> None:
+    try:
+        if await job.process.wait(seconds) and job.deadline:
+            await job.deadline  # If it has struck, the rest of the group has yet to end.
+    except asyncio.CancelledError:
+        # What was printed so far is still evidence. The loop stops once it is recorded.
+        await _end(job, "interrupted")
+
+
+def _report(job: _Job, index: Index) -> Output:
+    process, capture = job.process, job.process.take()
+    running, hint = process.exit_code is None, ""
+    if process.ran_away:
+        status = f"stopped after printing {byte_size(RUNAWAY)}"
+    elif running:
+        status, hint = "still running", f'[Follow it with job(index="{index}", wait=SECONDS).]'
+    else:
+        status = job.ending or f"exit {process.exit_code}"
+    if capture.dropped:
+        status += f", incomplete: kept {byte_size(OUTPUT_LIMIT)} of {byte_size(capture.total)}"
+    return Output(
+        status=status,
+        subject=job.command,
+        failed=not running and job.ending != "stopped" and bool(job.ending or process.exit_code),
+        incomplete=bool(capture.dropped),
+        exit_code=process.exit_code,
+        job=index,
+        running=running,
+        data=capture.data(),
+        hint=hint,
+    )

@@ -1,0 +1,109 @@
+"""Make a tool from a struct of arguments: one declaration gives its schema and its checks."""
+
+import json
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from memex_cli.errors import ToolError, guess
+from memex_cli.events import ToolSchema
+from memex_cli.protocols import Action, Effect, Outcome, Turn
+
+A = TypeVar("A", bound=Struct)
+
+Lines = Annotated[str, Meta(description="like 10:40")]
+# What other agents call the same arguments, and so what models trained on them write.
+_ALIASES = {
+    "cmd": "command",
+    "file": "path",
+    "file_path": "path",
+    "filename": "path",
+    "old_string": "old",
+    "old_str": "old",
+    "new_string": "new",
+    "new_str": "new",
+    "replace_all": "all",
+}
+
+
+class TypedTool(Generic[A]):
+    """The struct's docstring describes the tool, and its first field is the subject of a call."""
+
+    def __init__(
+        self,
+        name: str,
+        effect: Effect,
+        arguments: type[A],
+        run: Callable[[A, Turn], Awaitable[Outcome]],
+    ) -> None:
+        self._effect, self._arguments, self._run = effect, arguments, run
+        (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
+        parameters = _compact(root, definitions)
+        description = " ".join(parameters.pop("description").split())
+        self.schema = ToolSchema(name, description, parameters)
+
+    def prepare(self, arguments: dict[str, Any]) -> Action:
+        schema = self.schema.parameters
+        try:
+            checked = msgspec.convert(_coerce(arguments, schema), self._arguments, strict=False)
+        except (msgspec.ValidationError, ToolError) as error:
+            names = [f"{n}{'' if n in schema['required'] else '?'}" for n in schema["properties"]]
+            problem = str(error).replace("$.", "").removeprefix("Object ").rstrip(".")
+            raise ToolError(
+                f"Wrong arguments: {problem}. The call is {self.schema.name}({', '.join(names)})."
+            ) from error
+        subject = getattr(checked, checked.__struct_fields__[0])
+        if "\0" in subject or not subject.strip():
+            raise ToolError(f"`{checked.__struct_fields__[0]}` is empty or holds a NUL character.")
+        return Action(self._effect, subject, partial(self._run, checked))
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """Keep only what a model needs, since schemas are sent with every request."""
+    schema = definitions[schema["$ref"]] if "$ref" in schema else schema
+    if "anyOf" in schema:
+        schema = next(s for s in schema["anyOf"] if s.get("type") != "null") | schema
+    kept: dict[str, Any] = {
+        key: schema[key] for key in ("type", "enum", "description") if key in schema
+    }
+    if "items" in schema:
+        kept["items"] = _compact(schema["items"], definitions)
+    if "properties" in schema:
+        kept["properties"] = {k: _compact(v, definitions) for k, v in schema["properties"].items()}
+        kept["required"] = schema["required"]
+    return kept
+
+
+def _coerce(value: Any, schema: dict[str, Any]) -> Any:
+    """Accept what a model plainly meant: 42 for "42", a list sent as a string, null for absent."""
+    kind = schema.get("type")
+    if kind == "string" and type(value) in (int, float):
+        return str(value)
+    if kind == "string" and isinstance(value, list) and all(type(n) is int for n in value):
+        return ":".join(map(str, value))
+    if kind == "array":
+        if isinstance(value, str):
+            with suppress(ValueError, RecursionError):
+                value = json.loads(value)
+        value = [value] if isinstance(value, dict) else value
+        return [_coerce(v, schema["items"]) for v in value] if isinstance(value, list) else value
+    if kind == "object" and isinstance(value, dict):
+        return _coerce_fields(value, schema["properties"])
+    return value
+
+
+def _coerce_fields(given: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+    coerced = {}
+    for key, item in given.items():
+        key = key if key in fields else _ALIASES.get(key, key)
+        if item is None or (item == "" and fields.get(key, {}).get("type") != "string"):
+            continue
+        if key in fields:
+            coerced[key] = _coerce(item, fields[key])
+        elif key != "description":  # Some models explain every call; that changes nothing.
+            raise ToolError(f"there is no argument {key!r}.{guess(key, fields)}")
+    return coerced

@@ -1,0 +1,1 @@
+"""The user's files, and what the agent may do to them."""

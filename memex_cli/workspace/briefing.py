@@ -1,0 +1,50 @@
+"""What the model is told about the repository before it starts."""
+
+import os
+import platform
+from pathlib import Path
+
+from memex_cli import tokens
+from memex_cli.errors import UsageError
+from memex_cli.text import decode_document, readable
+from memex_cli.workspace.repository import Repository
+
+_LISTING_TOKENS = 70
+
+
+def overview(repository: Repository) -> str:
+    """Name the files at hand, since a model that has seen no path invents one."""
+    entries = sorted(
+        (
+            entry
+            for entry in os.scandir(repository.folder)
+            if not entry.name.startswith((".", "__"))
+        ),
+        key=lambda entry: (not entry.is_dir(), entry.name),
+    )
+    names = [readable(entry.name) + "/" * entry.is_dir() for entry in entries]
+    shown = tokens.take(names, _LISTING_TOKENS)
+    listing = ", ".join(shown + ["…"] * (len(shown) < len(names))) or "nothing"
+    return f"[memex] The working folder ({platform.system()}) holds: {listing}"
+
+
+def instructions(repository: Repository) -> str:
+    """Read `AGENTS.md`, else `CLAUDE.md`, in each folder from the root down to the working one."""
+    folders = [repository.folder, *repository.folder.parents]
+    sections = []
+    for folder in reversed(folders[: folders.index(repository.root) + 1]):
+        candidates = (folder / "AGENTS.md", folder / "CLAUDE.md")
+        path = next((path for path in candidates if path.is_file()), None)
+        if path and (text := _read(path, repository)):
+            sections.append(f"Instructions from {readable(repository.name(path))}:\n{text}")
+    return "\n\n".join(sections)
+
+
+def _read(path: Path, repository: Repository) -> str:
+    # A cloned repository could otherwise have any file of the user's sent to the provider.
+    if not path.resolve().is_relative_to(repository.root):
+        raise UsageError(f"{path} links to a file outside the repository. Copy that file instead.")
+    try:
+        return readable(decode_document(path.read_bytes())).strip()
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error

@@ -1,0 +1,65 @@
+"""Keep a cloned repository's settings from granting it powers that the user did not give."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+from memex_cli.settings import REPOSITORY_FILE, Approval, Settings, read_file, user_folder
+from memex_cli.workspace.repository import Repository
+
+# Each setting's values, strictest first.
+_STRICTNESS: dict[str, tuple[object, ...]] = {"approve": get_args(Approval)}
+# Anything else needs trust, so a new setting is guarded until someone decides otherwise.
+_HARMLESS = {"budget", "effort", "policy", "memory", "max_steps", "model_timeout", "retries"}
+
+
+def _marker(repository: Repository) -> Path:
+    return user_folder() / "trusted" / hashlib.sha256(os.fsencode(repository.root)).hexdigest()
+
+
+def _fingerprint(repository: Repository, values: dict[str, Any]) -> str:
+    """Tie trust to the values, so that any change to them ends it and a comment does not."""
+    return json.dumps({"repository": str(repository.root), "settings": values}, sort_keys=True)
+
+
+def grant(repository: Repository) -> dict[str, Any]:
+    """Trust the repository's settings as they now are, and return them."""
+    values = read_file(repository.root / REPOSITORY_FILE)
+    marker = _marker(repository)
+    marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    marker.write_text(_fingerprint(repository, values))
+    return values
+
+
+def revoke(repository: Repository) -> None:
+    _marker(repository).unlink(missing_ok=True)
+
+
+def settings_of(
+    repository: Repository, own: Settings, warn: Callable[[str], None]
+) -> dict[str, Any]:
+    """Return the repository's settings, less any that it is not trusted to make."""
+    values = read_file(repository.root / REPOSITORY_FILE)
+    marker = _marker(repository)
+    if marker.is_file() and marker.read_text() == _fingerprint(repository, values):
+        return values
+    if held := [key for key, value in values.items() if not _is_harmless(key, value, own)]:
+        warn(
+            f"Ignoring {', '.join(held)} in {REPOSITORY_FILE}, which is not trusted as it stands. "
+            "Read it, then run `memex trust`."
+        )
+    return {key: value for key, value in values.items() if key not in held}
+
+
+def _is_harmless(key: str, value: Any, own: Settings) -> bool:
+    if order := _STRICTNESS.get(key):
+        return order.index(value) <= order.index(getattr(own, key))
+    if key == "max_cost":
+        return bool(value <= own.max_cost)
+    if key == "model":
+        # A model in process would have the repository choose what is downloaded and loaded.
+        return not value.strip().startswith("hf/")
+    return key in _HARMLESS or value == getattr(own, key)
