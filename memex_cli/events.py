@@ -123,12 +123,15 @@ class UserMessage(_Record, frozen=True, tag="user_message"):
     text: str
 
 
+Ending = Literal["complete", "cut", "garbled", "ambiguous", "refused"]
+
+
 class Reply(_Record, frozen=True, tag="reply"):
     """One answer from the model. It opens a step."""
 
     text: str
     calls: tuple[Call, ...] = ()
-    ending: Literal["complete", "cut", "garbled", "ambiguous", "refused"] = "complete"
+    ending: Ending = "complete"
     reasoning: str = ""
     native: dict[str, Any] = {}  # The provider's opaque blocks, sent back as received.
     raw: str = ""  # The whole text, if calls were parsed out of it.

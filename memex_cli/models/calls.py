@@ -12,11 +12,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from memex_cli.events import Call, Reply
+from memex_cli.events import Call, Ending, Reply
 from memex_cli.protocols import Request
 from memex_cli.text import valid
 
 _MAX_DEPTH = 20
+_AFTERWORD = 40  # Characters after a call that are enough to judge it by.
 _NAME_KEYS = ("name", "tool", "function", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _START = re.compile(
@@ -31,6 +32,10 @@ _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 _EXAMPLE = re.compile(
     r"example|e\.g\.|such as|for instance|like this|looks? like|format|syntax|would|could|you can"
     r"|contains|says|said|printed|not run|n't run",
+    re.IGNORECASE,
+)
+_INTENT = re.compile(
+    r"\b(?:I(?:'ll| will| need to| am going to|'m going to)|let(?: me|'s)|we(?:'ll| will| need to))\b",
     re.IGNORECASE,
 )
 _THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
@@ -101,8 +106,28 @@ class _Written:
 
 
 def _with_written_calls(reply: Reply, tools: Collection[str]) -> Reply:
-    text = reply.text
-    prose, position, doubtful = "", 0, False
+    run, ending = _meant(reply.text, tools)
+    if run:
+        calls = tuple(call for written in run for call in written.calls)
+        before = re.sub(r"(```|~~~)\w*\s*$", "", reply.text[: run[0].start]).strip()
+        return replace(reply, text=before, calls=calls, raw=reply.text)
+    return replace(reply, ending=ending) if reply.ending == "complete" else reply
+
+
+def talks_past_call(text: str, request: Request) -> bool:
+    """Whether a reply in progress has gone on after a written call, and so is making up its result."""
+    if text.lstrip().startswith("<think>") and "</think>" not in text:
+        return False
+    text = text.rpartition("</think>")[2]
+    run, _ = _meant(text, {tool.name for tool in request.tools})
+    rest = _without_fences(text[run[-1].end :]) if run else ""
+    return len(rest) > _AFTERWORD and not _START.match(rest) and rest[0] not in "{["
+
+
+def _meant(text: str, tools: Collection[str]) -> tuple[list[_Written], Ending]:
+    """Return the first run of calls that is meant to be made, or else why there is none."""
+    prose, position = "", 0
+    ending: Ending = "complete"
     run: list[_Written] = []
     for written in _find(text, tools):
         between = text[position : written.start]
@@ -119,18 +144,19 @@ def _with_written_calls(reply: Reply, tools: Collection[str]) -> Reply:
         if not fenced and (line.count("`") % 2 or line.lstrip().startswith(">")):
             continue
         if _EXAMPLE.search(lead):
-            doubtful |= not fenced
+            ending = ending if fenced else "ambiguous"
         elif not written.calls:
-            return replace(reply, ending="cut" if reply.ending == "cut" else "garbled")
-        elif fenced and (lead or _without_fences(text[written.end :])):
-            doubtful = True
+            return [], "garbled"
+        elif fenced and _reads_as_quotation(lead, _without_fences(text[written.end :])):
+            ending = "ambiguous"
         else:
             run.append(written)
-    if run:
-        calls = tuple(call for written in run for call in written.calls)
-        before = re.sub(r"(```|~~~)\w*\s*$", "", text[: run[0].start]).strip()
-        return replace(reply, text=before, calls=calls, raw=text)
-    return replace(reply, ending="ambiguous") if doubtful and reply.ending == "complete" else reply
+    return run, ending
+
+
+def _reads_as_quotation(lead: str, rest: str) -> bool:
+    """A code block is a call if its writer says that it will act, or opens the reply with it."""
+    return not _INTENT.search(lead) if lead else bool(_EXAMPLE.search(rest[:_AFTERWORD]))
 
 
 def _without_fences(text: str) -> str:

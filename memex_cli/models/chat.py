@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,10 +59,12 @@ class _PartialCall:
 
 
 class Stream:
-    """Assembles a reply from streamed chunks."""
+    """Assembles a reply from streamed chunks, until the end or until `enough` holds of its text."""
 
-    def __init__(self, on_delta: OnDelta) -> None:
+    def __init__(self, on_delta: OnDelta, enough: Callable[[str], bool] | None = None) -> None:
         self.chunks: list[Any] = []
+        self.abandoned = False
+        self._enough = enough
         self._on_delta = on_delta
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -79,6 +81,9 @@ class Stream:
                 deadline.reschedule(asyncio.get_running_loop().time() + silence)
                 self.chunks.append(chunk)
                 self._add(chunk.model_dump(exclude_none=True, warnings=False))
+                if self._enough and not self._finish and self._enough("".join(self._text)):
+                    self._finish, self.abandoned = "stop", True
+                    break
 
     def _add(self, chunk: Json) -> None:
         self._usage = chunk.get("usage") or self._usage

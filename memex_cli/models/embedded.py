@@ -1,7 +1,6 @@
 """A model in this process, through transformers, that reads only what is new at each step."""
 
 import asyncio
-import re
 import threading
 from contextlib import suppress
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 from memex_cli.errors import ContextOverflowError, ModelError
 from memex_cli.events import Reply, Usage
 from memex_cli.models import hardware, hub
+from memex_cli.models.calls import talks_past_call
 from memex_cli.models.template import Template
 from memex_cli.protocols import Delta, OnDelta, Request
 from memex_cli.text import one_line
@@ -18,8 +18,6 @@ from memex_cli.text import one_line
 _SLICE = 256  # Prompt tokens read at once: this bounds memory, and the wait after Ctrl+C.
 _LONGEST_REPLY = 4096
 _TEMPERATURE = 0.3  # Low enough for exact names and JSON, and not so low that it loops.
-# A model that talks on after its call is inventing the result.
-_AFTER_CALL = re.compile(r"</tool_call>\s*(?=[^\s<])|</tool_call>\s*(?=<tool_resp)")
 
 
 class EmbeddedModel:
@@ -89,7 +87,7 @@ class EmbeddedModel:
                 piece = ids[start : min(start + _SLICE, len(ids) - 1)]
                 self._model.base_model(self._tensor(piece), cache=self._cache, use_cache=True)
                 self._cached += piece
-            text, written = self._write(ids, room, show)
+            text, written = self._write(request, ids, room, show)
         usage = Usage(input=len(ids), output=written, cache_read=reused)
         return Reply(text, ending="cut" if written >= room else "complete", usage=usage)
 
@@ -110,7 +108,7 @@ class EmbeddedModel:
         self._cached = ids[:shared]
         return shared
 
-    def _write(self, ids: list[int], room: int, show: OnDelta) -> tuple[str, int]:
+    def _write(self, request: Request, ids: list[int], room: int, show: OnDelta) -> tuple[str, int]:
         shown = ""
 
         def text_of(sequences: Any) -> str:
@@ -122,7 +120,7 @@ class EmbeddedModel:
             show(Delta("text", text[len(shown) :]))
             shown = text
             return sequences.new_tensor(
-                [self._stop.is_set() or bool(_AFTER_CALL.search(text))]
+                [self._stop.is_set() or talks_past_call(text, request)]
             ).bool()
 
         prompt = self._tensor(ids)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from memex_cli.errors import TransientModelError
 from memex_cli.events import Reply
 from memex_cli.models import chat
+from memex_cli.models.calls import talks_past_call
 from memex_cli.models.failures import classify
 from memex_cli.protocols import OnDelta, Request
 
@@ -38,7 +39,10 @@ class LiteLLMModel:
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
         litellm = _litellm()
-        stream = chat.Stream(on_delta)
+        # Leaving a stream early loses its usage, which only a model that costs nothing can spare.
+        is_local = self._name.startswith("ollama_chat/")
+        enough = partial(talks_past_call, request=request) if is_local else None
+        stream = chat.Stream(on_delta, enough)
         response: Any = None
 
         async def opening() -> Any:
@@ -59,7 +63,8 @@ class LiteLLMModel:
         try:
             await stream.read(opening(), self._silence)
             # litellm adds a last chunk that says "stop" to a stream that merely closed.
-            if not (response.received_finish_reason or response.received_any_finish_reason):
+            finished = response.received_finish_reason or response.received_any_finish_reason
+            if not (finished or stream.abandoned):
                 raise TransientModelError("The stream ended before the reply did.")
             reply = stream.reply()
             whole = litellm.stream_chunk_builder(stream.chunks).choices[0].message

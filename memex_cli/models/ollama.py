@@ -66,4 +66,6 @@ def options(budget: int) -> dict[str, Any]:
     room = max(budget // 3, 1024)
     # As plain arguments, litellm would put these two under `options`, where they are ignored.
     refuse_overflow = {"truncate": False, "shift": False}
-    return {"num_ctx": budget + room, "max_tokens": room, "extra_body": refuse_overflow}
+    # Ollama penalises repeats by default, but an edit has to repeat a file's text exactly.
+    sampling = {"repeat_penalty": 1.0, "max_tokens": room}
+    return {"num_ctx": budget + room, "extra_body": refuse_overflow, **sampling}

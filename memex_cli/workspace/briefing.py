@@ -25,7 +25,8 @@ def overview(repository: Repository) -> str:
     names = [readable(entry.name) + "/" * entry.is_dir() for entry in entries]
     shown = tokens.take(names, _LISTING_TOKENS)
     listing = ", ".join(shown + ["…"] * (len(shown) < len(names))) or "nothing"
-    return f"[memex] The working folder ({platform.system()}) holds: {listing}"
+    folder = readable(str(repository.folder))
+    return f"The working folder is {folder}, on {platform.system()}. It holds: {listing}"
 
 
 def instructions(repository: Repository) -> str:

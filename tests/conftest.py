@@ -1,0 +1,70 @@
+"""Every test gets an empty home, no keys, and model addresses that lead only to its own servers."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.harness import Project, git
+from tests.support.server import Server
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+HUB_CACHE = os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface")
+KEPT = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST", "COV", "SSL_", "REQUESTS_CA", "HF_HUB_")
+
+
+@pytest.fixture(scope="session")
+def idle_server():
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch, idle_server, request):
+    for name in [name for name in os.environ if not name.startswith(KEPT)]:
+        monkeypatch.delenv(name)
+    home = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
+    for name in ("OLLAMA_HOST", "OLLAMA_API_BASE", "OPENAI_BASE_URL", "ANTHROPIC_API_BASE"):
+        monkeypatch.setenv(name, idle_server.url)
+    if request.node.get_closest_marker("local"):
+        monkeypatch.setenv("HF_HOME", HUB_CACHE)
+    else:
+        monkeypatch.setenv("HF_ENDPOINT", idle_server.url)
+    return home
+
+
+@pytest.fixture
+def project(tmp_path):
+    root = tmp_path / "project"
+    root.mkdir()
+    git(root, "init", "-q")
+    return Project(root)
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """Start strict servers. A request that one finds invalid fails the test."""
+    for provider in ("ANTHROPIC", "OPENAI", "DEEPSEEK"):
+        monkeypatch.setenv(f"{provider}_API_KEY", "made-up-key-for-tests")
+    servers = []
+    with ExitStack() as stack:
+
+        def start(*steps, **options):
+            servers.append(stack.enter_context(Server(steps, **options)))
+            return servers[-1]
+
+        yield start
+    assert [problem for server in servers for problem in server.invalid] == []

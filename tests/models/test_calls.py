@@ -1,0 +1,122 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memex_cli.events import Call, Reply, ToolSchema, from_json, to_json
+from memex_cli.models.calls import read_call, settle
+from memex_cli.protocols import Message, Request
+
+REQUEST = Request(
+    "", (ToolSchema("shell", "", {}),), (Message("assistant", "", (Call("a", "shell", {}),)),)
+)
+LS = '{"name": "shell", "arguments": {"command": "ls"}}'
+
+
+def read(text, ending="complete"):
+    return settle(Reply(text, ending=ending), REQUEST)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LS,
+        f"[{LS}]",
+        f"<tool_call>\n{LS}\n</tool_call>",
+        f"Let me look. <tool_call>{LS}",
+        f"<tool_call>{LS}</tool_call>\nIt shows a.py. <tool_call>{LS}</tool_call>",
+        f"I need the listing.\n\n{LS}\n\nThat would show the files.",
+        f"```json\n{LS}\n```",
+        f"I'll list the files first:\n```json\n{LS}\n```\nThen I can go on.",
+        f"<think>Maybe {LS.replace('ls', 'rm')}?</think>\n{LS}",
+        f"[TOOL_CALLS] [{LS}]",
+        "<tool_call>{'name': 'shell', 'arguments': {'command': 'ls'}}</tool_call>",
+        '{"name": "shell", "parameters": "{\\"command\\": \\"ls\\"}"}',
+        '{"type": "function", "function": {"name": "shell", "arguments": {"command": "ls"}}}',
+        "<tool_call>\n<function=shell>\n<parameter=command>\nls\n</parameter>\n</function>\n</tool_call>",
+        '<function_calls><invoke name="shell"><parameter name="command">ls</parameter></invoke>',
+        '<function=shell>{"command": "ls"}</function>',
+    ],
+)
+def test_a_call_written_as_text_is_parsed(text):
+    assert [(call.name, call.arguments) for call in read(text).calls] == [
+        ("shell", {"command": "ls"})
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Done. A call is written `{LS}` in the log.",
+        f"Done. For example:\n```json\n{LS}\n```\nThat is all.",
+        f"The README says:\n```\n<tool_call>{LS}</tool_call>\n```",
+        f"> <tool_call>{LS}</tool_call>",
+        "The parser looks for the <tool_call> tag.",
+        'The manifest is {"name": "left-pad", "version": "1.0"}.',
+        '{"name": "shell", "description": "Run a command.", "parameters": {}}',
+    ],
+)
+def test_a_quotation_is_only_an_answer(text):
+    reply = read(text)
+    assert (reply.calls, reply.ending, reply.text) == ((), "complete", text)
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        (f"For example:\n<tool_call>{LS}</tool_call>", "ambiguous"),
+        (f"Here it is:\n```json\n{LS}\n```", "ambiguous"),
+        (f"<tool_call>{LS[:-9]}", "garbled"),
+        (LS[:-9], "garbled"),
+        ("<tool_call>", "garbled"),
+        ("<tool_call>shell(command='ls')</tool_call>", "garbled"),
+        ("<function=shell><parameter=command>rm -r", "garbled"),
+    ],
+)
+def test_a_doubtful_call_is_neither_run_nor_taken_as_done(text, ending):
+    assert (read(text).calls, read(text).ending) == ((), ending)
+
+
+def test_adjacent_calls_all_count_and_the_whole_text_is_kept():
+    text = f"Both.\n<tool_call>{LS}</tool_call>\n<tool_call>{LS.replace('ls', 'pwd')}</tool_call> Done!"
+    reply = read(text)
+    assert (reply.text, reply.raw, len(reply.calls)) == ("Both.", text, 2)
+
+
+def test_missing_and_repeated_ids_are_replaced():
+    calls = tuple(Call(call_id, "shell", {}) for call_id in ("a", "", "b", "b", ""))
+    ids = [call.id for call in settle(Reply("", calls), REQUEST).calls]
+    assert len({"a", *ids}) == 6 and ids[2] == "b"
+
+
+@pytest.mark.parametrize("arguments", ["[1]", '{"a": ', "[" * 5000, '{"a":' * 50 + "1" + "}" * 50])
+def test_unreadable_arguments_are_kept_but_replayed_empty(arguments):
+    call = read_call("shell", arguments)
+    assert (call.arguments, call.raw, bool(call.fault)) == ({}, arguments, True)
+
+
+FRAGMENTS = [
+    "<tool_call>",
+    "</tool_call>",
+    LS,
+    "```",
+    "`",
+    "{",
+    "}",
+    '"name":',
+    '"shell"',
+    "\n",
+    "NaN",
+]
+
+
+@given(
+    st.lists(st.sampled_from([*FRAGMENTS, '"\\ud800"', "1" * 30]) | st.text(max_size=3)).map(
+        "".join
+    )
+)
+def test_any_text_gives_a_reply_that_can_be_stored_and_sent(text):
+    reply = read(text)
+    assert from_json(to_json(reply)) == reply
+    json.dumps([call.arguments for call in reply.calls], allow_nan=False)

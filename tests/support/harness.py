@@ -1,0 +1,130 @@
+"""Run memex on a real repository and store: in process, or as a user does."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from memex_cli.events import Stopped, ToolResult
+from memex_cli.models.catalog import Facts
+from memex_cli.models.choose import Choice, choose
+from memex_cli.session import Observer, open_agent
+from memex_cli.settings import Settings
+from memex_cli.store import Store
+from memex_cli.workspace.repository import find_repository
+from tests.support.script import ScriptedModel
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    command = ["git", *identity, *arguments]
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+
+
+def running(marker):
+    """The live processes whose command line holds the marker."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "status"])
+        if marker in " ".join(process.info["cmdline"] or ()) and process.info["status"] != "zombie"
+    ]
+
+
+@dataclass
+class Run:
+    stop: Stopped
+    events: list
+    deltas: list
+    requests: list
+    store_path: Path
+
+    def of(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+    @property
+    def outputs(self):
+        return [event.output for event in self.of(ToolResult)]
+
+    def data(self, position):
+        with Store(self.store_path, write=False) as store:
+            return store.blob(self.outputs[position].blob)
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    @property
+    def repository(self):
+        return find_repository(self.root)
+
+    def store(self):
+        return Store(self.repository.store)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_bytes()
+
+    async def run(self, *steps, task="Do the task.", session=None, ask=None, script=None, **given):
+        """Run scripted steps; or, given a `model` setting, whatever its server says."""
+        settings = Settings(**{"approve": "all", "budget": 8000} | given)
+        if settings.model:
+            model, choice = None, choose(settings, os.environ)
+        else:
+            model = script or ScriptedModel(steps)
+            choice = Choice("scripted", "", Facts(), settings.budget, None)
+        events, deltas = [], []
+        observer = Observer(events.append, deltas.append, ask)
+        async with open_agent(
+            self.repository, settings, choice, observer, session=session, model=model
+        ) as agent:
+            stop = await agent.run(task)
+        return Run(stop, events, deltas, model.requests if model else [], self.repository.store)
+
+    def start(self, *arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = [sys.executable, "-m", "memex_cli", *arguments]
+        return subprocess.Popen(command, cwd=self.root, **pipes | options)
+
+    def memex(self, *arguments, code=0, stdin=b"", **options):
+        process = self.start(*arguments, stdin=subprocess.PIPE, **options)
+        out, err = process.communicate(stdin, timeout=600)
+        printed = Printed(out, err.decode())
+        assert process.returncode == code, printed.err
+        assert "Traceback" not in printed.err and "Unexpected" not in printed.err, printed.err
+        return printed
+
+
+@dataclass
+class Printed:
+    raw: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.raw.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.raw)
+
+    @property
+    def events(self):
+        return [json.loads(line) for line in self.raw.splitlines()]

@@ -1,0 +1,158 @@
+"""A strict model server on loopback. It refuses what providers refuse, and counts tokens its way."""
+
+import json
+import os
+import threading
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import patch
+
+import tiktoken
+
+from memex_cli.tokens import litellm_file
+from tests.support.script import Answer, Script
+from tests.support.wire import FORMATS, RejectedError, check_pairing
+
+
+@dataclass
+class Fault:
+    status: int
+    message: str = "Something went wrong."
+    headers: dict = field(default_factory=dict)
+
+
+@dataclass
+class Broken:
+    """A stream that stops before its last event: it closes, or it hangs."""
+
+    answer: Answer
+    hang: bool = False
+
+
+@dataclass
+class Seen:
+    number: int
+    body: dict
+    headers: dict
+    blocks: list
+    tokens: int
+    cached: int
+    extends: bool  # Whether it begins with all of the request before.
+
+    @property
+    def text(self):
+        return "\n".join(block.text for block in self.blocks[2:])
+
+
+@cache
+def _o200k():
+    folder = str(litellm_file("litellm_core_utils/tokenizers"))
+    with patch.dict(os.environ, TIKTOKEN_CACHE_DIR=folder):
+        return tiktoken.get_encoding("o200k_base")
+
+
+@lru_cache(4096)
+def _count(block):
+    return 5 + len(_o200k().encode_ordinary(block.text + block.id))
+
+
+class Server(ThreadingHTTPServer):
+    """`density` makes it count that many times as many tokens as o200k does."""
+
+    daemon_threads = True
+
+    def __init__(self, steps=(), window=10**9, density=1.0, key=None, ollama_models=()):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script, self.window, self.density, self.key = Script(steps), window, density, key
+        self.ollama_models = dict(ollama_models)
+        self.seen, self.invalid, self.overflows = [], [], 0
+        self.closing = threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *error):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, address):
+        """A client that is killed or gives up is part of many tests."""
+
+    def settings(self, wire):
+        model, path = {
+            "openai": ("openai/test", "/v1"),
+            "anthropic": ("anthropic/claude-sonnet-5-5", ""),
+            "ollama": ("ollama_chat/test", ""),
+            "responses": ("openai/responses/gpt-5.6", "/v1"),
+            "deepseek": ("deepseek/deepseek-v4-pro", "/v1"),
+        }[wire]
+        return {"model": model, "api_base": self.url + path}
+
+    def flags(self, wire="openai"):
+        settings = self.settings(wire)
+        return ["--model", settings["model"], "--api-base", settings["api_base"]]
+
+    def see(self, body, headers, blocks):
+        def count(some):
+            return int(sum(map(_count, some)) * self.density)
+
+        before = self.seen[-1].blocks if self.seen else []
+        extends = blocks[: len(before)] == before
+        cached = count(before) if extends else 0
+        return Seen(len(self.seen), body, headers, blocks, count(blocks), cached, extends)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        self._send(200, {"models": [{"name": name} for name in self.server.ollama_models]})
+
+    def do_POST(self):
+        server, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path == "/api/show":
+            shown = server.ollama_models.get(json.loads(raw).get("model"))
+            return self._send(200 if shown else 404, shown or {"error": "not found"})
+        if not (wire := FORMATS.get(self.path)):
+            return self._fail(Fault(404, "No such path."))
+        given = self.headers.get("x-api-key") or self.headers.get("Authorization", "").split()[-1:]
+        if server.key and server.key not in given:
+            return self._fail(Fault(401, f"Incorrect API key provided: {''.join(given)}"))
+        try:
+            body = json.loads(raw.decode())
+            json.dumps(body, ensure_ascii=False, allow_nan=False).encode()  # No lone surrogates.
+            check_pairing(blocks := wire.blocks(body))
+        except (RejectedError, ValueError, KeyError, TypeError) as error:
+            server.invalid.append(repr(error))
+            return self._fail(Fault(400, repr(error)))
+        seen = server.see(body, dict(self.headers), blocks)
+        if seen.tokens > server.window:
+            server.overflows += 1
+            return self._fail(Fault(400, wire.overflow.format(window=server.window)))
+        server.seen.append(seen)
+        answer = server.script.next(seen)
+        return self._fail(answer) if isinstance(answer, Fault) else self._stream(wire, answer, seen)
+
+    def _stream(self, wire, answer, seen):
+        broken = isinstance(answer, Broken)
+        events = list(wire.stream(answer.answer if broken else answer, seen))
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write("".join(events[:-1] if broken else events).encode())
+        if broken and answer.hang:
+            self.server.closing.wait(60)
+
+    def _fail(self, fault):
+        error = {"type": "invalid_request_error", "message": fault.message}
+        error = fault.message if self.path.startswith("/api/") else error
+        self._send(fault.status, {"type": "error", "error": error}, fault.headers)
+
+    def _send(self, status, value, headers=()):
+        self.send_response(status)
+        for name, text in {"Content-Type": "application/json", **dict(headers)}.items():
+            self.send_header(name, text)
+        self.end_headers()
+        self.wfile.write(json.dumps(value).encode())

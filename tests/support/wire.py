@@ -1,0 +1,258 @@
+"""The providers' wire formats, written apart from the product: what each accepts and streams."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+
+class RejectedError(Exception):
+    pass
+
+
+def require(condition, why):
+    if not condition:
+        raise RejectedError(why)
+
+
+@dataclass(frozen=True)
+class Block:
+    """One piece of a request, in any format. Cache markers are not part of it."""
+
+    kind: str
+    text: str
+    id: str = ""
+
+
+def check_pairing(blocks):
+    waiting, seen, answering = [], set(), False
+    for block in blocks:
+        if block.kind == "result":
+            require(waiting and block.id == waiting.pop(0), f"orphan result {block.id}")
+            answering = bool(waiting)
+        elif block.kind == "call":
+            require(not answering and block.id not in seen, f"misplaced call {block.id}")
+            seen.add(block.id)
+            waiting.append(block.id)
+        else:
+            require(not waiting, f"no result for {waiting}")
+    require(not waiting, f"no result for {waiting}")
+    require(blocks[-1].kind in ("user", "result"), "the last message must not be the model's")
+    require(blocks[2].kind == "user", "the first message must be the user's")
+
+
+def encoded(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def halves(text):
+    return [piece for piece in (text[: len(text) // 2], text[len(text) // 2 :]) if piece]
+
+
+def sse(data, name=None):
+    return (f"event: {name}\n" if name else "") + f"data: {json.dumps(data)}\n\n"
+
+
+def signature(blocks):
+    return hashlib.sha256(repr(blocks).encode()).hexdigest()
+
+
+class OpenAI:
+    overflow = "This model's maximum context length is {window} tokens."
+    keys = frozenset({"role", "content", "tool_calls", "tool_call_id", "reasoning_content"})
+
+    def blocks(self, body):
+        blocks = [Block("tools", json.dumps(body["tools"]))]
+        for message in body["messages"]:
+            require(message.keys() <= self.keys, f"unknown keys in {list(message)}")
+            require(message.get("content") or message.get("tool_calls"), "empty message")
+            if message.get("reasoning_content"):
+                blocks.append(Block("thinking", message["reasoning_content"]))
+            if message["role"] == "tool":
+                blocks.append(Block("result", message["content"], message["tool_call_id"]))
+            elif message.get("content"):
+                blocks.append(Block(message["role"], message["content"]))
+            for call in message.get("tool_calls") or ():
+                arguments = call["function"]["arguments"]
+                require(isinstance(json.loads(arguments), dict), "arguments must be an object")
+                blocks.append(Block("call", call["function"]["name"] + arguments, call["id"]))
+        return blocks
+
+    def stream(self, answer, seen):
+        def chunk(delta, finish=None):
+            choice = {"index": 0, "delta": delta, "finish_reason": finish}
+            return sse({**head, "choices": [choice]})
+
+        head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+        yield chunk({"role": "assistant"})
+        yield from (chunk({"reasoning_content": piece}) for piece in halves(answer.thinking))
+        yield from (chunk({"content": piece}) for piece in halves(answer.text))
+        for n, (name, arguments) in enumerate(answer.calls):
+            start = {"index": n, "id": f"call_{seen.number}x{n}", "type": "function"}
+            yield chunk({"tool_calls": [start | {"function": {"name": name, "arguments": ""}}]})
+            for piece in halves(encoded(arguments)):
+                yield chunk({"tool_calls": [{"index": n, "function": {"arguments": piece}}]})
+        usage = {"prompt_tokens": seen.tokens, "completion_tokens": 20}
+        usage["prompt_tokens_details"] = {"cached_tokens": seen.cached}
+        yield (
+            chunk({}, "length" if answer.cut else "tool_calls" if answer.calls else "stop")
+            + sse({**head, "choices": [], "usage": usage})
+            + "data: [DONE]\n\n"
+        )
+
+
+class Anthropic:
+    overflow = "prompt is too long: more than {window} tokens"
+
+    def blocks(self, body):
+        require(json.dumps(body).count('"cache_control": {') <= 4, "too many cache markers")
+        system = "".join(block["text"] for block in body["system"])
+        blocks = [Block("tools", json.dumps(body["tools"])), Block("system", system)]
+        for message in body["messages"]:
+            for block in message["content"]:
+                blocks.append(self._block(block, message["role"], body["model"], blocks))
+        return blocks
+
+    def _block(self, block, role, model, before):
+        match block["type"]:
+            case "text":
+                require(block["text"].strip(), "text blocks must not be empty")
+                return Block(role, block["text"])
+            case "thinking":
+                bound = signature([model, *before])
+                require(block["signature"] == bound, "thinking bound to a different conversation")
+                return Block("thinking", block["thinking"])
+            case "tool_use":
+                return Block("call", block["name"] + json.dumps(block["input"]), block["id"])
+        content = block["content"]
+        text = content if isinstance(content, str) else "".join(part["text"] for part in content)
+        return Block("result", text, block["tool_use_id"])
+
+    def stream(self, answer, seen):
+        def event(kind, **fields):
+            return sse({"type": kind, **fields}, kind)
+
+        usage = {"input_tokens": 0, "output_tokens": 1, "cache_read_input_tokens": seen.cached}
+        usage["cache_creation_input_tokens"] = seen.tokens - seen.cached
+        message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
+        yield event("message_start", message=message | {"model": "m", "usage": usage})
+        for n, (start, deltas) in enumerate(self._content(answer, seen)):
+            yield event("content_block_start", index=n, content_block=start)
+            yield from (event("content_block_delta", index=n, delta=delta) for delta in deltas)
+            yield event("content_block_stop", index=n)
+        stop = "max_tokens" if answer.cut else "tool_use" if answer.calls else "end_turn"
+        last = event("message_delta", delta={"stop_reason": stop}, usage={"output_tokens": 20})
+        yield last + event("message_stop")
+
+    def _content(self, answer, seen):
+        def deltas(kind, key, text):
+            return [{"type": kind, key: piece} for piece in halves(text)]
+
+        if answer.thinking:
+            signed = {"type": "signature_delta"}
+            signed["signature"] = signature([seen.body["model"], *seen.blocks])
+            thoughts = deltas("thinking_delta", "thinking", answer.thinking)
+            yield {"type": "thinking", "thinking": ""}, [*thoughts, signed]
+        if answer.text:
+            yield {"type": "text", "text": ""}, deltas("text_delta", "text", answer.text)
+        for n, (name, arguments) in enumerate(answer.calls):
+            start = {
+                "type": "tool_use",
+                "id": f"toolu_{seen.number}x{n}",
+                "name": name,
+                "input": {},
+            }
+            yield start, deltas("input_json_delta", "partial_json", encoded(arguments))
+
+
+class Ollama:
+    overflow = "the prompt is longer than the context length"
+
+    def blocks(self, body):
+        blocks, calls, results = [Block("tools", json.dumps(body["tools"]))], 0, 0
+        for message in body["messages"]:
+            if message["role"] == "tool":
+                blocks.append(Block("result", message["content"], str(results := results + 1)))
+            elif message.get("content"):
+                blocks.append(Block(message["role"], message["content"]))
+            for call in message.get("tool_calls") or ():
+                blocks.append(Block("call", json.dumps(call["function"]), str(calls := calls + 1)))
+        return blocks
+
+    def stream(self, answer, seen):
+        def line(done=False, counts=(), **message):
+            message = {"role": "assistant", "content": ""} | message
+            return (
+                json.dumps({"model": "m", "message": message, "done": done, **dict(counts)}) + "\n"
+            )
+
+        yield from (line(content=piece) for piece in halves(answer.text))
+        for name, arguments in answer.calls:
+            yield line(tool_calls=[{"function": {"name": name, "arguments": arguments}}])
+        written = seen.body["options"]["num_predict"] if answer.cut else 20
+        counts = {"prompt_eval_count": seen.tokens, "eval_count": written}
+        yield line(True, counts | {"done_reason": "length" if answer.cut else "stop"})
+
+
+class Responses:
+    """OpenAI's Responses API, which litellm picks for its newer models."""
+
+    overflow = "Your input exceeds the context window of this model."
+
+    def blocks(self, body):
+        require(body.get("store") is False, "the conversation must not be stored")
+        blocks = [Block("tools", json.dumps(body["tools"]))]
+        blocks += [Block("system", body["instructions"])] if body.get("instructions") else []
+        for item in body["input"]:
+            match item.get("type"):
+                case "reasoning":
+                    blocks.append(Block("thinking", item["encrypted_content"]))
+                case "function_call":
+                    blocks.append(Block("call", item["name"] + item["arguments"], item["call_id"]))
+                case "function_call_output":
+                    blocks.append(Block("result", json.dumps(item["output"]), item["call_id"]))
+                case _:
+                    blocks.append(Block(item["role"], json.dumps(item["content"])))
+        return blocks
+
+    def stream(self, answer, seen):
+        def event(kind, **fields):
+            return sse({"type": f"response.{kind}", **fields}, f"response.{kind}")
+
+        items, suffix = [], f"{seen.number:024}"
+        if answer.thinking:
+            hidden = {"encrypted_content": answer.thinking, "summary": []}
+            items.append({"type": "reasoning", "id": f"rs_{suffix}", **hidden})
+        if answer.text:
+            content = [{"type": "output_text", "text": answer.text, "annotations": []}]
+            items.append(
+                {"type": "message", "id": "msg_1", "role": "assistant", "content": content}
+            )
+        for n, (name, arguments) in enumerate(answer.calls):
+            ids = {"id": f"fc_{suffix}{n}", "call_id": f"call_Ab{suffix}{n}"}
+            items.append(
+                {"type": "function_call", "name": name, "arguments": encoded(arguments), **ids}
+            )
+        response = {"id": "resp_1", "object": "response", "created_at": 1, "model": "m"}
+        yield event("created", response=response | {"status": "in_progress", "output": []})
+        for n, item in enumerate(items):
+            place = {"item_id": item["id"], "output_index": n}
+            empty = {"arguments": ""} if "arguments" in item else {}
+            yield event("output_item.added", output_index=n, item=item | empty)
+            if item["type"] == "message":
+                yield event("output_text.delta", **place, content_index=0, delta=answer.text)
+            if item["type"] == "function_call":
+                yield event("function_call_arguments.delta", **place, delta=item["arguments"])
+            yield event("output_item.done", output_index=n, item=item | {"status": "completed"})
+        usage = {"input_tokens": seen.tokens, "output_tokens": 20, "total_tokens": seen.tokens + 20}
+        yield event(
+            "completed",
+            response=response | {"status": "completed", "output": items, "usage": usage},
+        )
+
+
+FORMATS = {
+    "/v1/chat/completions": OpenAI(),
+    "/v1/messages": Anthropic(),
+    "/api/chat": Ollama(),
+    "/v1/responses": Responses(),
+}
