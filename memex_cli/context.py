@@ -121,7 +121,8 @@ class Context:
             if message.role == "user" and messages and messages[-1].role == "user":
                 message = Message("user", f"{messages.pop().text}\n\n{message.text}")
             messages.append(message)
-        return Request(self.setup.system, self.setup.tools, tuple(messages))
+        must_call = bool(self.entries) and isinstance(self.entries[-1].event, Checked)
+        return Request(self.setup.system, self.setup.tools, tuple(messages), must_call)
 
 
 class Policy:

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from memex_cli.errors import UsageError
 from memex_cli.text import count_lines
 
-_RANGE = re.compile(r"\[?\s*(\d{1,12})?\s*(?:(:|-|\.\.|,)\s*(\d{1,12})?)?\s*\]?")
+_RANGE = re.compile(
+    r"\[?\s*(?:(\d{1,12})|first|start)?\s*(?:(:|-|\.\.|,)\s*(?:(\d{1,12})|last|end|-1|\$)?)?\s*\]?"
+)
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _BLOCK = 1 << 16
 _GREP_SECONDS = 10
@@ -15,7 +17,7 @@ _GREP_SECONDS = 10
 
 def parse_range(spec: str) -> tuple[int, int | None]:
     """Read `A:B`, `A:`, `:B` or `A`. Lines count from 1, and both ends are included."""
-    match = _RANGE.fullmatch(spec.strip())
+    match = _RANGE.fullmatch(":" if spec.strip().lower() in ("all", "*") else spec.strip())
     if not match or not (match[1] or match[2]):
         raise UsageError(f"{spec!r} is not a line range. Write it as 10:40, 10: or :40.")
     start = max(int(match[1] or 1), 1)

@@ -21,6 +21,7 @@ class Request:
     system: str
     tools: tuple[ToolSchema, ...]
     messages: tuple[Message, ...]
+    must_call: bool = False  # Small local models are held to this; others are only told.
 
 
 @dataclass(frozen=True)

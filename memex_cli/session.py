@@ -15,7 +15,7 @@ from memex_cli.memory.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.chain import Chain
 from memex_cli.memory.compress import Compress
 from memex_cli.memory.indexed import Indexed
-from memex_cli.memory.recall import Recall
+from memex_cli.memory.recall import LookFirst, Recall
 from memex_cli.models.choose import Choice, connect
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Model, OnDelta, Tool
@@ -79,7 +79,7 @@ async def open_agent(
         stack.enter_context(store.driving(session))
         recorder = Recorder(store, session, publish)
 
-        policy, memory_tools, advice = _memory(settings, store, repository, model, observer)
+        memory, memory_tools, advice = _memory(settings, store, repository, model, observer)
         tools = [*shell.tools(), *Files(repository).tools(), *memory_tools]
         recorder.record(
             Configured(
@@ -99,7 +99,7 @@ async def open_agent(
             recorder,
             model,
             {tool.schema.name: tool for tool in tools},
-            [limits, policy, AskAgain(), *check, shell, Changes(repository)],
+            [limits, *memory, AskAgain(), *check, shell, Changes(repository)],
             Gate(repository, settings.approve, observer.ask),
             observer.on_delta,
         )
@@ -107,19 +107,19 @@ async def open_agent(
 
 def _memory(
     settings: Settings, store: Store, repository: Repository, model: Model, observer: Observer
-) -> tuple[Policy, list[Tool], list[str]]:
-    """Return the policy, its tools and its prompts. The baselines have no way into the archive."""
+) -> tuple[list[Policy], list[Tool], list[str]]:
+    """Return policies, their tools and their prompts. Baselines have no way into the archive."""
     recall = Recall(store, repository).tools()
     match settings.policy:
         case "indexed":
-            return Indexed(store), [*Compress(store).tools(), *recall], ["archive"]
+            return [LookFirst(), Indexed(store)], [*Compress(store).tools(), *recall], ["archive"]
         case "chain":
-            return Chain(store), recall, ["archive", "chain"]
+            return [Chain(store)], recall, ["archive", "chain"]
         case "summary":
-            return Summarise(store, model, observer.on_delta), [], []
+            return [Summarise(store, model, observer.on_delta)], [], []
         case "mask":
-            return Mask(store), [], []
+            return [Mask(store)], [], []
         case "window":
-            return Window(store), [], []
+            return [Window(store)], [], []
         case "full":
-            return Full(), [], []
+            return [Full()], [], []

@@ -1,13 +1,14 @@
 """Every test gets an empty home, no keys, and model addresses that lead only to its own servers."""
 
 import os
+import uuid
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support.harness import Project, git
+from tests.support.harness import Project, git, running
 from tests.support.server import Server
 
 settings.register_profile(
@@ -68,3 +69,12 @@ def serve(monkeypatch):
 
         yield start
     assert [problem for server in servers for problem in server.invalid] == []
+
+
+@pytest.fixture
+def sleep():
+    """A long sleep that can be told from every other process."""
+    command = f"sleep 60.{uuid.uuid4().int % 10**9}"
+    yield command
+    for left in running(command):
+        left.kill()

@@ -120,6 +120,10 @@ class Progress:
         self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
 
     def _report(self, event: Event) -> None:
+        goes_on = isinstance(event, Notice) or (isinstance(event, Checked) and event.output.failed)
+        if goes_on and self._answer:  # It was not the last word after all.
+            self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
+            self._answer = ""
         match event:
             case Reply():
                 self._reply(event)
@@ -150,8 +154,6 @@ class Progress:
                 self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
 
     def _reply(self, reply: Reply) -> None:
-        if self._answer:  # It was not the last word after all.
-            self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
         self._steps += 1
         used = reply.usage.input or reply.counted
         context = f"context {used:,}/{self._budget:,} ({used / self._budget:.0%})"

@@ -13,7 +13,7 @@ from memex_cli.cli.output import remark, repository
 from memex_cli.errors import UsageError
 from memex_cli.text import decode_document
 
-_DEMO_TASK = "A test in test_shop.py fails. Find the bug in shop.py and fix it."
+_DEMO_TASK = "`{check}` fails:\n\n{output}\n\nFind the bug in shop.py and fix it."
 
 
 @with_run_options
@@ -72,6 +72,7 @@ def demo(options: RunOptions) -> None:
     # -B: a fix of one character, within a second, would look unchanged to the bytecode cache.
     python = "python3" if shutil.which("python3") else shlex.quote(sys.executable)
     check = options.flags["check"] = options.flags["check"] or f"{python} -B -m unittest"
-    before = subprocess.run(check, shell=True, cwd=folder, capture_output=True, text=True)
+    before = subprocess.run(check, shell=True, cwd=folder, capture_output=True, errors="replace")
     remark(f"The demo is in {folder}\nBefore: `{check}` exits {before.returncode}")
-    Driver(here, options, f"memex -C {shlex.quote(str(folder))}").run(_DEMO_TASK)
+    task = _DEMO_TASK.format(check=check, output=(before.stdout + before.stderr).strip())
+    Driver(here, options, f"memex -C {shlex.quote(str(folder))}").run(task)

@@ -1,15 +1,18 @@
 """The `read_experience` and `search_experience` tools. No model is involved in either."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from memex_cli import previews, tokens
+from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
-from memex_cli.events import Output, Reply, UserMessage
+from memex_cli.events import Event, Notice, Output, Reply, UserMessage
 from memex_cli.excerpts import around, grep
 from memex_cli.memory.records import Record, origin, staleness
+from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import Hit, Store
 from memex_cli.text import encode, plural
@@ -120,6 +123,16 @@ class Recall:
         # Where only the command matched, what it printed is the news.
         snippet = hit.snippet if hit.line else tokens.head(record.text, 60).strip()
         return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"
+
+
+class LookFirst(Policy):
+    """Points at the archive right after a new message: small models heed advice only there."""
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        asked = context.step and context.entries and context.entries[-1].event
+        if isinstance(asked, UserMessage) and (context.compaction or context.is_full):
+            return [Notice(prompt("look_first"), sources=(asked.index,))]
+        return ()
 
 
 def _matches(record: Record, pattern: str) -> list[str]:

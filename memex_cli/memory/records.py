@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Self
 
-from memex_cli.events import Block, Configured, Event, ToolResult, WithOutput, type_of
+from memex_cli.events import Block, Checked, Configured, Event, ToolResult, WithOutput, type_of
 from memex_cli.excerpts import select
 from memex_cli.store import Store
 from memex_cli.text import decode, one_line, readable
@@ -44,6 +44,8 @@ def origin(event: Event, width: int = 100) -> str:
         return type_of(event).replace("_", " ")
     source = event.tool if isinstance(event, ToolResult) else type_of(event).replace("_", " ")
     subject = readable(one_line(event.output.subject, width))
+    if isinstance(event, Checked):
+        return f"`{subject}`, {event.output.status}"
     if event.output.file and not event.output.recalled:
         return f"{source}: {event.output.status}"
     return (

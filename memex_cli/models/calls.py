@@ -35,7 +35,7 @@ _EXAMPLE = re.compile(
     re.IGNORECASE,
 )
 _INTENT = re.compile(
-    r"\b(?:I(?:'ll| will| need to| am going to|'m going to)|let(?: me|'s)|we(?:'ll| will| need to))\b",
+    r"\b(?:(?:I|we)(?:'ll| will| need to|(?: am|'m) going to)|let(?: me|'s)|now|next)\b",
     re.IGNORECASE,
 )
 _THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
@@ -115,10 +115,9 @@ def _with_written_calls(reply: Reply, tools: Collection[str]) -> Reply:
 
 
 def talks_past_call(text: str, request: Request) -> bool:
-    """Whether a reply in progress has gone on after a written call, and so is making up its result."""
-    if text.lstrip().startswith("<think>") and "</think>" not in text:
-        return False
-    text = text.rpartition("</think>")[2]
+    """Whether a reply in progress goes on after a written call, and so invents its result."""
+    if thinking := _THINKING.match(text):
+        text = text[thinking.end() :]
     run, _ = _meant(text, {tool.name for tool in request.tools})
     rest = _without_fences(text[run[-1].end :]) if run else ""
     return len(rest) > _AFTERWORD and not _START.match(rest) and rest[0] not in "{["
@@ -171,8 +170,9 @@ def _find(text: str, tools: Collection[str]) -> Iterator[_Written]:
             calls, end = _read_xml(text, inner.end(), name)
         else:
             calls, end = _read_json(text, match.end() if match["tag"] else match.start())
-        closing = _CLOSING.match(text, end)
-        position = closing.end() if closing else max(end, match.end())
+        position = max(end, match.end())
+        if closing := _CLOSING.match(text, position):
+            position = closing.end()
         if match["json"]:
             # Untagged JSON is a call only if it names a tool; otherwise it is just data.
             named = re.findall(r"[\"']([\w-]+)[\"']", text[match.start() : match.end() + 80])

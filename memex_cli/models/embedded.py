@@ -74,7 +74,9 @@ class EmbeddedModel:
     def _reply(self, request: Request, show: OnDelta) -> Reply:
         import torch
 
-        ids = self._tokenizer.encode(self._template.render(request), add_special_tokens=False)
+        rendered = self._template.render(request)
+        opening = self._template.opening(request, rendered)
+        ids = self._tokenizer.encode(rendered + opening, add_special_tokens=False)
         room = min(self._room, self._window - len(ids))
         if room < 64:
             raise ContextOverflowError(f"The model's window is {self._window:,} tokens.")
@@ -87,7 +89,7 @@ class EmbeddedModel:
                 piece = ids[start : min(start + _SLICE, len(ids) - 1)]
                 self._model.base_model(self._tensor(piece), cache=self._cache, use_cache=True)
                 self._cached += piece
-            text, written = self._write(request, ids, room, show)
+            text, written = self._write(request, ids, opening, room, show)
         usage = Usage(input=len(ids), output=written, cache_read=reused)
         return Reply(text, ending="cut" if written >= room else "complete", usage=usage)
 
@@ -108,11 +110,14 @@ class EmbeddedModel:
         self._cached = ids[:shared]
         return shared
 
-    def _write(self, request: Request, ids: list[int], room: int, show: OnDelta) -> tuple[str, int]:
+    def _write(
+        self, request: Request, ids: list[int], opening: str, room: int, show: OnDelta
+    ) -> tuple[str, int]:
         shown = ""
 
         def text_of(sequences: Any) -> str:
-            return str(self._tokenizer.decode(sequences[0, len(ids) :], skip_special_tokens=True))
+            new = sequences[0, len(ids) :]
+            return opening + str(self._tokenizer.decode(new, skip_special_tokens=True))
 
         def should_stop(sequences: Any, scores: Any, **_: object) -> Any:
             nonlocal shown

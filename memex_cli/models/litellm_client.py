@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from memex_cli.errors import TransientModelError
 from memex_cli.events import Reply
-from memex_cli.models import chat
+from memex_cli.models import chat, ollama
 from memex_cli.models.calls import talks_past_call
 from memex_cli.models.failures import classify
 from memex_cli.protocols import OnDelta, Request
@@ -43,6 +43,9 @@ class LiteLLMModel:
         is_local = self._name.startswith("ollama_chat/")
         enough = partial(talks_past_call, request=request) if is_local else None
         stream = chat.Stream(on_delta, enough)
+        options = self._options
+        if is_local and request.must_call:
+            options = ollama.only_a_call(options, request)
         response: Any = None
 
         async def opening() -> Any:
@@ -56,7 +59,7 @@ class LiteLLMModel:
                 stream_options={"include_usage": True},
                 max_retries=0,
                 timeout=self._silence + 1,
-                **self._options,
+                **options,
             )
             return response
 

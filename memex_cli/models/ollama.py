@@ -10,6 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from memex_cli.errors import ModelSettingsError
 from memex_cli.models.catalog import FREE, UNKNOWN_WINDOW, Facts
+from memex_cli.protocols import Request
 
 _PORT = 11434
 
@@ -59,6 +60,19 @@ def facts(base: str, name: str) -> Facts:
     info = _show(base, name).get("model_info") or {}
     windows = [value for key, value in info.items() if key.endswith(".context_length")]
     return Facts(int(windows[0]) if windows else UNKNOWN_WINDOW, provider="ollama", prices=FREE)
+
+
+def only_a_call(options: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Have the server sample nothing but one valid call. Ollama has no `tool_choice`."""
+    calls = [
+        {
+            "type": "object",
+            "properties": {"name": {"const": tool.name}, "arguments": tool.parameters},
+            "required": ["name", "arguments"],
+        }
+        for tool in request.tools
+    ]
+    return options | {"extra_body": options["extra_body"] | {"format": {"anyOf": calls}}}
 
 
 def options(budget: int) -> dict[str, Any]:

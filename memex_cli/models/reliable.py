@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from memex_cli.errors import ModelError, TransientModelError
 from memex_cli.events import Reply
 from memex_cli.models.calls import settle
-from memex_cli.models.catalog import Facts
+from memex_cli.models.catalog import FREE, Facts
 from memex_cli.models.failures import SilenceError
 from memex_cli.protocols import Delta, Model, OnDelta, Request
 
@@ -31,7 +31,7 @@ class Reliable:
                 on_delta(Delta("retry", f"{error} Trying again in {wait:.1f} s."))
                 await asyncio.sleep(wait)
         self._has_answered = True
-        if reply.usage.cost is None and reply.usage.input:
+        if reply.usage.cost is None and (reply.usage.input or self._facts.prices == FREE):
             reply = replace(reply, usage=replace(reply.usage, cost=self._facts.cost(reply.usage)))
         return settle(reply, request)
 

@@ -42,6 +42,11 @@ class Template:
             return self._apply(_structured(request), chat.tools(request))
         return self._apply(_as_text(request), None)
 
+    def opening(self, request: Request, rendered: str) -> str:
+        """Return words to begin the reply with, where it must be a call and the form is known."""
+        known = '<tool_call>\n{"name": ' in rendered and not self._thinking
+        return '<tool_call>\n{"name":' if request.must_call and known else ""
+
     def _apply(self, messages: list[chat.Json], tools: list[chat.Json] | None) -> str:
         return str(
             self._tokenizer.apply_chat_template(

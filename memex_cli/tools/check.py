@@ -11,13 +11,13 @@ from memex_cli.previews import present
 from memex_cli.tools.shell import Shell
 
 _SECONDS = 3600
-_IDLE_TRIES = 5
+_TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no call between them.
 
 
 class Check(Policy):
     def __init__(self, command: str, shell: Shell) -> None:
         self._command, self._shell = command, shell
-        self._idle = 0
+        self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
         output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
@@ -27,15 +27,17 @@ class Check(Policy):
         if not output.failed:
             return [Checked(output)]
         lead = f"[memex] The task is not done: the check `{self._command}` fails."
-        advice = "Find the cause and fix it by calling tools."
+        replies = [entry.event for entry in context.entries if isinstance(entry.event, Reply)]
+        advice = "Find the cause, and fix it with edit_file. Code in a reply changes nothing."
         output = replace(
             output, header=f"{lead}\n{output.header}", hint=f"{output.hint}\n{advice}".strip()
         )
-        replies = [entry.event for entry in context.entries if isinstance(entry.event, Reply)]
         self._idle = 1 if replies[-2:][0].calls else self._idle + 1
-        if self._idle < _IDLE_TRIES:
+        self._failures += 1
+        if self._idle < _IDLE_TRIES and self._failures < _TRIES:
             return [Checked(output)]
         message = (
-            f"The check still fails ({context.next_index}), and the model has stopped acting on it."
+            f"The check still fails ({context.next_index}), "
+            f"though the model has answered {self._failures} times."
         )
         return [Checked(output), Stopped("failed", message)]

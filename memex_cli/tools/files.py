@@ -22,7 +22,7 @@ from memex_cli.workspace.repository import Repository
 
 
 class ReadCall(Struct):
-    """Read a file."""
+    """Read a file. Read all of it, unless it is very long."""
 
     path: str
     lines: Lines = ""

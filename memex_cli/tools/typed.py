@@ -15,7 +15,7 @@ from memex_cli.protocols import Action, Effect, Outcome, Turn
 
 A = TypeVar("A", bound=Struct)
 
-Lines = Annotated[str, Meta(description="first:last; omit for all")]
+Lines = Annotated[str, Meta(description="all, or first:last")]
 # What other agents call the same arguments, and so what models trained on them write.
 _ALIASES = {
     "cmd": "command",

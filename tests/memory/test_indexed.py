@@ -77,7 +77,7 @@ async def test_after_a_compaction_recall_is_offered_and_every_index_resolves(pro
     project.write("a.py", "def parse_header():\n    pass\n")
     run = await project.run(
         call("read_file", path="a.py"),
-        shell("echo calls parse_header, raises TokenError in src/auth.py; exit 2"),
+        shell("printf 'calls parse_%s, raises Token%s' header Error; exit 2"),
         call("write_file", path="b.py", content="x\n"),
         shell("sleep 60", background=True),
         *filler(8),
@@ -220,3 +220,11 @@ async def test_grep_forgives_a_model(project, pattern, expected):
         shell("printf 'load(x\nb\n'"), call("read_experience", index="5", grep=pattern)
     )
     assert run.outputs[1].preview == expected
+
+
+async def test_a_message_is_followed_by_a_pointer_only_once_steps_are_hidden(project):
+    await project.run(*filler(1))
+    early = await project.run(*filler(1), compress(), task="And then?", session=1)
+    late = await project.run(task="What was it?", session=1)
+    assert early.requests[0].messages[-1].text == "And then?"
+    assert re.match(r"What was it\?\s+.*search_experience", late.requests[0].messages[-1].text)

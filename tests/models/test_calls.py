@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex_cli.events import Call, Reply, ToolSchema, from_json, to_json
-from memex_cli.models.calls import read_call, settle
+from memex_cli.models.calls import read_call, settle, talks_past_call
 from memex_cli.protocols import Message, Request
 
 REQUEST = Request(
@@ -70,6 +70,7 @@ def test_a_quotation_is_only_an_answer(text):
         (f"<tool_call>{LS[:-9]}", "garbled"),
         (LS[:-9], "garbled"),
         ("<tool_call>", "garbled"),
+        ("</tool_call><tool_call>{", "garbled"),
         ("<tool_call>shell(command='ls')</tool_call>", "garbled"),
         ("<function=shell><parameter=command>rm -r", "garbled"),
     ],
@@ -79,9 +80,23 @@ def test_a_doubtful_call_is_neither_run_nor_taken_as_done(text, ending):
 
 
 def test_adjacent_calls_all_count_and_the_whole_text_is_kept():
-    text = f"Both.\n<tool_call>{LS}</tool_call>\n<tool_call>{LS.replace('ls', 'pwd')}</tool_call> Done!"
+    second = LS.replace("ls", "pwd")
+    text = f"Both.\n<tool_call>{LS}</tool_call>\n<tool_call>{second}</tool_call> Done!"
     reply = read(text)
     assert (reply.text, reply.raw, len(reply.calls)) == ("Both.", text, 2)
+
+
+@pytest.mark.parametrize(
+    ("text", "past"),
+    [
+        (f"{LS}\nThe folder holds a.py and b.py, so I will now read", True),
+        (f"<tool_call>{LS}</tool_call>\n<tool_call>{LS[:-1]}", False),
+        (f"<think>{LS} is one way, but there may well be a better one", False),
+        (f"For example:\n```json\n{LS}\n```\nA call has a name and its arguments, as JSON.", False),
+    ],
+)
+def test_talk_after_a_call_is_noticed_while_it_streams(text, past):
+    assert talks_past_call(text, REQUEST) == past
 
 
 def test_missing_and_repeated_ids_are_replaced():

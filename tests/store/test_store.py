@@ -131,7 +131,8 @@ from memex_cli.store import Store
 with Store(pathlib.Path(sys.argv[1])) as store:
     own = store.create_session()
     for _ in range(10):
-        print(store.append(own, UserMessage("own"))[0].index, store.append(1, UserMessage("shared"))[0].index)
+        for session in (own, 1):
+            print(store.append(session, UserMessage("words"))[0].index)
 """
     command = [sys.executable, "-c", program, tmp_path / "new" / "memex.db"]
     writers = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(6)]

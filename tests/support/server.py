@@ -1,4 +1,4 @@
-"""A strict model server on loopback. It refuses what providers refuse, and counts tokens its way."""
+"""A strict model server on loopback. It refuses what providers do, and counts tokens its way."""
 
 import json
 import os

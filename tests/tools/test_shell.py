@@ -1,22 +1,10 @@
 import os
-import uuid
-
-import pytest
 
 from memex_cli.events import JobEnded
 from memex_cli.tools import process
 from memex_cli.tools import shell as shell_module
 from tests.support.harness import git, running
 from tests.support.script import call, shell
-
-
-@pytest.fixture
-def sleep():
-    """A long sleep that can be told from every other process."""
-    command = f"sleep 60.{uuid.uuid4().int % 10**9}"
-    yield command
-    for left in running(command):
-        left.kill()
 
 
 async def test_output_errors_and_exit_code_in_the_order_printed(project):

@@ -1,0 +1,1 @@
+"""Measurements. Run each in the checkout as `python -m benchmarks.NAME`; see docs/benchmarks.md."""

@@ -1,0 +1,27 @@
+"""A throwaway repository and home folder, with no keys."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from tests.support.harness import Project, git
+
+
+@contextmanager
+def scratch_project() -> Iterator[Project]:
+    with tempfile.TemporaryDirectory(prefix="memex-benchmark-") as folder:
+        root, home = Path(folder, "project").resolve(), Path(folder, "home")
+        root.mkdir()
+        home.mkdir()
+        environ = {
+            "HOME": str(home),
+            "PATH": os.environ["PATH"],
+            "PYTHONPATH": str(Path(__file__).parent.parent),
+            "ANTHROPIC_API_KEY": "made-up-key-for-tests",
+        }
+        with patch.dict(os.environ, environ, clear=True):
+            git(root, "init", "-q")
+            yield Project(root)

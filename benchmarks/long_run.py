@@ -1,0 +1,75 @@
+"""Run the real command for many scripted steps over HTTP, and check every request and output."""
+
+import argparse
+import random
+import statistics
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from benchmarks.isolation import scratch_project
+from tests.support.harness import Project
+from tests.support.script import Answer
+from tests.support.server import Server
+
+BUDGET = 8000
+
+
+def output(rng: random.Random) -> bytes:
+    """Logs, code, Chinese, stray bytes or one long line, from nothing to 100 kB."""
+    line = rng.choice(
+        [
+            lambda: f"{rng.random():.6f} INFO worker_{rng.randrange(99)} ok\n".encode(),
+            lambda: f"def handle_{rng.randrange(10**5)}(request):\r\n".encode(),
+            lambda: "".join(chr(rng.randrange(0x4E00, 0x5400)) for _ in range(12)).encode() + b"\n",
+            lambda: rng.randbytes(30),
+            lambda: rng.randbytes(15).hex().encode(),
+        ]
+    )
+    return b"".join(line() for _ in range(rng.choice([0, 1, 5, 5, 20, 20, 100, 3000])))
+
+
+def measure(project: Project, wire: str, steps: int) -> dict[str, float]:
+    rng, outputs, script = random.Random(steps), [], []
+    for step in range(steps - 1):
+        calls = []
+        for _ in range(rng.choice([1, 1, 1, 1, 3])):
+            outputs.append(output(rng))
+            project.write(f"out/{len(outputs)}", outputs[-1])
+            calls.append(("shell", {"command": f"cat out/{len(outputs)}"}))
+        script.append(Answer(f"Step {step}.", calls, thinking="Think." * (wire == "anthropic")))
+    with Server(script) as server:
+        flags = ["--yes", "--json", "--budget", str(BUDGET), *server.flags(wire)]
+        events = project.memex("run", "Read every file in out.", *flags).events
+
+    kinds = [event["type"] for event in events if event["type"] in ("reply", "compacted")]
+    after_compaction = [was == "compacted" for was, now in pairwise(["", *kinds]) if now == "reply"]
+    results = [event["index"] for event in events if event["type"] == "tool_result"]
+    with ThreadPoolExecutor(2) as pool:
+        shown = list(pool.map(lambda index: project.memex("show", index, "--raw").raw, results))
+    times = [event["time"] for event in events if event["type"] == "reply"]
+    gaps, tenth = [later - earlier for earlier, later in pairwise(times)], steps // 10
+    return {
+        "requests": len(server.seen),
+        "invalid": len(server.invalid),
+        "largest": max(seen.tokens for seen in server.seen),
+        "over budget": sum(seen.tokens > BUDGET for seen in server.seen),
+        "compactions": sum(after_compaction),
+        "rewrites without a compaction": sum(
+            not (seen.extends or reset)
+            for seen, reset in zip(server.seen, after_compaction, strict=True)
+        ),
+        "outputs": len(outputs),
+        "exact": sum(got == made for got, made in zip(shown, outputs, strict=True)),
+        "median step time, last tenth / first": round(
+            statistics.median(gaps[-tenth:]) / statistics.median(gaps[:tenth]), 2
+        ),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=1000)
+    steps = parser.parse_args().steps
+    for wire in ("openai", "anthropic"):
+        with scratch_project() as project:
+            print(wire, measure(project, wire, steps), flush=True)

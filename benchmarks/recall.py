@@ -1,0 +1,101 @@
+"""Ask a real model about evidence that has been compacted away.
+
+A script does the earlier work. Each question then gets a fork of that session and four steps.
+Commands are refused and the files are gone, so only the archive holds the answer.
+"""
+
+import argparse
+import asyncio
+import random
+from dataclasses import dataclass
+
+from benchmarks.isolation import scratch_project
+from memex_cli.context import fold
+from memex_cli.events import Reply, ToolResult
+from tests.support.harness import Project
+from tests.support.script import call, shell, text_of
+
+BUDGET = 6000
+
+
+@dataclass(frozen=True)
+class Case:
+    source: str  # A command if it starts with `./`, else a file.
+    line: str  # It is hidden among routine lines, with the answer in place of {}.
+    question: str
+
+
+# The prompts were worded while looking at the first set only.
+SETS = {
+    "tuning": [
+        Case("config/db.ini", "port = {}", "Which port did config/db.ini set?"),
+        Case("./migrate", "ERROR: duplicate key {} in orders", "Which key was a duplicate?"),
+        Case("./deploy staging", "created release {}", "What release did the deploy create?"),
+        Case("src/retry.py", "MAX_BACKOFF_MS = {}", "What was MAX_BACKOFF_MS?"),
+        Case("./test", "FAILED test_refund - expected {}", "What did test_refund expect?"),
+        Case("./bench", "p99 latency {} us", "What p99 latency did you measure?"),
+        Case("NOTES.md", "The vendor's ticket is {}.", "What is the vendor's ticket number?"),
+        Case("./build", "linker killed, pid {}", "What was the pid of the killed linker?"),
+    ],
+    "held-out": [
+        Case("src/cache.go", "const maxEntries = {}", "Remind me of the value of maxEntries."),
+        Case("./lint", "rule E{} is deprecated", "The linter called a rule deprecated. Which?"),
+        Case("./backup", "snapshot id {}", "I need the id of the backup's snapshot."),
+        Case("deploy/queue.yaml", "timeout: {}", "How long was the queue's timeout?"),
+        Case("./import users.csv", "skipped row {}: bad email", "Which row had a bad email?"),
+        Case("./fuzz", "crash with seed {}", "What seed made the fuzzer crash?"),
+        Case("CHANGES.md", "Fixes regression {}.", "Which regression did the changelog mention?"),
+        Case("./coverage", "uncovered statements: {}", "How many statements were uncovered?"),
+    ],
+}
+
+
+async def prepare(project: Project, cases: list[Case], rng: random.Random) -> list[str]:
+    """Do the earlier work, and return the answers."""
+    answers, steps = [str(rng.randrange(10_000, 100_000)) for _ in cases], []
+    for case, answer in zip(cases, answers, strict=True):
+        lines = [f"item {n}: ok" for n in range(40)]
+        lines.insert(rng.randrange(40), case.line.format(answer))
+        text = "\n".join(lines) + "\n"
+        if case.source.startswith("./"):
+            project.write(case.source.split()[0], f"#!/bin/sh\ncat <<END\n{text}END\n").chmod(0o755)
+            steps.append(shell(case.source))
+        else:
+            project.write(case.source, text)
+            steps.append(call("read_file", path=case.source))
+    steps += [shell(f"seq {n}000 {n}200") for n in range(1, 6)]
+    steps += [shell("git clean -fdq"), call("compress_experience", summary="Checks are done.")]
+    await project.run(*steps, "I ran the checks.", task="Check this service over.", budget=BUDGET)
+    return answers
+
+
+async def main(name: str, model: str, api_base: str | None) -> None:
+    cases, right = SETS[name], 0
+    with scratch_project() as project:
+        answers = await prepare(project, cases, random.Random(name))
+        with project.store() as store:
+            start = fold(store.window(1))
+            assert not any(answer in text_of(start.request()) for answer in answers)
+            forks = [store.create_session(start.last) for _ in cases]
+        for case, answer, fork in zip(cases, answers, forks, strict=True):
+            settings = {"model": model, "api_base": api_base, "budget": BUDGET, "approve": "ask"}
+            run = await project.run(task=case.question, session=fork, max_steps=4, **settings)
+            recalled = any(
+                r.output.recalled and answer in r.output.shown for r in run.of(ToolResult)
+            )
+            said = run.of(Reply)[-1].text if run.stop.reason == "done" else run.stop.message
+            right += (is_right := recalled and answer in said)
+            calls = [f"{c.name}{c.arguments}" for reply in run.of(Reply) for c in reply.calls]
+            print(
+                "right" if is_right else "WRONG", case.question, calls, repr(said[:200]), flush=True
+            )
+    print(f"{name}: {right} of {len(cases)} answered through the archive")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True, help="one that needs no key")
+    parser.add_argument("--api-base")
+    parser.add_argument("--set", choices=SETS, default="held-out")
+    given = parser.parse_args()
+    asyncio.run(main(given.set, given.model, given.api_base))

@@ -1,0 +1,85 @@
+"""The commands that read the store."""
+
+import asyncio
+import subprocess
+import sys
+
+import pytest
+
+from memex_cli import __version__
+from tests.support.script import call, shell
+
+
+@pytest.fixture
+def worked(project):
+    project.write("notes.txt", "one\ntwo getUserName\nthree\n")
+    steps = [shell(r"printf 'a\xb0\x00\xff'"), call("read_file", path="notes.txt", lines="2:3")]
+    asyncio.run(project.run(*steps, task="First task"))
+    return project
+
+
+def test_show(worked):
+    assert worked.memex("show", "s1.5", "--raw").raw == b"a\xb0\x00\xff"
+    assert worked.memex("show", "8", "--lines", "3:3", "--raw").out == "three\n"
+    assert worked.memex("show", "8", "--grep", "User").out.endswith("\n2:two getUserName\n")
+    assert worked.memex("show", "5", "--json").json["text"] == r"a\xb0\x00\xff"
+    worked.write("notes.txt", "other")
+    assert "notes.txt has changed since" in worked.memex("show", "8").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["show", "s1.99"], "The nearest is s1."),
+        (["show", "s9.1"], "The latest is s1"),
+        (["show", "8", "--lines", "x"], "not a line range"),
+        (["show", "8", "--grep", "("], "not a regular expression"),
+        (["log", "nonsense"], "no session"),
+        (["context", "--step", "9"], "has no step 9"),
+        (["-C", "absent", "sessions"], "Cannot change to absent"),
+    ],
+)
+def test_a_wrong_argument_exits_2(worked, arguments, words):
+    assert words in worked.memex(*arguments, code=2).err
+
+
+def test_lists_print_one_array(worked):
+    [hit] = worked.memex("search", "UserName", "--json").json
+    assert (hit["index"], hit["snippet"], hit["line"]) == ("s1.8", "two getUserName", 2)
+    [session] = worked.memex("sessions", "--json").json
+    assert (session["session"], session["state"], session["steps"]) == ("s1", "done", 3)
+    assert worked.memex("log", "s1", "--json").json[1]["text"] == "First task"
+
+
+def test_context_is_what_was_sent(project, serve):
+    server = serve(shell("echo one"), shell("echo two"))
+    project.memex("run", "Go", "--yes", *server.flags())
+    shown = project.memex("context", "--step", "2", "--json").json
+    sent = [message["content"] or "" for message in server.seen[1].body["messages"]]
+    assert [shown["system"], *(message["text"] for message in shown["messages"])] == sent
+
+
+def test_reading_creates_no_store(project):
+    assert project.memex("sessions", "--json").json == []
+    assert project.memex("search", "word", "--json").json == []
+    assert "no sessions here yet" in project.memex("show", "1", code=2).err
+    assert not project.repository.store.parent.exists()
+
+
+def test_init_keeps_existing_settings(project):
+    project.memex("init")
+    assert b"# budget = " in project.read(".memex.toml") and project.repository.store.exists()
+    project.write(".memex.toml", "budget = 9000")
+    assert "Kept" in project.memex("init").out and project.read(".memex.toml") == b"budget = 9000"
+
+
+def test_version(project):
+    assert project.memex("--version").out == f"memex {__version__}\n"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["show", "s1.5"]])
+def test_quick_commands_import_no_heavy_library(worked, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "memex_cli", *arguments]
+    timings = subprocess.run(command, cwd=worked.root, capture_output=True, check=True).stderr
+    imported = {line.split("|")[-1].strip().split(".")[0] for line in timings.decode().splitlines()}
+    assert "typer" in imported and not imported & {"litellm", "textual", "torch", "openai"}

@@ -1,0 +1,46 @@
+import os
+
+import pytest
+
+from memex_cli.errors import ModelSettingsError
+from memex_cli.models import choose as choosing
+from memex_cli.settings import Settings
+
+OLLAMA = {
+    "embedder": {"capabilities": ["embedding"]},
+    "coder": {"capabilities": ["tools"], "model_info": {"llama.context_length": 8192}},
+}
+
+
+def choose(**settings):
+    return choosing.choose(Settings(**settings), os.environ)
+
+
+def test_a_key_comes_before_ollama(serve, monkeypatch):
+    monkeypatch.setenv("OLLAMA_API_BASE", serve(ollama_models=OLLAMA).url)
+    assert (choose().name.split("/")[0], choose().why) == ("anthropic", "ANTHROPIC_API_KEY is set")
+    for key in ("ANTHROPIC", "OPENAI", "DEEPSEEK"):
+        monkeypatch.delenv(f"{key}_API_KEY")
+    assert (choose().name, choose().budget) == ("ollama_chat/coder", 6144)
+    with pytest.raises(ModelSettingsError, match="ollama pull"):
+        choose(model="ollama_chat/absent")
+
+
+def test_with_no_model_every_way_is_listed(monkeypatch):
+    monkeypatch.setattr(choosing, "find_spec", lambda name: None)
+    with pytest.raises(ModelSettingsError, match=r"(?s)_API_KEY.*Ollama.*--api-base.*\[local\]"):
+        choose()
+
+
+@pytest.mark.parametrize("provider", choosing.PROVIDERS)
+def test_each_default_model_has_a_known_price_and_window(provider, monkeypatch):
+    monkeypatch.setenv(choosing.PROVIDERS[provider][0], "made-up")
+    assert choose().facts.is_priced and choose().budget == 64_000
+
+
+def test_an_unknown_model_has_a_modest_window_and_a_budget_is_believed():
+    assert (choose(model="openai/x").budget, choose(model="openai/x").facts.is_priced) == (
+        24_000,
+        False,
+    )
+    assert choose(model="openai/x", budget=500_000).budget == 500_000

@@ -1,0 +1,84 @@
+from pathlib import Path
+
+import pytest
+
+from memex_cli import settings
+from memex_cli.errors import UsageError
+from memex_cli.session import load_settings
+from memex_cli.workspace import trust
+
+
+def load(project, **flags):
+    warnings = []
+    return load_settings(project.repository, flags, warnings.append), "".join(warnings)
+
+
+def test_each_source_overrides_the_one_before(project, monkeypatch):
+    settings.user_folder().mkdir(parents=True)
+    own = "budget = 5000\nretries = 1\nmax_steps = 1\npolicy = 'mask'"
+    (settings.user_folder() / "config.toml").write_text(own)
+    project.write(".memex.toml", "\ufeffretries = 2\r\nmax_steps = 2\r\npolicy = 'window'")
+    monkeypatch.setenv("MEMEX_MAX_STEPS", "3")
+    monkeypatch.setenv("MEMEX_POLICY", "chain")
+    got, _ = load(project, policy="full", budget=None)
+    assert (got.budget, got.retries, got.max_steps, got.policy) == (5000, 2, 3, "full")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("budgett = 1", "unknown key 'budgett'. Did you mean budget"),
+        ("budget = '8000'", "budget must be a whole number"),
+        ("max_steps = true", "max_steps must be"),
+        ("api_key = 'x'", "from the environment only"),
+        ("budget = ", "not valid TOML"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_key(project, text, words):
+    project.write(".memex.toml", text)
+    with pytest.raises(UsageError, match=rf"\.memex\.toml.*{words}"):
+        load(project)
+
+
+def test_a_mistyped_variable_is_an_error(project, monkeypatch):
+    monkeypatch.setenv("MEMEX_BUDGT", "9000")
+    with pytest.raises(UsageError, match="Did you mean budget"):
+        load(project)
+
+
+def test_the_example_file_is_current_and_each_of_its_values_is_valid(project):
+    example = (Path(__file__).parent.parent / ".memex.example.toml").read_text()
+    assert example == settings.example()
+    lines = [line.removeprefix("# ") for line in example.splitlines() if " = " in line]
+    values = settings.read_file(project.write("all.toml", "\n".join(lines)))
+    assert tuple(values) == settings.Settings.__struct_fields__
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "approve = 'all'",
+        "api_base = 'http://example.invalid'",
+        "max_cost = 999.0",
+        "check = 'make'",
+        "keep_env = ['OPENAI_API_KEY']",
+        "model = 'hf/./folder'",
+    ],
+)
+def test_a_repository_needs_trust_to_loosen_anything_and_a_change_ends_it(project, line):
+    key, default = line.split()[0], settings.Settings()
+    project.write(".memex.toml", line)
+    got, warning = load(project)
+    assert got == default and key in warning and "memex trust" in warning
+
+    trust.grant(project.repository)
+    got, warning = load(project)
+    assert getattr(got, key) != getattr(default, key) and not warning
+
+    project.write(".memex.toml", f"{line}\nretries = 1")
+    assert load(project)[0] == settings.Settings(retries=1)
+
+
+def test_a_repository_may_tighten_without_trust(project):
+    project.write(".memex.toml", "approve = 'ask'\nmax_cost = 1.0")
+    assert load(project) == (settings.Settings(approve="ask", max_cost=1.0), "")
