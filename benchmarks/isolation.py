@@ -18,6 +18,7 @@ def scratch_project() -> Iterator[Project]:
         home.mkdir()
         environ = {
             "HOME": str(home),
+            "TMPDIR": folder,
             "PATH": os.environ["PATH"],
             "PYTHONPATH": str(Path(__file__).parent.parent),
             "ANTHROPIC_API_KEY": "made-up-key-for-tests",

@@ -10,7 +10,9 @@ from memex_cli import previews
 from memex_cli.context import Context, Policy
 from memex_cli.errors import (
     ContextOverflowError,
+    DamagedError,
     MemexError,
+    SandboxError,
     StoreError,
     ToolError,
     UsageError,
@@ -27,7 +29,9 @@ from memex_cli.events import (
 )
 from memex_cli.protocols import Action, Approve, Model, OnDelta, Outcome, Tool, Turn
 from memex_cli.recorder import Recorder
+from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
+from memex_cli.workspace.checkpoints import Checkpoints
 
 _OVERFLOW_TRIES = 6
 
@@ -39,7 +43,9 @@ class Agent:
     tools: dict[str, Tool]
     policies: Sequence[Policy]
     approve: Approve
+    checkpoints: Checkpoints
     on_delta: OnDelta
+    _calls: tuple[Call, ...] = ()  # As the model made them; the log has them redacted.
 
     @property
     def context(self) -> Context:
@@ -48,7 +54,6 @@ class Agent:
     async def run(self, message: str | None = None) -> Stopped:
         """Work until the task ends. Cancelling is an interruption, and is returned as one."""
         try:
-            self._close_open_calls()
             if message is not None:
                 self.recorder.record(UserMessage(message))
             while not (stop := await self._step()):
@@ -62,11 +67,14 @@ class Agent:
         return await self._end(stop)
 
     async def _step(self) -> Stopped | None:
-        if stop := await self._consult(lambda policy: policy.before_request):
-            return stop
-        if stop := await self._ask_model():
-            return stop
-        if calls := self.context.open_calls:
+        # A resumed run may find the answer given, and only the finishing left to do.
+        if not self.context.answer:
+            if stop := await self._consult(lambda policy: policy.before_request):
+                return stop
+            if stop := await self._ask_model():
+                return stop
+        if calls := self._calls:
+            self._calls = ()
             # In order: a later call often depends on what an earlier one writes.
             for call in calls:
                 await self._call(call)
@@ -92,6 +100,7 @@ class Agent:
                     break
             else:
                 self.recorder.record(replace(reply, step=sent.step + 1, counted=sent.size))
+                self._calls = reply.calls
                 return None
         parts = sorted(sent.tokens_by_part().items(), key=lambda part: -part[1])
         return Stopped(
@@ -102,19 +111,26 @@ class Agent:
         )
 
     async def _call(self, call: Call) -> None:
-        subject = ""
+        subject, snapshot = "", None
         try:
             action = self._prepare(call)
             subject = action.subject
             if refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
-                self.recorder.record(CallStarted(call.id, call.name, subject))
+                if action.effect in ("write", "execute", "watch"):
+                    snapshot = self.checkpoints.before()
+                self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
                 outcome = await action.run(turn)
-        except (ToolError, UsageError, OSError) as error:
+        except (ToolError, UsageError, DamagedError, SandboxError, OSError) as error:
             outcome = _failure("error", str(error))
-        self._record_result(call, outcome, subject)
+        output = replace(outcome.output, subject=outcome.output.subject or subject)
+        # Redacted first, or a preview could cut a secret into pieces that no longer look like one.
+        output = previews.present(self.recorder.redactor.output(output), self.context)
+        result = ToolResult(call.id, call.name, output, sources=outcome.sources)
+        changes = self.checkpoints.after(snapshot, self.context.step)
+        self.recorder.record(result, *outcome.events, *changes)
         # A command that is interrupted returns what it had printed, and the run stops here.
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
@@ -126,22 +142,6 @@ class Agent:
             known = f"{guess(call.name, self.tools)} The tools are: {', '.join(self.tools)}."
             raise ToolError(f"There is no tool {call.name!r}.{known}")
         return self.tools[call.name].prepare(call.arguments)
-
-    def _record_result(self, call: Call, outcome: Outcome, subject: str = "") -> None:
-        output = replace(outcome.output, subject=outcome.output.subject or subject)
-        output = previews.present(output, self.context)
-        result = ToolResult(call.id, call.name, output, sources=outcome.sources)
-        self.recorder.record(result, *outcome.events)
-
-    def _close_open_calls(self) -> None:
-        """Give each call a result, since no provider accepts one without. None is run again."""
-        for call in self.context.open_calls:
-            if call.id == self.context.started_call:
-                advice = "The run stopped during this call. Check its effects before repeating it."
-                outcome = _failure("outcome unknown", advice)
-            else:
-                outcome = _failure("not run", "The run stopped before this call started.")
-            self._record_result(call, outcome)
 
     async def _consult(
         self, hook: Callable[[Policy], Callable[[Context], Awaitable[Sequence[Event]]]]
@@ -163,7 +163,7 @@ class Agent:
             event for policy in self.policies for event in await policy.after_stop(self.context)
         ]
         try:
-            self._close_open_calls()
+            close_open_calls(self.recorder, self.checkpoints)
             recorded = self.recorder.record(*last, stop)[-1]
         except StoreError as error:
             recorded = replace(stop, reason="failed", message=str(error))

@@ -16,6 +16,7 @@ from memex_cli.events import (
     Checked,
     Compacted,
     Configured,
+    Damaged,
     Event,
     Index,
     Notice,
@@ -33,12 +34,14 @@ _SCALE_RANGE = (1.0, 3.0)
 # Text that the model has not counted yet may be denser than the text that it has.
 _DOUBT = 0.3
 
+Seen = UserMessage | Reply | ToolResult | Checked | Notice | Damaged
+
 
 @dataclass(frozen=True)
 class Entry:
     """An event in view, as the message that it is sent as."""
 
-    event: UserMessage | Reply | ToolResult | Checked | Notice
+    event: Seen
     message: Message
     size: int
 
@@ -61,7 +64,8 @@ class Context:
     measured: int = 0
     last: Index = field(default_factory=Index)
     open_calls: tuple[Call, ...] = ()
-    started_call: str = ""
+    started: CallStarted | None = None
+    is_damaged: bool = False
     wants_compaction: bool = False
 
     @property
@@ -89,6 +93,14 @@ class Context:
     @property
     def next_index(self) -> Index:
         return Index.of(self.last.session, self.last.number + 1)
+
+    @property
+    def answer(self) -> Reply | None:
+        """The last reply, if it made no call and nothing has been said to the model since."""
+        last = self.entries[-1].event if self.entries else None
+        if isinstance(last, Reply) and not last.calls and last.ending != "refused":
+            return last
+        return None
 
     def offers(self, tool: str) -> bool:
         return any(schema.name == tool for schema in self.setup.tools)
@@ -121,8 +133,13 @@ class Context:
             if message.role == "user" and messages and messages[-1].role == "user":
                 message = Message("user", f"{messages.pop().text}\n\n{message.text}")
             messages.append(message)
-        must_call = bool(self.entries) and isinstance(self.entries[-1].event, Checked)
-        return Request(self.setup.system, self.setup.tools, tuple(messages), must_call)
+        return Request(self.setup.system, self.setup.tools, tuple(messages), self._owes_call())
+
+    def _owes_call(self) -> bool:
+        match [entry.event for entry in self.entries[-2:]]:
+            case [*_, Checked()] | [Reply(ending="garbled"), Notice()]:
+                return True
+        return False
 
 
 class Policy:
@@ -161,11 +178,11 @@ def apply(context: Context, event: Event) -> Context:
         case Reply():
             return _begin_step(context, event)
         case CallStarted():
-            return replace(context, started_call=event.call_id)
+            return replace(context, started=event)
         case ToolResult():
-            waiting = tuple(call for call in context.open_calls if call.id != event.call_id)
-            message = Message("tool", event.output.shown, call_id=event.call_id)
-            return _add(replace(context, open_calls=waiting), event, message)
+            return _answer(context, event, event.call_id, event.output.shown)
+        case Damaged():
+            return _skip(replace(context, is_damaged=True), event)
         case UserMessage():
             return _add(context, event, Message("user", event.text))
         case Notice():
@@ -177,13 +194,29 @@ def apply(context: Context, event: Event) -> Context:
     return context
 
 
-def _add(
-    context: Context, event: UserMessage | Reply | ToolResult | Checked | Notice, message: Message
-) -> Context:
+def _add(context: Context, event: Seen, message: Message) -> Context:
+    # Calls are open before another message only if damage has left no trace of their results.
+    while context.open_calls and message.role != "tool":
+        context = _skip(context, Damaged("tool_result", index=context.entries[-1].event.index))
     size = _measure(message)
     if isinstance(event, Reply) and message.native:
         size += max(event.usage.reasoning, tokens.count(event.reasoning))
     return replace(context, entries=(*context.entries, Entry(event, message, size)))
+
+
+def _answer(context: Context, event: Seen, call_id: str, text: str) -> Context:
+    waiting = tuple(call for call in context.open_calls if call.id != call_id)
+    if waiting == context.open_calls:  # Its reply is damaged, and a result may not stand alone.
+        return _add(context, event, Message("user", text))
+    message = Message("tool", text, call_id=call_id)
+    return _add(replace(context, open_calls=waiting, started=None), event, message)
+
+
+def _skip(context: Context, event: Damaged) -> Context:
+    if event.was not in ("user_message", "reply", "tool_result"):
+        return context
+    call_id = context.open_calls[0].id if context.open_calls else ""
+    return _answer(context, event, call_id, f"[memex] {event.text}")
 
 
 def _measure(message: Message) -> int:
@@ -192,20 +225,21 @@ def _measure(message: Message) -> int:
 
 
 def _begin_step(context: Context, reply: Reply) -> Context:
-    context = replace(context, step=reply.step, open_calls=reply.calls, started_call="")
+    context = replace(context, step=reply.step, started=None)
     if reply.usage.input and reply.counted:
         low, high = _SCALE_RANGE
         scale = min(max(reply.usage.input / reply.counted, low), high)
         context = replace(context, scale=scale, measured=reply.counted)
     text = reply.text if reply.calls or reply.text.strip() else "(empty reply)"
-    return _add(context, reply, Message("assistant", text, reply.calls, native=reply.native))
+    context = _add(context, reply, Message("assistant", text, reply.calls, native=reply.native))
+    return replace(context, open_calls=reply.calls)
 
 
 def _configure(context: Context, setup: Configured) -> Context:
     def bound(to: Configured) -> tuple[object, ...]:
         return to.model, to.system, to.tools, to.overview, to.instructions
 
-    if bound(setup) == bound(context.setup):
+    if bound(setup) == bound(context.setup) and not context.is_damaged:
         return replace(context, setup=setup)
     fixed = {
         "system": FRAMING + tokens.count(setup.system),
@@ -233,6 +267,7 @@ def _compact(context: Context, event: Compacted) -> Context:
         scale=event.scale,
         measured=context.fixed_size,
         wants_compaction=False,
+        is_damaged=False,
     )
 
 

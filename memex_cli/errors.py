@@ -20,6 +20,21 @@ class StoreError(MemexError):
     """The store could not be read or written."""
 
 
+class DamagedError(StoreError):
+    """Part of the store can no longer be read."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()} Run `memex doctor` to salvage the rest."
+
+
+class CheckpointError(MemexError):
+    """The files could not be snapshotted, or a snapshot could not be read."""
+
+
+class SandboxError(MemexError):
+    """The sandbox, or the supervisor of commands, could not be started."""
+
+
 class ToolError(MemexError):
     """A call cannot be carried out. The message becomes its result."""
 

@@ -70,6 +70,7 @@ class Output(Struct, frozen=True, kw_only=True):
     subject: str = ""
     failed: bool = False
     incomplete: bool = False
+    redacted: int = 0  # How many secrets were replaced.
     exit_code: int | None = None
     file: FileUse | None = None
     job: Index | None = None
@@ -100,6 +101,15 @@ class Part(Struct, frozen=True):
     text: str
 
 
+class Snapshot(Struct, frozen=True):
+    """The files at one moment: a tree among the checkpoints, and those too large for it."""
+
+    tree: str
+    taken: int  # In nanoseconds, by the file system's clock.
+    large: dict[str, str] = {}  # Each path's size and time.
+    rules: str = ""  # A digest of what decides, beside .gitignore files, which paths are ignored.
+
+
 class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):
     index: Index = Index()  # The store sets these two.
     time: float = 0.0
@@ -116,7 +126,9 @@ class Configured(_Record, frozen=True, tag="configured"):
     tools: tuple[ToolSchema, ...]
     overview: str = ""
     instructions: str = ""
-    folder: str = ""
+    root: str = ""
+    folder: str = ""  # Where commands run, from the root.
+    flags: dict[str, Any] = {}  # The options that were given, which `resume` keeps.
 
 
 class UserMessage(_Record, frozen=True, tag="user_message"):
@@ -144,6 +156,7 @@ class CallStarted(_Record, frozen=True, tag="call_started"):
     call_id: str
     tool: str
     subject: str
+    snapshot: Snapshot | None = None  # The files just before it, if it can change them.
 
 
 class ToolResult(_Record, frozen=True, tag="tool_result"):
@@ -210,7 +223,31 @@ class Compacted(_Record, frozen=True, tag="compacted"):
 
 
 class FilesChanged(_Record, frozen=True, tag="files_changed"):
+    """What a call, the check or an undo changed, as two trees among the checkpoints."""
+
     files: tuple[str, ...]
+    before: str
+    after: str
+    step: int = 0
+    unsaved: tuple[str, ...] = ()  # Those of `files` whose content one of the trees lacks.
+    uncertain: bool = False  # `after` was taken once memex had died, and so may hold later edits.
+    undoes: tuple[Index, ...] = ()
+
+
+class Forked(_Record, frozen=True, tag="forked"):
+    """The first event of a fork. Its source is the last event that it inherits."""
+
+    step: int
+
+
+class Damaged(_Record, frozen=True, tag="damaged"):
+    """Stands in for an event that can no longer be read, and keeps its index taken."""
+
+    was: str
+
+    @property
+    def text(self) -> str:
+        return f"{self.index} ({self.was.replace('_', ' ')}) is damaged in the store."
 
 
 Reason = Literal["done", "failed", "misconfigured", "limit", "interrupted"]
@@ -236,6 +273,8 @@ Event = (
     | SideCall
     | Compacted
     | FilesChanged
+    | Forked
+    | Damaged
     | Stopped
 )
 WithOutput = ToolResult | Checked | JobEnded | Block
@@ -274,8 +313,10 @@ def text_of(event: Event) -> str:
             return event.subject
         case FilesChanged():
             return "\n".join(event.files)
+        case Forked():
+            return f"from {event.sources[0]}"
         case Stopped():
             return event.message
-        case UserMessage() | Notice() | Summary() | SideCall() | Compacted():
+        case UserMessage() | Notice() | Summary() | SideCall() | Compacted() | Damaged():
             return event.text
     return ""

@@ -37,6 +37,8 @@ def present(output: Output, context: Context) -> Output:
     use = (context.size + tokens.count(output.shown) + 3 * FRAMING) / context.capacity
     size = f"{plural(count_lines(text), 'line')}, {byte_size(len(output.data))}"
     fields = [index, output.status, size if text else "no output", f"context {use:.0%}"]
+    if output.redacted:
+        fields[2] += f", {plural(output.redacted, 'secret')} redacted"
     if use >= _NEARLY_FULL and context.offers("compress_experience"):
         fields[-1] += ", nearly full: call compress_experience"
     return replace(output, header=f"[{' | '.join(fields)}]")

@@ -40,7 +40,9 @@ class Model(Protocol):
         """Stream one reply, or raise a `ModelError`."""
 
 
-Effect = Literal["read", "write", "execute", "memory"]
+# To `watch` is to wait for a job, which needs no approval but may see files change.
+Effect = Literal["read", "write", "execute", "watch", "memory"]
+Access = Literal["sandbox", "network", "full"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Action:
     effect: Effect
     subject: str  # The command, path, index or query.
     run: Callable[[Turn], Awaitable[Outcome]]
+    access: Access = "sandbox"
 
 
 class Tool(Protocol):

@@ -9,6 +9,7 @@ from typing import Any
 from memex_cli import settings as sources
 from memex_cli.agent import Agent
 from memex_cli.context import Policy
+from memex_cli.errors import SandboxError, UsageError
 from memex_cli.events import Configured, Event
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.baselines import Full, Mask, Summarise, Window
@@ -18,19 +19,23 @@ from memex_cli.memory.indexed import Indexed
 from memex_cli.memory.recall import LookFirst, Recall
 from memex_cli.models.choose import Choice, connect
 from memex_cli.prompts import prompt
-from memex_cli.protocols import Model, OnDelta, Tool
+from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.recorder import Recorder
+from memex_cli.recovery import recover
+from memex_cli.sandbox.approval import Ask, Gate
+from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings
 from memex_cli.store import Store
 from memex_cli.text import readable
-from memex_cli.tools.changes import Changes
 from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
-from memex_cli.workspace.approval import Ask, Gate
+from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.environment import command_environment
+from memex_cli.workspace.redaction import Redactor
 from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -41,16 +46,25 @@ class Observer:
     on_delta: OnDelta = lambda delta: None
     ask: Ask | None = None
 
+    def warn(self, text: str) -> None:
+        self.on_delta(Delta("warning", text))
+
 
 def load_settings(
-    repository: Repository, flags: Mapping[str, Any], warn: Callable[[str], None]
+    repository: Repository,
+    flags: Mapping[str, Any],
+    warn: Callable[[str], None],
+    kept: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """Merge, weakest first: the user's file, the repository's, the environment, the flags."""
+    """Merge, weakest first: both files, a resumed session's flags, the environment, the flags."""
     own = sources.read_file(sources.user_folder() / "config.toml")
-    shared = trust.settings_of(repository, Settings(**own), warn)
-    return Settings(
-        **own | shared | sources.read_environment(os.environ) | sources.read_flags(flags)
-    )
+    values = own | trust.settings_of(repository, Settings(**own), warn)
+    values |= sources.read_flags(kept or {}) | sources.read_environment(os.environ)
+    settings = Settings(**values | sources.read_flags(flags))
+    for folder in settings.add_dir:
+        if not repository.resolve(folder).is_dir():
+            raise UsageError(f"--add-dir {folder} is not a folder.")
+    return settings
 
 
 @asynccontextmanager
@@ -62,11 +76,12 @@ async def open_agent(
     *,
     session: int | None = None,
     model: Model | None = None,
+    flags: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[Agent]:
     """Build an agent on a new session or the one given. `model` stands in for the chosen one."""
-    shell = Shell(repository.folder, command_environment(os.environ, settings.keep_env))
+    limits, rules = Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
     instructions = briefing.instructions(repository)
-    limits = Limits(settings.max_steps, settings.max_cost)
+    rules.read()  # A mistake in that file should stop the run now, not an hour in.
 
     def publish(event: Event) -> None:
         limits.observe(event)
@@ -74,13 +89,23 @@ async def open_agent(
 
     async with AsyncExitStack() as stack:
         store = stack.enter_context(Store(repository.store))
+        if session:
+            stack.enter_context(store.driving(session))
         model = model or await stack.enter_async_context(connect(choice, settings))
-        session = session or store.create_session()
-        stack.enter_context(store.driving(session))
-        recorder = Recorder(store, session, publish)
+        if not session:
+            stack.enter_context(store.driving(session := store.create_session()))
+        name = f"{store.uuid[:8]}-s{session}"
+        sandbox = stack.enter_context(open_sandbox(repository, settings, name, observer.warn))
+        recorder = Recorder(store, session, Redactor(os.environ, settings.redact), publish)
+        checkpoints = Checkpoints(repository, observer.warn)
+        recover(recorder, checkpoints, observer.warn)
 
+        shell, files = (
+            Shell(sandbox, recorder.redactor),
+            Files(repository, sandbox, recorder.redactor),
+        )
         memory, memory_tools, advice = _memory(settings, store, repository, model, observer)
-        tools = [*shell.tools(), *Files(repository).tools(), *memory_tools]
+        tools = [*shell.tools(), *files.tools(), *memory_tools]
         recorder.record(
             Configured(
                 choice.name,
@@ -88,21 +113,39 @@ async def open_agent(
                 settings.policy,
                 "\n".join(map(prompt, ["system", *advice])),
                 tuple(tool.schema for tool in tools),
-                # A fresh listing would change the prefix, and so void the provider's cache.
-                recorder.context.setup.overview or briefing.overview(repository),
+                briefing.overview(repository, recorder.context.setup.overview),
                 instructions,
+                readable(str(repository.root)),
                 readable(str(repository.folder.relative_to(repository.root))),
+                dict(flags or {}),
             )
         )
-        check = [Check(settings.check, shell)] if settings.check else []
+        check = [Check(settings.check, shell, checkpoints)] if settings.check else []
+        writable = [repository.root, *map(repository.resolve, settings.add_dir)]
         yield Agent(
             recorder,
             model,
             {tool.schema.name: tool for tool in tools},
-            [limits, *memory, AskAgain(), *check, shell, Changes(repository)],
-            Gate(repository, settings.approve, observer.ask),
+            [limits, *memory, AskAgain(), *check, shell],
+            Gate(sandbox, rules, writable, settings.approve, observer.ask),
+            checkpoints,
             observer.on_delta,
         )
+
+
+def open_sandbox(
+    repository: Repository, settings: Settings, name: str, warn: Callable[[str], None]
+) -> Sandbox:
+    sandbox = Sandbox(repository, command_environment(os.environ, settings.keep_env))
+    try:
+        if settings.sandbox != "off":
+            sandbox.confine(settings, name)
+    except SandboxError as error:
+        if settings.sandbox == "on":
+            raise UsageError(f"--sandbox on, but there is no sandbox: {error}") from error
+        effect = "run unconfined" if settings.approve == "all" else "need your approval"
+        warn(f"There is no sandbox, so commands {effect}: {error}")
+    return sandbox
 
 
 def _memory(

@@ -18,6 +18,7 @@ REPOSITORY_FILE = ".memex.toml"
 PolicyName = Literal["indexed", "chain", "summary", "mask", "window", "full"]
 Approval = Literal["ask", "edits", "all"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+SandboxMode = Literal["on", "auto", "off"]
 MemoryMode = Literal["off"]
 _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 
@@ -53,8 +54,22 @@ class Settings(Struct, frozen=True, kw_only=True):
     memory: Annotated[MemoryMode, _doc("The proactive memory pass.")] = "off"
     approve: Annotated[
         Approval,
-        _doc("What runs without asking: nothing that writes, edits in the repository, or all."),
+        _doc(
+            "What runs without asking: only reads; also sandboxed commands and edits in the "
+            "repository; or all that the sandbox allows."
+        ),
     ] = "edits"
+    sandbox: Annotated[
+        SandboxMode, _doc("Confine commands. With auto, go without if a self-test fails.")
+    ] = "auto"
+    network: Annotated[bool, _doc("Let sandboxed commands use the network.")] = False
+    add_dir: Annotated[
+        tuple[_Text, ...], _doc("More folders that the agent may write.", ["~/.m2"])
+    ] = ()
+    redact: Annotated[
+        bool,
+        _doc("Replace what looks like a secret. Providers' keys are replaced in any case."),
+    ] = True
     check: Annotated[
         _Text | None, _doc("A command that must exit 0 before the task is done.", "make test")
     ] = None
@@ -85,10 +100,14 @@ _EXPECTED = {
     "model_timeout": "a number of seconds above 0",
     "retries": "a whole number, 0 or more",
     "keep_env": "a list of names",
+    "add_dir": "a list of folders",
+    "network": "true or false",
+    "redact": "true or false",
 }
 _CHOICES = {
     "policy": get_args(PolicyName),
     "approve": get_args(Approval),
+    "sandbox": get_args(SandboxMode),
     "effort": get_args(Effort),
     "memory": get_args(MemoryMode),
 }

@@ -1,6 +1,7 @@
 """Every test gets an empty home, no keys, and model addresses that lead only to its own servers."""
 
 import os
+import tempfile
 import uuid
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,6 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 HUB_CACHE = os.environ.get("HF_HOME") or str(Path.home() / ".cache" / "huggingface")
+TOOLCHAINS = {name: os.environ[name] for name in ("HOME", "RUSTUP_HOME") if name in os.environ}
 KEPT = ("PATH", "LANG", "LC_", "TMPDIR", "PYTEST", "COV", "SSL_", "REQUESTS_CA", "HF_HUB_")
 
 
@@ -36,6 +38,8 @@ def home(tmp_path_factory, monkeypatch, idle_server, request):
         monkeypatch.delenv(name)
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("TMPDIR", str(tmp_path_factory.mktemp("tmp")))
+    monkeypatch.setattr(tempfile, "tempdir", None)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent))
     for name in ("OLLAMA_HOST", "OLLAMA_API_BASE", "OPENAI_BASE_URL", "ANTHROPIC_API_BASE"):
@@ -78,3 +82,9 @@ def sleep():
     yield command
     for left in running(command):
         left.kill()
+
+
+@pytest.fixture
+def toolchains():
+    """Where toolchains are installed, for a test that has to find one."""
+    return TOOLCHAINS

@@ -77,9 +77,9 @@ async def test_a_call_does_not_run_if_its_start_cannot_be_recorded(project, monk
     def refuse(*arguments):
         raise StoreError("The disk is full.")
 
-    def fill_the_disk(call, action):
+    def fill_the_disk(question):
         monkeypatch.setattr(Store, "append", refuse)
-        return asyncio.sleep(0, True)
+        return asyncio.sleep(0, "yes")
 
     run = await project.run(shell("touch ran"), approve="ask", ask=fill_the_disk)
     assert (run.stop.reason, run.stop.message) == ("failed", "The disk is full.")

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from memex_cli import __version__
-from memex_cli.cli import evidence, history, run, setup
+from memex_cli.cli import changes, evidence, history, resume, run, setup
 from memex_cli.cli.output import remark, say
 from memex_cli.errors import MemexError, UsageError
 
@@ -22,13 +22,18 @@ app = typer.Typer(
 for command in (
     run.run,
     run.demo,
+    resume.resume,
     evidence.show,
     evidence.search,
     history.sessions,
     history.log,
     history.context,
+    changes.diff,
+    changes.undo,
+    changes.fork,
     setup.init,
     setup.trust,
+    setup.doctor,
 ):
     app.command()(command)
 

@@ -17,11 +17,12 @@ from memex_cli.cli.output import (
     say_json,
     table,
 )
-from memex_cli.errors import UsageError
+from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
     Compacted,
     Configured,
     Event,
+    FilesChanged,
     Reply,
     Stopped,
     WithOutput,
@@ -91,6 +92,8 @@ def describe(event: Event) -> str:
             return f"step {event.step}: {one_line(event.text, 200)}{f' → {calls}' if calls else ''}"
         case Compacted():
             return f"{event.tokens_before:,} → {event.tokens_after:,} tokens ({event.cause})"
+        case FilesChanged() if event.undoes:
+            return f"undo: {one_line(text_of(event), 200)}"
         case Stopped():
             return f"{event.reason} {event.message}"
     return origin(event) if isinstance(event, WithOutput) else one_line(text_of(event), 200)
@@ -110,7 +113,8 @@ def context(
             raise UsageError(f"Session s{found.id} has no steps: the model never replied.")
         reply = store.step(found.id, step)
         sent = fold(store.window(found.id, reply.index.number - 1))
-    assert isinstance(reply, Reply)
+    if not isinstance(reply, Reply):
+        raise DamagedError(text_of(reply))
     request, parts = sent.request(), sent.tokens_by_part()
     if as_json:
         messages = [

@@ -1,9 +1,11 @@
 """The options that every command which runs the agent shares."""
 
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -24,6 +26,9 @@ _SETTINGS = {
     "policy": _option(str, metavar="NAME", help="indexed, chain, summary, mask, window or full."),
     "memory": _option(str, metavar="MODE", help="The proactive memory pass: off."),
     "approve": _option(str, metavar="MODE", help="What runs unasked: ask, edits or all."),
+    "sandbox": _option(str, metavar="MODE", help="Confine commands: auto, on or off."),
+    "network": _option(bool, "--network/--no-network", help="Let commands use the network."),
+    "add_dir": _option(list[str], metavar="DIR", help="Let the agent write there too."),
     "check": _option(str, metavar="COMMAND", help="Must exit 0 before the task is done."),
     "max_steps": _option(int, metavar="N", help="Stop after this many steps (default 5000)."),
     "max_cost": _option(float, metavar="USD", help="Stop at this cost (default 100)."),
@@ -49,6 +54,8 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
         if yes and flags["approve"] not in (None, "all"):
             raise UsageError(f"--yes contradicts --approve {flags['approve']}.")
         flags["approve"] = "all" if yes else flags["approve"]
+        folders = [os.path.realpath(Path(name).expanduser()) for name in flags["add_dir"] or ()]
+        flags["add_dir"] = folders or None
         command(options=RunOptions(flags, bool(as_json)), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]

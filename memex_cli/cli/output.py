@@ -3,13 +3,15 @@
 import json
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memex_cli.events import Event, WithOutput, to_builtins
+from memex_cli.events import Configured, Event, WithOutput, to_builtins
 from memex_cli.store import Store
 from memex_cli.text import one_line, printable
 from memex_cli.workspace.repository import Repository, find_repository
@@ -24,8 +26,26 @@ def repository() -> Repository:
     return find_repository(Path.cwd())
 
 
-def read_store() -> Store:
-    return Store(repository().store, write=False)
+def workplace(store: Store, session: int) -> Repository:
+    """Return where a session worked: in its own worktree and folder, if they are still there."""
+    here = repository()
+    if not isinstance(setup := store.latest(session, Configured), Configured):
+        return here
+    if (
+        Path(setup.root).is_dir()
+        and (there := find_repository(Path(setup.root))).store == here.store
+    ):
+        here = there
+    folder = here.root / setup.folder
+    return replace(here, folder=folder if folder.is_dir() else here.root)
+
+
+@contextmanager
+def read_store() -> Iterator[Store]:
+    with Store(repository().store, write=False) as store:
+        yield store
+        if store.damaged:
+            remark(f"Damaged in the store: {', '.join(sorted(store.damaged))}. See `memex doctor`.")
 
 
 def say(text: str) -> None:
@@ -42,9 +62,10 @@ def say_json(value: object) -> None:
 
 
 def event_json(event: Event) -> dict[str, object]:
-    """Return an event's public fields: all but the provider's opaque blocks."""
+    """Return an event's public fields: all but the provider's blocks and a snapshot's stamps."""
     fields: dict[str, object] = to_builtins(event)
     fields.pop("native", None)
+    fields.pop("snapshot", None)
     if isinstance(event, WithOutput):
         fields["output"] = {k: v for k, v in to_builtins(event.output).items() if k != "data"}
     return fields

@@ -20,6 +20,7 @@ from memex_cli.events import (
     SideCall,
     Stopped,
     ToolResult,
+    UserMessage,
 )
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
@@ -40,6 +41,7 @@ class Progress:
         self._cost: float | None = None
         self._files: dict[str, None] = {}
         self._last_result = ""
+        self._has_checkpoints = True
 
     def _print(self, *pieces: str | tuple[str, str], fit: bool = False) -> None:
         """Print one line. With `fit`, a terminal gets no more of it than its width."""
@@ -59,6 +61,9 @@ class Progress:
         cap = f"${settings.max_cost:g}" if priced else "no cost limit, as the price is unknown"
         limits = f"at most {plural(settings.max_steps, 'step')} and {cap}"
         self._print((f"Budget {choice.budget:,} tokens, policy {settings.policy}, {limits}", "dim"))
+        reach = ["network"] * settings.network + [f"may write {name}" for name in settings.add_dir]
+        terms = [f"Approve {settings.approve}", f"sandbox {settings.sandbox}", *reach]
+        self._print((", ".join(terms), "dim"))
 
     # What is under way
 
@@ -115,6 +120,8 @@ class Progress:
                 self._budget = event.budget
             case FilesChanged():
                 self._files |= dict.fromkeys(event.files)
+            case UserMessage() if "[REDACTED:" in event.text:
+                self.warn("A secret in your message was redacted. Pass it in a variable or a file.")
             case _ if not self._quiet:
                 self._report(event)
         self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
@@ -129,6 +136,7 @@ class Progress:
                 self._reply(event)
             case CallStarted():
                 self._running = one_line(event.subject, 300)
+                self._has_checkpoints = event.snapshot is not None
                 self._print("  ", (event.tool, "cyan"), " ", self._running, fit=True)
             case ToolResult():
                 if not self._running:
@@ -164,6 +172,8 @@ class Progress:
 
     def _result(self, index: str, output: Output) -> None:
         self._running, self._last_result = "", index
+        if output.file and output.file.changed and not self._has_checkpoints:
+            self._files[output.file.path] = None
         status = (output.status, "red" if output.failed else "green")
         size = (f" · {byte_size(output.size)}" if output.size else "", "dim")
         self._print("    ", (index, "bold blue"), " ", status, size, fit=True)
@@ -172,26 +182,32 @@ class Progress:
             for line in lines[-_FAILURE_LINES:]:
                 self._print(("    │ " + line[:300], "dim"), fit=True)
 
-    def finish(self, stop: Stopped) -> None:
+    def finish(self, stop: Stopped, answer: str) -> None:
         if self._quiet:
             if stop.message:
-                self._print(stop.message)
+                self._print(f"{stop.message} To go on: {self._command} resume {stop.session}")
             return
         self._print()
         if stop.reason == "done":
-            say(self._answer.strip())
+            say(answer.strip())
             self._print()
         else:
             self._print((stop.message, "red" if stop.reason == "failed" else "yellow"))
         if self._refused:
             self.warn(
-                f"{plural(self._refused, 'call')} lacked approval. --yes allows them unasked."
+                f"{plural(self._refused, 'call')} refused. "
+                "--approve, --network and --add-dir set what is allowed."
             )
         files = list(self._files)
         more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
         self._print(("Files changed: ", "bold"), ", ".join(files[:_LISTED_FILES]) or "none", more)
         totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self._cost)}"
         self._print((f"Session {stop.session}", "bold"), totals)
-        self._print((f"  {self._command} log {stop.session}", "dim"))
-        if self._last_result:
-            self._print((f"  {self._command} show {self._last_result}", "dim"))
+        follow_ups = [
+            f"resume {stop.session}" * (stop.reason != "done"),
+            f"diff {stop.session}" * bool(files),
+            f"log {stop.session}",
+            f"show {self._last_result}" * bool(self._last_result),
+        ]
+        for follow_up in filter(None, follow_ups):
+            self._print((f"  {self._command} {follow_up}", "dim"))

@@ -7,36 +7,39 @@ import termios
 
 from memex_cli.cli.progress import Progress
 from memex_cli.events import Call
-from memex_cli.protocols import Action
-from memex_cli.workspace.repository import Repository
+from memex_cli.sandbox.approval import Answer, Question
 
 _MOST_LINES = 60
 
 
 class Questions:
-    def __init__(self, progress: Progress, repository: Repository) -> None:
-        self._progress, self._repository = progress, repository
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
 
     @staticmethod
     def are_possible() -> bool:
         return os.isatty(0) and sys.stderr.isatty()
 
-    async def ask(self, call: Call, action: Action) -> bool:
-        subject = action.subject
-        if action.effect == "write":
-            subject = self._repository.name(self._repository.resolve(subject))
+    async def ask(self, question: Question) -> Answer:
+        title = f"{question.call.name}{f', {question.reach}' if question.reach else ''}:"
+        details = _changes(question.call)
+        details += [f"Always would save, for this repository: {rule}" for rule in question.rules]
+        prompt = "Allow? [y]es, [N]o, [a]lways: " if question.rules else "Allow? [y]es, [N]o: "
         termios.tcflush(0, termios.TCIFLUSH)  # Keys pressed before the question are no answer.
-        self._progress.question(f"{call.name}: {subject}", _changes(call), "Allow? [y/N] ")
-        return (await _line()).strip().lower() in ("y", "yes")
+        self._progress.question(f"{title} {question.subject}", details, prompt)
+        answer = (await _line()).strip().lower()
+        if answer in ("a", "always") and question.rules:
+            return "always"
+        return "yes" if answer in ("y", "yes") else "no"
 
 
 def _changes(call: Call) -> list[str]:
     given = call.arguments
-    edits = given.get("edits") if isinstance(given.get("edits"), list) else []
+    edits = given.get("edits") or []
     lines = [
         sign + line
-        for edit in [given, *(edits or ())]
-        for key, value in edit.items()
+        for edit in [given, *(edits if isinstance(edits, list) else [edits])]
+        for key, value in (edit.items() if isinstance(edit, dict) else [("new", edit)])
         for sign in ["-" if key.startswith("old") else "+"]
         if key.startswith(("old", "new", "content"))
         for line in str(value).splitlines()

@@ -1,10 +1,10 @@
-"""`memex init` and `memex trust`."""
+"""`memex init`, `memex trust` and `memex doctor`."""
 
 from typing import Annotated
 
 import typer
 
-from memex_cli.cli.output import remark, repository, say
+from memex_cli.cli.output import AsJson, remark, repository, say, say_json
 from memex_cli.errors import UsageError
 from memex_cli.events import to_json
 from memex_cli.store import Store
@@ -46,3 +46,29 @@ def trust(
         say(f"Trusted {path}, which sets{':' if values else ' nothing.'}")
         for key, value in values.items():
             say(f"  {key} = {to_json(value)}")
+
+
+def doctor(
+    online: Annotated[
+        bool, typer.Option("--online", help="Also ask the model for a word.")
+    ] = False,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Put the salvaged copy in a damaged store's place.")
+    ] = False,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="Check this model.")] = None,
+    api_base: Annotated[str | None, typer.Option(metavar="URL", help="At this address.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check the set-up, say how to mend it, and salvage a damaged store into a copy."""
+    from memex_cli.doctor import examine
+
+    here, findings = repository(), []
+    for finding in examine(here, {"model": model, "api_base": api_base}, online, replace):
+        findings.append(finding)
+        if not as_json:
+            text = "\n".join(filter(None, [finding.detail, finding.remedy]))
+            say(f"{finding.status:8}{finding.check:13}" + text.replace("\n", "\n" + " " * 21))
+    is_well = all(finding.status != "failed" for finding in findings)
+    if as_json:
+        say_json({"store": str(here.store), "ok": is_well, "checks": findings})
+    raise typer.Exit(0 if is_well else 1)

@@ -162,7 +162,7 @@ def _shrink(
                 clipped[entry.number] = max(allowance * 3 // (len(entry.event.calls) + 1), 40)
             elif isinstance(entry.event, WithOutput):
                 output = entry.event.output
-                data = store.blob(output.blob)
+                data = store.intact(entry.event.index, output.blob, output.preview.encode())
                 text = previews.shorten(output, data, allowance - 70, entry.event.index, context)
                 shortened[entry.number] = min(text, entry.message.text, key=len)
         fitted = [rewrite(e, shortened.get(e.number), clipped.get(e.number)) for e in step]

@@ -32,7 +32,7 @@ class Indexed(Cutting):
         self._ledger.observe(event)
         text = ""
         if isinstance(event, WithOutput) and not event.output.recalled:
-            text = decode(self.store.evidence(event), event.output.encoding)
+            text = decode(self.store.intact(event.index, event.output.blob), event.output.encoding)
         self._names.observe(event, text)
         if isinstance(event, Summary):
             self._summaries = [*self._summaries[-5:], event]

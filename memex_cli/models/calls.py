@@ -23,8 +23,9 @@ _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _START = re.compile(
     r"""(?P<tag><tool_call>|\[TOOL_CALLS\]|<\|python_tag\|>|<function_calls>)\s*
       | <function=(?P<function>[\w.-]+)> | <invoke\s+name="(?P<invoke>[\w.-]+)">
+      | ^(?P<bare>\w{1,64})[ :(]{0,3}(?=\{)
       | (?P<json>(?:\[\s*)?\{\s*["'](?:name|tool|function|tool_name|type|arguments)["']\s*:)""",
-    re.VERBOSE,
+    re.VERBOSE | re.MULTILINE,
 )
 _CLOSING = re.compile(r"\s*</(?:tool_call|function_calls)>")
 _PARAMETER = re.compile(r'<parameter(?:=|\s+name=")([\w.-]+)"?>\n?(.*?)\n?</parameter>', re.DOTALL)
@@ -83,7 +84,7 @@ def settle(reply: Reply, request: Request) -> Reply:
         fault = "Your reply was cut off at the output limit during this call. Send less at a time."
         calls[-1] = replace(calls[-1], fault=fault)
     if not calls and reply.ending != "refused":
-        reply = _with_written_calls(reply, {tool.name for tool in request.tools})
+        reply = _with_written_calls(reply, request)
         calls = list(reply.calls)
     taken = {call.id for message in request.messages for call in message.calls}
     for position, call in enumerate(calls):
@@ -105,8 +106,10 @@ class _Written:
     calls: tuple[Call, ...]
 
 
-def _with_written_calls(reply: Reply, tools: Collection[str]) -> Reply:
-    run, ending = _meant(reply.text, tools)
+def _with_written_calls(reply: Reply, request: Request) -> Reply:
+    if _lacks_name(reply.text, request):
+        return replace(reply, ending="garbled")
+    run, ending = _meant(reply.text, {tool.name for tool in request.tools})
     if run:
         calls = tuple(call for written in run for call in written.calls)
         before = re.sub(r"(```|~~~)\w*\s*$", "", reply.text[: run[0].start]).strip()
@@ -120,7 +123,18 @@ def talks_past_call(text: str, request: Request) -> bool:
         text = text[thinking.end() :]
     run, _ = _meant(text, {tool.name for tool in request.tools})
     rest = _without_fences(text[run[-1].end :]) if run else ""
-    return len(rest) > _AFTERWORD and not _START.match(rest) and rest[0] not in "{["
+    goes_on = len(rest) > _AFTERWORD and not _START.match(rest) and rest[0] not in "{["
+    return goes_on or _lacks_name(text, request)
+
+
+def _lacks_name(text: str, request: Request) -> bool:
+    """Whether the text opens with just the arguments of a tool, and then speaks of that tool."""
+    end = _json_end(text := text.lstrip(), 0)
+    value = end and json.loads(text[:end], strict=False)
+    return isinstance(value, dict) and any(
+        tool.name in text[end:] and list(value) == tool.parameters.get("required")
+        for tool in request.tools
+    )
 
 
 def _meant(text: str, tools: Collection[str]) -> tuple[list[_Written], Ending]:
@@ -165,6 +179,12 @@ def _without_fences(text: str) -> str:
 def _find(text: str, tools: Collection[str]) -> Iterator[_Written]:
     position = 0
     while match := _START.search(text, position):
+        if match["bare"]:
+            position = match.end()
+            if match["bare"] in tools and (end := _json_end(text, position)):
+                yield _Written(match.start(), end, (read_call(match["bare"], text[position:end]),))
+                position = end
+            continue
         inner = _START.match(text, match.end()) if match["tag"] else match
         if inner and (name := inner["function"] or inner["invoke"]):
             calls, end = _read_xml(text, inner.end(), name)
@@ -181,6 +201,13 @@ def _find(text: str, tools: Collection[str]) -> Iterator[_Written]:
         elif not calls and not re.match(r"[{\[<]|\w+\s*[({\[]|\Z", text[match.end() :].lstrip()):
             continue  # The tag is only mentioned.
         yield _Written(match.start(), position, calls)
+
+
+def _json_end(text: str, start: int) -> int:
+    try:
+        return json.JSONDecoder(strict=False).raw_decode(text, start)[1]
+    except (ValueError, RecursionError):
+        return 0
 
 
 def _read_xml(text: str, start: int, name: str) -> tuple[tuple[Call, ...], int]:

@@ -48,7 +48,7 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     if slash and not rest:
         raise ModelSettingsError(f"The model name {name!r} has nothing after its provider.")
     if provider == "hf" and slash:
-        if not _has_local_extra():
+        if not has_local_extra():
             raise ModelSettingsError(f"To run {name} in process, {INSTALL_LOCAL}.")
         from memex_cli.models import hub
 
@@ -63,19 +63,26 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     return Choice(name, why, facts, settings.budget or facts.default_budget, api_base)
 
 
-def _has_local_extra() -> bool:
+def has_local_extra() -> bool:
     return bool(find_spec("torch") and find_spec("transformers"))
+
+
+def by_key(environ: Mapping[str, str]) -> tuple[str, str]:
+    """Return the model that the first key selects, and why; both are empty if none is set."""
+    for provider, (key, model) in PROVIDERS.items():
+        if environ.get(key):
+            return f"{provider}/{model}", f"{key} is set"
+    return "", ""
 
 
 def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:
     if settings.api_base:
         raise ModelSettingsError("Name the model that --api-base serves: --model openai/NAME.")
-    for provider, (key, model) in PROVIDERS.items():
-        if environ.get(key):
-            return f"{provider}/{model}", f"{key} is set"
+    if (keyed := by_key(environ))[0]:
+        return keyed
     if found := ollama.first_with_tools(ollama.address(environ)):
         return f"ollama_chat/{found}", "Ollama is running"
-    if _has_local_extra():
+    if has_local_extra():
         return EMBEDDED, "embedded; there is no key and no Ollama"
     raise ModelSettingsError(
         "There is no model to use. Do one of these:\n"

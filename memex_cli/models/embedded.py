@@ -15,7 +15,7 @@ from memex_cli.models.template import Template
 from memex_cli.protocols import Delta, OnDelta, Request
 from memex_cli.text import one_line
 
-_SLICE = 256  # Prompt tokens read at once: this bounds memory, and the wait after Ctrl+C.
+_SLICE = 512  # Prompt tokens read at once, which bounds memory.
 _LONGEST_REPLY = 4096
 _TEMPERATURE = 0.3  # Low enough for exact names and JSON, and not so low that it loops.
 
@@ -48,6 +48,15 @@ class EmbeddedModel:
         self._new_cache = partial(transformers.DynamicCache, config=self._model.config)
         self._cache, self._cached = self._new_cache(), list[int]()
         self._stop = threading.Event()
+        hardware.speed_up(self._model)
+        for module in self._model.modules():
+            module.register_forward_pre_hook(self._stop_if_asked)
+
+    def _stop_if_asked(self, *_: object) -> None:
+        """Runs before every layer, since a slice of the prompt can take a CPU half a minute."""
+        if self._stop.is_set():
+            self._cache, self._cached = self._new_cache(), []  # Some layers are ahead of others.
+            raise InterruptedError
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
         loop = asyncio.get_running_loop()
@@ -83,8 +92,6 @@ class EmbeddedModel:
         with torch.inference_mode():
             reused = self._rewind(ids)
             for start in range(reused, len(ids) - 1, _SLICE):
-                if self._stop.is_set():
-                    return Reply("")
                 show(Delta("status", f"reading {start:,} of {len(ids):,} tokens"))
                 piece = ids[start : min(start + _SLICE, len(ids) - 1)]
                 self._model.base_model(self._tensor(piece), cache=self._cache, use_cache=True)
@@ -124,9 +131,7 @@ class EmbeddedModel:
             text = text_of(sequences).rstrip("\ufffd")  # Half a character waits for the rest.
             show(Delta("text", text[len(shown) :]))
             shown = text
-            return sequences.new_tensor(
-                [self._stop.is_set() or talks_past_call(text, request)]
-            ).bool()
+            return sequences.new_tensor([talks_past_call(text, request)]).bool()
 
         prompt = self._tensor(ids)
         sequences = self._model.generate(

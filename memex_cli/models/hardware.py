@@ -1,6 +1,8 @@
 """Choose the device and precision for a model, or refuse one that would not fit."""
 
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -9,12 +11,13 @@ from memex_cli.models.hub import Shape
 from memex_cli.text import byte_size
 
 _WORKING = 1_000_000_000  # The libraries, and one slice of the prompt in flight.
+_FEW_TOKENS, _ROWS = 8, 512
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def need(shape: Shape, tokens: int, width: int = 2) -> int:
-    """Return the bytes that the weights and a full KV cache take, at `width` bytes a number."""
-    return (shape.parameters + shape.cached_per_token * tokens) * width + _WORKING
+def need(shape: Shape, tokens: int) -> int:
+    """Return the bytes that the weights and a full KV cache take, at two bytes a number."""
+    return (shape.parameters + shape.cached_per_token * tokens) * 2 + _WORKING
 
 
 def free_memory() -> int:
@@ -38,10 +41,28 @@ def place(name: str, shape: Shape, tokens: int) -> tuple[str, str]:
             f"hf/{name} needs {byte_size(need(shape, tokens))} of memory at this budget, and "
             f"{byte_size(free)} is free. Use {smaller}a smaller model, Ollama or a hosted provider."
         )
-    if torch.backends.mps.is_available():
-        return "mps", "bfloat16"
-    # Without instructions for bfloat16, float32 reads about three times as fast. Loading it holds
-    # both copies of the weights for a while.
-    native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-    roomy = free >= need(shape, tokens, 4) + 2 * shape.parameters
-    return "cpu", "float32" if roomy and not native else "bfloat16"
+    return "mps" if torch.backends.mps.is_available() else "cpu", "bfloat16"
+
+
+def speed_up(model: Any) -> None:
+    """Multiply long inputs in float32 on a CPU that has no instructions for bfloat16.
+
+    Widening a few rows of weights at a time reads a prompt several times as fast, in half the
+    memory of a float32 model. Writing a token is bound by memory, and is best left as it is.
+    """
+    import torch
+
+    if torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported():
+        return
+    linear = torch.nn.functional.linear
+
+    def forward(layer: Any, inputs: Any) -> Any:
+        if inputs.numel() < _FEW_TOKENS * layer.in_features:
+            return linear(inputs, layer.weight, layer.bias)
+        wide = inputs.float()
+        outputs = torch.cat([linear(wide, rows.float()) for rows in layer.weight.split(_ROWS)], -1)
+        return (outputs if layer.bias is None else outputs + layer.bias).to(inputs.dtype)
+
+    for layer in model.modules():
+        if type(layer) is torch.nn.Linear and layer.weight.device.type == "cpu":
+            layer.forward = partial(forward, layer)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from functools import cache, partial
 from typing import Any
 
@@ -23,6 +24,7 @@ def _litellm() -> Any:
     os.environ.update(
         LITELLM_MODE="PRODUCTION", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_OFFLINE_MODE="true"
     )
+    warnings.filterwarnings("ignore", module="pydantic")  # About litellm's own types.
     import litellm
 
     litellm.suppress_debug_info = True  # Its banner goes to standard output.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlite_utils import Database
 
-from memex_cli.errors import StoreError
+from memex_cli.errors import DamagedError
 
 _CHUNK = 4096
 
@@ -26,7 +26,7 @@ def get(db: Database, digest: str) -> bytes:
     )
     data = b"".join(row[0] for row in rows)
     if hashlib.sha256(data).hexdigest() != digest:
-        raise StoreError(f"The stored output {digest[:12]} is damaged.")
+        raise DamagedError(f"The stored output {digest[:12]} is damaged.")
     return data
 
 

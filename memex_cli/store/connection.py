@@ -1,5 +1,6 @@
 """Open the database safely beside other processes, and explain its failures."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,13 +9,15 @@ from typing import TYPE_CHECKING
 
 from sqlite_utils import Database
 
-from memex_cli.errors import StoreError
+from memex_cli.errors import DamagedError, StoreError
 from memex_cli.store import migrations
+from memex_cli.store.pages import PAGE
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 _WAIT_SECONDS = 120
+_MANGLED = re.compile(r"^Could not decode to UTF-8|^no such (table|column)|file format|^vtable")
 _WAL_LIMIT = 8 << 20
 
 
@@ -25,8 +28,8 @@ def explained(path: Path) -> Iterator[None]:
         yield
     except (sqlite3.Error, OSError) as error:
         name = getattr(error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-            raise StoreError(f"The store {path} is damaged ({error}).") from error
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or _MANGLED.search(str(error)):
+            raise DamagedError(f"The store {path} is damaged ({error}).") from error
         if isinstance(error, TimeoutError) or name.startswith("SQLITE_BUSY"):
             raise StoreError(f"Another process keeps the store {path} locked.") from error
         raise StoreError(
@@ -41,6 +44,14 @@ def lock(path: Path) -> "BaseFileLock":
     return FileLock(path, timeout=_WAIT_SECONDS, mode=0o600)
 
 
+def is_locked(path: Path) -> bool:
+    try:
+        with lock(path).acquire(timeout=0):
+            return False
+    except OSError:  # It timed out, or on a read-only disk cannot be told.
+        return True
+
+
 def open_for_writing(path: Path, writing: "BaseFileLock") -> Database:
     """Create or upgrade the store.
 
@@ -53,6 +64,7 @@ def open_for_writing(path: Path, writing: "BaseFileLock") -> Database:
             path.touch(0o600)
             (path.parent / ".gitignore").write_text("*\n")
         db = _connect(path, "mode=rw")
+        db.execute(f"pragma page_size = {PAGE}")
         db.execute("pragma journal_mode = wal").fetchall()
         db.execute(f"pragma journal_size_limit = {_WAL_LIMIT}").fetchall()
         db.execute("pragma secure_delete = on").fetchall()

@@ -43,6 +43,7 @@ create table events (
     time real not null,
     version integer not null,
     body text not null,
+    checksum integer not null, -- The CRC-32 of `body`, since SQLite notices no changed byte.
     blob text references blobs (hash),
     preview text references blobs (hash),
     unique (session, number)

@@ -6,6 +6,7 @@ from memex_cli.events import (
     Block,
     Configured,
     Event,
+    Forked,
     Reply,
     SideCall,
     Stopped,
@@ -56,6 +57,12 @@ def _update_session(db: Database, event: Event) -> None:
             update("title = iif(title = '', ?, title)", one_line(event.text, 200))
         case Reply():
             update("steps = ?", event.step)
+        case Forked():
+            update(
+                "state = 'forked', steps = ?, (title, model) = "
+                "(select title, model from sessions as origin where origin.id = sessions.parent)",
+                event.step,
+            )
         case Stopped():
             update("state = ?", event.reason)
     if isinstance(event, Reply | SideCall) and event.usage.cost is not None:

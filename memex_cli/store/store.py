@@ -3,7 +3,8 @@
 import re
 import sys
 import time
-from collections.abc import Iterator, Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +14,8 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 
 from memex_cli import events
-from memex_cli.errors import StoreError, UsageError, guess
-from memex_cli.events import Compacted, Configured, Event, Index, WithOutput
+from memex_cli.errors import DamagedError, UsageError, guess
+from memex_cli.events import Compacted, Configured, Damaged, Event, Index, WithOutput
 from memex_cli.store import blobs, connection, migrations, projections, search
 from memex_cli.text import valid
 
@@ -45,6 +46,7 @@ class Store:
 
     def __init__(self, path: Path, *, write: bool = True) -> None:
         self.path = path
+        self.damaged: set[Index] = set()  # Those that reading has come across.
         self._write = write
         if not write and not path.exists():
             raise UsageError("There are no sessions here yet. Start one with `memex run TASK`.")
@@ -128,11 +130,7 @@ class Store:
                 ) from None
 
     def is_driven(self, session: int) -> bool:
-        try:
-            with self.driving(session):
-                return False
-        except (UsageError, StoreError):
-            return True
+        return connection.is_locked(self.path.with_name(f"s{session}.lock"))
 
     # Events
 
@@ -157,13 +155,34 @@ class Store:
                 replace(event, output=replace(output, preview="")),
             )
         place = [event.index.session, event.index.number, events.type_of(event), event.time]
+        text = events.to_json(body)
         cursor = self._db.execute(
-            "insert into events (session, number, type, time, version, body, blob, preview)"
-            " values (?, ?, ?, ?, ?, ?, ?, ?)",
-            [*place, events.VERSION, events.to_json(body), blob, preview],
+            "insert into events values (null, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [*place, events.VERSION, text, zlib.crc32(text.encode()), blob, preview],
         )
         projections.project(self._db, cursor.lastrowid or 0, event)
         return event
+
+    def restore(self, uuid: str, sessions: Iterable[Session], log: Iterable[Event]) -> None:
+        """Fill an empty store with the records of another, under their own indices."""
+        with self._transaction():
+            self._db.execute("update meta set value = ? where key = 'uuid'", [uuid])
+            self._db.conn.executemany(
+                "insert into sessions (id, parent, cut, started, updated) values (?, ?, ?, ?, ?)",
+                [(s.id, s.parent, s.cut, s.started, s.started) for s in sessions],
+            )
+            for event in log:
+                self._insert(event)
+
+    def faults(self) -> list[str]:
+        """Read the whole file, and describe what is wrong with it."""
+        found = [text for (text,) in self._rows("pragma integrity_check(5)") if text != "ok"]
+        for session in self.sessions():
+            for event in self.events(session.id, session.cut + 1):
+                if isinstance(event, WithOutput):
+                    self.intact(event.index, event.output.blob)
+        self._rows("select count(*) from chunks_fts where chunks_fts match 'the'")
+        return found + [f"{index} cannot be read" for index in sorted(self.damaged)]
 
     def last_number(self, session: int) -> int:
         [(number,)] = self._rows("select max(number) from events where session = ?", session)
@@ -180,14 +199,19 @@ class Store:
                 start = rows[-1].index.number + 1
 
     def _select(self, where: str, *values: object) -> list[Event]:
-        found = []
-        for body, preview in self._rows(f"select body, preview from events where {where}", *values):
-            event = events.from_json(body)
-            if isinstance(event, WithOutput):
-                output = replace(event.output, preview=self.blob(preview).decode())
-                event = replace(event, output=output)
-            found.append(event)
-        return found
+        columns = "session, number, cast(type as blob), cast(body as blob), checksum, preview"
+        rows = self._rows(f"select {columns} from events where {where}", *values)
+        return [self._load(Index.of(session, number), *rest) for session, number, *rest in rows]
+
+    def _load(self, index: Index, kind: bytes, body: bytes, checksum: int, preview: str) -> Event:
+        if zlib.crc32(body) != checksum:
+            self.damaged.add(index)
+            return Damaged(kind.decode(errors="replace"), index=index)
+        event = events.from_json(body)
+        if not isinstance(event, WithOutput):
+            return event
+        text = self.intact(index, preview, b"[This output is damaged in the store.]").decode()
+        return replace(event, output=replace(event.output, preview=text))
 
     def latest(self, session: int, kind: type[Event], end: int = _END) -> Event | None:
         for owner, last in reversed(self.lineage(session, end)):
@@ -202,7 +226,7 @@ class Store:
         """Yield just the events that are needed to fold the context as it was after `end`."""
         compaction = self.latest(session, Compacted, end)
         start = compaction.cut if isinstance(compaction, Compacted) else 1
-        if setup := self.latest(session, Configured, start - 1):
+        if isinstance(setup := self.latest(session, Configured, start - 1), Configured):
             yield setup
         yield from self.events(session, start, end)
 
@@ -220,12 +244,13 @@ class Store:
 
     # Evidence
 
+    def home(self, reference: str, session: int | None = None) -> int:
+        """Return the session that an index is written in, which may have inherited its event."""
+        return self.session(_parse(reference)[1] or session).id
+
     def resolve(self, reference: str, session: int | None = None) -> Event:
         """Find the event for `s7.42`, `s7.name`, `42` or `name`; the last two in `session`."""
-        match = _REFERENCE.fullmatch(valid(reference).strip().strip("[]"))
-        if not match:
-            raise UsageError("The index is empty. Indices look like s7.42.")
-        home = self.session(match[1] or session).id
+        match, home = _parse(reference), self.home(reference, session)
         names: dict[str, int] = {}
         for owner, last in self.lineage(home) if match[3] else ():
             sql = "select name, max(number) from names where session = ? and number <= ? group by 1"
@@ -247,8 +272,18 @@ class Store:
         with connection.explained(self.path):
             return blobs.get(self._db, digest)
 
+    def intact(self, index: Index, digest: str, otherwise: bytes = b"") -> bytes:
+        """Read a blob for work that can go on without it."""
+        try:
+            return self.blob(digest)
+        except DamagedError:
+            self.damaged.add(index)
+            return otherwise
+
     def evidence(self, event: Event) -> bytes:
         """Return exactly the bytes that an index stands for."""
+        if isinstance(event, Damaged):
+            raise DamagedError(event.text)
         if isinstance(event, WithOutput):
             return self.blob(event.output.blob)
         return events.text_of(event).encode()
@@ -259,3 +294,9 @@ class Store:
         """Rank the records of a lineage, or of every session."""
         with connection.explained(self.path):
             return search.search(self._db, query, scope, limit)
+
+
+def _parse(reference: str) -> re.Match[str]:
+    if match := _REFERENCE.fullmatch(valid(reference).strip().strip("[]")):
+        return match
+    raise UsageError("The index is empty. Indices look like s7.42.")

@@ -6,21 +6,26 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from memex_cli.context import Context, Policy
-from memex_cli.events import Checked, Event, Reply, Stopped
+from memex_cli.events import Checked, Event, Output, Reply, Stopped
 from memex_cli.previews import present
 from memex_cli.tools.shell import Shell
+from memex_cli.workspace.checkpoints import Checkpoints
 
 _SECONDS = 3600
 _TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no call between them.
 
 
 class Check(Policy):
-    def __init__(self, command: str, shell: Shell) -> None:
-        self._command, self._shell = command, shell
+    def __init__(self, command: str, shell: Shell, checkpoints: Checkpoints) -> None:
+        self._command, self._shell, self._checkpoints = command, shell, checkpoints
         self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
+        before = self._checkpoints.before()
         output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
+        return [*self._judge(output, context), *self._checkpoints.after(before, context.step)]
+
+    def _judge(self, output: Output, context: Context) -> list[Event]:
         output = present(replace(output, status=f"check: {output.status}"), context)
         if (task := asyncio.current_task()) and task.cancelling():
             return [Checked(output), Stopped("interrupted", "Interrupted.")]

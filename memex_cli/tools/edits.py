@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Callable
 
 from memex_cli.errors import ToolError
 from memex_cli.text import plural, split_lines
@@ -9,7 +10,10 @@ from memex_cli.text import plural, split_lines
 _NEWLINE = re.compile(r"\r?\n")
 
 
-def apply_edit(text: str, old: str, new: str, everywhere: bool) -> str:
+def apply_edit(
+    text: str, old: str, new: str, everywhere: bool, redact: Callable[[str], str]
+) -> str:
+    """Return the new text. Any part of it that an error quotes goes through `redact`."""
     if not old:
         raise ToolError("`old` is empty. To create or replace a whole file, use write_file.")
     if old == new:
@@ -21,7 +25,7 @@ def apply_edit(text: str, old: str, new: str, everywhere: bool) -> str:
     if loose and old.strip():
         matches = list(re.finditer(_ignoring_margins(old), text, re.MULTILINE))
     if not matches:
-        raise ToolError(f"`old` is not in the file.{_closest(text, old)}")
+        raise ToolError(f"`old` is not in the file.{_closest(redact(text), old)}")
     if len(matches) > 1 and not everywhere:
         lines = ", ".join(str(text.count("\n", 0, match.start()) + 1) for match in matches[:10])
         raise ToolError(
@@ -32,7 +36,9 @@ def apply_edit(text: str, old: str, new: str, everywhere: bool) -> str:
     for match in matches:
         fitted = _reindent(new, old, match[0]) if loose else new
         if fitted is None:
-            raise ToolError(f"`old` is indented differently from the file.{_closest(text, old)}")
+            raise ToolError(
+                f"`old` is indented differently from the file.{_closest(redact(text), old)}"
+            )
         pieces += [text[position : match.start()], _with_line_ends(fitted, match, text)]
         position = match.end()
     return "".join(pieces) + text[position:]
@@ -108,5 +114,7 @@ def describe_change(before: str, after: str, name: str) -> tuple[str, int, int]:
     old, new = split_lines(before), split_lines(after)
     diff = list(difflib.unified_diff(old, new, name, name))
     hunks = [m for line in diff if (m := re.match(r"@@ \S+ \+(\d+)(?:,(\d+))? @@", line))]
+    if not hunks:
+        return "Only a redacted secret differs.\n", 1, 0
     start, end = int(hunks[0][1]), int(hunks[-1][1]) + int(hunks[-1][2] or 1) - 1
     return "".join(line if line.endswith("\n") else f"{line}\n" for line in diff[2:]), start, end

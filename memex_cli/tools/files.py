@@ -2,10 +2,7 @@
 
 import difflib
 import hashlib
-import os
-import shutil
 from pathlib import Path
-from uuid import uuid4
 
 from msgspec import Struct
 
@@ -13,11 +10,13 @@ from memex_cli.errors import ToolError
 from memex_cli.events import FileUse, Output
 from memex_cli.excerpts import select
 from memex_cli.protocols import Outcome, Tool, Turn
+from memex_cli.sandbox.process import OUTPUT_LIMIT
+from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.text import byte_size, count_lines, decode, detect_encoding, encode, readable
 from memex_cli.tools.edits import apply_edit, describe_change
-from memex_cli.tools.process import OUTPUT_LIMIT
 from memex_cli.tools.typed import Lines, TypedTool
-from memex_cli.workspace.files import list_files
+from memex_cli.workspace.files import list_files, save
+from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 from memex_cli.workspace.repository import Repository
 
 
@@ -52,8 +51,8 @@ class WriteCall(Struct):
 
 
 class Files:
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
+    def __init__(self, repository: Repository, sandbox: Sandbox, redactor: Redactor) -> None:
+        self._repository, self._sandbox, self._redactor = repository, sandbox, redactor
 
     def tools(self) -> list[Tool]:
         return [
@@ -63,10 +62,14 @@ class Files:
         ]
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
-        path = self._repository.resolve(call.path)
+        path = self._sandbox.locate(call.path)
+        if not path.exists():  # The user may mean a file in the /tmp that the sandbox covers.
+            path = self._repository.resolve(call.path)
         data = self._load(path, call.path)
         encoding = detect_encoding(data)
-        whole = decode(data, encoding)
+        # All of it is redacted first, since a range may hold part of a key and neither marker.
+        original = decode(data, encoding)
+        whole = self._redactor.text(original)
         text, first = select(whole, call.lines) if call.lines else (whole, 1)
         use = self._use(path, data, first, first + count_lines(text) - 1)
         status = use.path
@@ -80,6 +83,7 @@ class Files:
                 data=encode(text, encoding),
                 encoding=encoding,
                 first_line=first,
+                redacted=len(PLACEHOLDER.findall(text)) if whole != original else 0,
                 view="none" if binary else "page",
                 hint="[A binary file, so it is not shown.]" if binary else "",
             )
@@ -91,22 +95,12 @@ class Files:
             edits = list({(e.old, e.new): e for e in (Edit(call.old, call.new), *edits)}.values())
         elif not edits or call.old or call.new:
             raise ToolError("Give both `old` and `new`, or a list of `edits`.")
-        path = self._repository.resolve(call.path)
+        path = self._sandbox.locate(call.path)
         data = self._load(path, call.path)
         encoding = detect_encoding(data)
         whole = decode(data, encoding)
-        before = after = whole.removeprefix("\ufeff")
-        for number, edit in enumerate(edits, 1):
-            try:
-                after = apply_edit(
-                    after,
-                    edit.old.removeprefix("\ufeff"),
-                    edit.new.removeprefix("\ufeff"),
-                    call.all,
-                )
-            except ToolError as error:
-                which = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
-                raise ToolError(f"Nothing was changed. {which}{error}") from error
+        before = whole.removeprefix("\ufeff")
+        after = self._edited(before, edits, call.all)
         if after == before:
             raise ToolError("Nothing was changed: the file already reads so.")
         try:
@@ -116,17 +110,32 @@ class Files:
             raise ToolError(
                 f"Nothing was changed. {encoding} cannot hold {character!r}."
             ) from error
-        _save(path, data)
-        diff, start, end = describe_change(before, after, call.path)
+        save(path, data)
+        shown = self._redactor.text
+        diff, start, end = describe_change(shown(before), shown(after), call.path)
         use = self._use(path, data, start, end, changed=True)
         return Outcome(Output(status=f"edited {use.path}", file=use, data=encode(diff)))
 
+    def _edited(self, text: str, edits: list[Edit], everywhere: bool) -> str:
+        for number, edit in enumerate(edits, 1):
+            old, new = edit.old.removeprefix("\ufeff"), edit.new.removeprefix("\ufeff")
+            try:
+                _refuse_placeholders(old + new, text, self._redactor)
+                text = apply_edit(text, old, new, everywhere, self._redactor.text)
+            except ToolError as error:
+                which = f"Edit {number} of {len(edits)}: " if len(edits) > 1 else ""
+                raise ToolError(f"Nothing was changed. {which}{error}") from error
+        return text
+
     async def _write(self, call: WriteCall, turn: Turn) -> Outcome:
-        path, data = self._repository.resolve(call.path), call.content.encode()
+        path, data = self._sandbox.locate(call.path), call.content.encode()
         if call.path.endswith("/") or (path.exists() and not path.is_file()):
             raise ToolError(f"{call.path} is not a regular file.")
+        if PLACEHOLDER.search(call.content):
+            existing = decode(self._load(path, call.path)) if path.exists() else ""
+            _refuse_placeholders(call.content, existing, self._redactor)
         verb = "replaced" if path.exists() else "created"
-        _save(path, data)
+        save(path, data)
         use = self._use(path, data, 1, count_lines(call.content), changed=True)
         # The record holds the content, which the model has just written and need not see again.
         return Outcome(Output(status=f"{verb} {use.path}", file=use, data=data, view="none"))
@@ -158,25 +167,11 @@ class Files:
         return f" Did you mean {' or '.join(found[:3])}?" if found else ""
 
 
-def _save(path: Path, data: bytes) -> None:
-    """Replace a file in one step, so that a full disk or a crash cannot leave half of it."""
-    if path.exists() and not os.access(path, os.W_OK):
-        raise ToolError(f"{path.name} is read-only.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".memex-{uuid4().hex[:12]}")
-    try:
-        draft.write_bytes(data)
-        if path.exists():
-            shutil.copymode(path, draft)
-            owner = path.stat()
-            if owner.st_nlink > 1 or (owner.st_uid, owner.st_gid) != (
-                draft.stat().st_uid,
-                draft.stat().st_gid,
-            ):
-                # A rename would cut hard links or change the owner. The draft showed there is room.
-                draft.unlink()
-                path.write_bytes(data)
-                return
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _refuse_placeholders(written: str, file: str, redactor: Redactor) -> None:
+    """One may be written only where the file spells it out, and no secret is shown the same way."""
+    for placeholder in set(PLACEHOLDER.findall(written)):
+        if not 0 < file.count(placeholder) == redactor.text(file).count(placeholder):
+            raise ToolError(
+                f"{placeholder} only stands for a secret, and writing it would destroy that. "
+                "Use edit_file, with `old` and `new` that stop short of the placeholder."
+            )

@@ -2,20 +2,22 @@
 
 import asyncio
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from memex_cli.context import Context, Policy
 from memex_cli.errors import ToolError
 from memex_cli.events import Event, Index, JobEnded, Output
-from memex_cli.protocols import Outcome, Tool, Turn
-from memex_cli.text import byte_size
-from memex_cli.tools.process import OUTPUT_LIMIT, RUNAWAY, Process
+from memex_cli.protocols import Access, Outcome, Tool, Turn
+from memex_cli.sandbox.process import OUTPUT_LIMIT, RUNAWAY, Process
+from memex_cli.sandbox.sandbox import Sandbox
+from memex_cli.text import byte_size, readable
 from memex_cli.tools.typed import TypedTool
+from memex_cli.workspace.redaction import RedactedStream, Redactor
 
 PATIENCE_SECONDS = 120.0
 _FIRST_OUTPUT_SECONDS = 0.3
@@ -29,6 +31,9 @@ class ShellCall(Struct):
     command: str
     timeout: Seconds = 0
     background: bool = False
+    access: Annotated[
+        Literal["network", "full"] | None, Meta(description="only after the sandbox blocked it")
+    ] = None
 
 
 class JobCall(Struct):
@@ -42,38 +47,49 @@ class JobCall(Struct):
 @dataclass
 class _Job:
     command: str
+    access: Access
     process: Process
+    stream: RedactedStream
     deadline: asyncio.Task[None] | None = None
     ending: str = ""  # Why memex ended it, if it did.
+    reported_running: bool = False
 
 
 class Shell(Policy):
     """Runs commands, and as a policy ends those that are left when the run stops."""
 
-    def __init__(self, folder: Path, environ: Mapping[str, str]) -> None:
-        self._folder, self._environ = folder, environ
+    def __init__(self, sandbox: Sandbox, redactor: Redactor) -> None:
+        self._sandbox, self._redactor = sandbox, redactor
         self._program = shutil.which("bash") or shutil.which("bash", path="/bin") or "/bin/sh"
         self._jobs: dict[Index, _Job] = {}
 
     def tools(self) -> list[Tool]:
         return [
             TypedTool("shell", "execute", ShellCall, self._shell),
-            TypedTool("job", "read", JobCall, self._job),
+            TypedTool("job", "watch", JobCall, self._job),
         ]
 
     async def _shell(self, call: ShellCall, turn: Turn) -> Outcome:
         patience = None if call.timeout else PATIENCE_SECONDS
         wait = _FIRST_OUTPUT_SECONDS if call.background else patience
-        return Outcome(await self.run(call.command, turn.index, call.timeout, wait))
+        access = call.access or "sandbox"
+        return Outcome(await self.run(call.command, turn.index, call.timeout, wait, access))
 
-    async def run(self, command: str, index: Index, timeout: float, wait: float | None) -> Output:
+    async def run(
+        self,
+        command: str,
+        index: Index,
+        timeout: float,
+        wait: float | None,
+        access: Access = "sandbox",
+    ) -> Output:
         """Start a command that may take `timeout` seconds, and report after at most `wait`."""
-        process = await Process.start([self._program, "-c", command], self._folder, self._environ)
-        job = self._jobs[index] = _Job(command, process)
+        process = self._sandbox.start([self._program, "-c", command], access)
+        job = self._jobs[index] = _Job(command, access, process, RedactedStream(self._redactor))
         if timeout:
             job.deadline = asyncio.create_task(_end_late(job, timeout))
         await _watch(job, wait)
-        output = _report(job, index)
+        output = self._report(job, index)
         if not (process.is_alive or wait == _FIRST_OUTPUT_SECONDS):
             del self._jobs[index]
         return output
@@ -90,14 +106,27 @@ class Shell(Policy):
         if call.stop and job.process.is_alive:
             await _end(job, "stopped")
         await _watch(job, call.wait)
-        return Outcome(_report(job, index))
+        return Outcome(self._report(job, index))
 
     async def after_stop(self, context: Context) -> Sequence[Event]:
         jobs, self._jobs = self._jobs, {}
         alive = {index: job for index, job in jobs.items() if job.process.is_alive}
+        unsettled = [index for index, job in jobs.items() if job.reported_running]
         await asyncio.gather(*(_end(job, "ended with the run") for job in alive.values()))
-        outputs = [_report(job, index) for index, job in jobs.items()]
-        return [JobEnded(output) for output in outputs if output.data or output.job in alive]
+        self._sandbox.close()  # This also ends what has left its process group.
+        outputs = [self._report(job, index) for index, job in jobs.items()]
+        return [JobEnded(o) for o in outputs if o.data or o.job in {*alive, *unsettled}]
+
+    def _report(self, job: _Job, index: Index) -> Output:
+        output = _report(job, index)
+        notes = [output.hint]
+        if output.failed:
+            notes.append(self._sandbox.explain(output.data, job.command, job.access))
+        if refused := self._sandbox.sweep():
+            names = readable(", ".join(map(str, refused)))
+            notes.append(f"[The sandbox lets no command write {names}; that was taken back.]")
+        hint = "\n".join(filter(None, notes))
+        return replace(output, hint=hint, failed=output.failed or bool(refused))
 
 
 async def _end(job: _Job, why: str) -> None:
@@ -123,7 +152,11 @@ async def _watch(job: _Job, seconds: float | None) -> None:
 def _report(job: _Job, index: Index) -> Output:
     process, capture = job.process, job.process.take()
     running, hint = process.exit_code is None, ""
-    if process.ran_away:
+    job.reported_running = running
+    data, redacted = job.stream.feed(capture.data(), last=not process.is_alive)
+    if process.is_lost:
+        status = job.ending or "ended with its sandbox or supervisor"
+    elif process.ran_away:
         status = f"stopped after printing {byte_size(RUNAWAY)}"
     elif running:
         status, hint = "still running", f'[Follow it with job(index="{index}", wait=SECONDS).]'
@@ -139,6 +172,7 @@ def _report(job: _Job, index: Index) -> Output:
         exit_code=process.exit_code,
         job=index,
         running=running,
-        data=capture.data(),
+        data=data,
+        redacted=redacted,
         hint=hint,
     )

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from memex_cli.errors import ToolError, guess
 from memex_cli.events import ToolSchema
-from memex_cli.protocols import Action, Effect, Outcome, Turn
+from memex_cli.protocols import Access, Action, Effect, Outcome, Turn
 
 A = TypeVar("A", bound=Struct)
 
@@ -59,7 +59,8 @@ class TypedTool(Generic[A]):
         subject = getattr(checked, checked.__struct_fields__[0])
         if "\0" in subject or not subject.strip():
             raise ToolError(f"`{checked.__struct_fields__[0]}` is empty or holds a NUL character.")
-        return Action(self._effect, subject, partial(self._run, checked))
+        access: Access = getattr(checked, "access", None) or "sandbox"
+        return Action(self._effect, subject, partial(self._run, checked), access)
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
@@ -70,6 +71,8 @@ def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, A
     kept: dict[str, Any] = {
         key: schema[key] for key in ("type", "enum", "description") if key in schema
     }
+    if "enum" in kept:  # Some providers refuse one without a type.
+        kept["type"] = "string"
     if "items" in schema:
         kept["items"] = _compact(schema["items"], definitions)
     if "properties" in schema:
@@ -100,7 +103,8 @@ def _coerce_fields(given: dict[str, Any], fields: dict[str, Any]) -> dict[str, A
     coerced = {}
     for key, item in given.items():
         key = key if key in fields else _ALIASES.get(key, key)
-        if item is None or (item == "" and fields.get(key, {}).get("type") != "string"):
+        field = fields.get(key, {})
+        if item is None or (item == "" and (field.get("type") != "string" or "enum" in field)):
             continue
         if key in fields:
             coerced[key] = _coerce(item, fields[key])

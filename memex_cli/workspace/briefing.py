@@ -12,8 +12,11 @@ from memex_cli.workspace.repository import Repository
 _LISTING_TOKENS = 70
 
 
-def overview(repository: Repository) -> str:
+def overview(repository: Repository, earlier: str = "") -> str:
     """Name the files at hand, since a model that has seen no path invents one."""
+    place = f"The working folder is {readable(str(repository.folder))}, on {platform.system()}."
+    if earlier.startswith(place):  # A fresh listing would void the provider's cache.
+        return earlier
     entries = sorted(
         (
             entry
@@ -25,8 +28,7 @@ def overview(repository: Repository) -> str:
     names = [readable(entry.name) + "/" * entry.is_dir() for entry in entries]
     shown = tokens.take(names, _LISTING_TOKENS)
     listing = ", ".join(shown + ["…"] * (len(shown) < len(names))) or "nothing"
-    folder = readable(str(repository.folder))
-    return f"The working folder is {folder}, on {platform.system()}. It holds: {listing}"
+    return f"{place} It holds: {listing}"
 
 
 def instructions(repository: Repository) -> str:

@@ -1,9 +1,15 @@
-"""List the files that make up the repository."""
+"""List the files that make up the repository, and write one safely."""
 
 import os
+import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
+from uuid import uuid4
 
+from memex_cli.errors import CheckpointError, ToolError
+from memex_cli.workspace.git import ask_git, paths
 from memex_cli.workspace.repository import Repository
 
 _MOST = 100_000
@@ -13,17 +19,9 @@ _SKIPPED = {"node_modules", "__pycache__", "venv", "target"}
 def list_files(repository: Repository) -> list[str]:
     """Return paths from the root: those that git does not ignore, or else those not hidden."""
     if repository.git:
-        try:
-            import git
-
-            listing = git.Git(repository.root).ls_files(
-                "-z", "--cached", "--others", "--exclude-standard", stdout_as_string=False
-            )
-            return list(dict.fromkeys(os.fsdecode(listing).split("\0")[:-1]))
-        except ImportError:  # There is no git program.
-            pass
-        except git.GitError:
-            pass
+        with suppress(CheckpointError):
+            command = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+            return list(dict.fromkeys(paths(ask_git(repository, *command))))
     return sorted(islice(_walk(str(repository.root)), _MOST))
 
 
@@ -33,13 +31,25 @@ def _walk(root: str) -> Iterator[str]:
         yield from (os.path.relpath(f"{folder}/{name}", root) for name in files)
 
 
-def stamps(repository: Repository) -> dict[str, tuple[int, int]]:
-    """Return each file's size and time, to tell later which have changed."""
-    found = {}
-    for name in list_files(repository):
-        try:
-            status = (repository.root / name).lstat()
-        except OSError:
-            continue
-        found[name] = status.st_size, status.st_mtime_ns
-    return found
+def save(path: Path, data: bytes) -> None:
+    """Replace a file in one step, so that a full disk or a crash cannot leave half of it."""
+    if path.exists() and not os.access(path, os.W_OK):
+        raise ToolError(f"{path.name} is read-only.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".memex-{uuid4().hex[:12]}")
+    try:
+        draft.write_bytes(data)
+        if path.exists():
+            shutil.copymode(path, draft)
+            owner = path.stat()
+            if owner.st_nlink > 1 or (owner.st_uid, owner.st_gid) != (
+                draft.stat().st_uid,
+                draft.stat().st_gid,
+            ):
+                # A rename would cut hard links or change the owner. The draft showed there is room.
+                draft.unlink()
+                path.write_bytes(data)
+                return
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

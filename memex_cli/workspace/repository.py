@@ -1,7 +1,9 @@
 """Find the repository and its store. This runs no git, so `show` starts fast and needs none."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 
@@ -12,9 +14,17 @@ class Repository:
     git: Path | None = None  # This worktree's own git directory.
     common: Path | None = None  # The one that all worktrees share.
 
-    @property
+    @cached_property
     def store(self) -> Path:
-        return (self.common / "memex" if self.common else self.root / ".memex") / "memex.db"
+        plain = self.root / ".memex" / "memex.db"
+        if self.common is None:
+            return plain
+        usual = self.common / "memex" / "memex.db"
+        # A store from before `git init` stays in use. One that came with a clone is not private.
+        with suppress(OSError):
+            if not usual.exists() and plain.lstat().st_mode & 0o077 == 0:
+                return plain
+        return usual
 
     def resolve(self, path: str) -> Path:
         """Return where a path really leads, past `~`, `..` and symbolic links."""

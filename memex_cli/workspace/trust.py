@@ -7,11 +7,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
-from memex_cli.settings import REPOSITORY_FILE, Approval, Settings, read_file, user_folder
+from memex_cli.settings import (
+    REPOSITORY_FILE,
+    Approval,
+    SandboxMode,
+    Settings,
+    read_file,
+    user_folder,
+)
 from memex_cli.workspace.repository import Repository
 
 # Each setting's values, strictest first.
-_STRICTNESS: dict[str, tuple[object, ...]] = {"approve": get_args(Approval)}
+_STRICTNESS: dict[str, tuple[object, ...]] = {
+    "approve": get_args(Approval),
+    "sandbox": get_args(SandboxMode),
+    "network": (False, True),
+    "redact": (True, False),
+}
 # Anything else needs trust, so a new setting is guarded until someone decides otherwise.
 _HARMLESS = {"budget", "effort", "policy", "memory", "max_steps", "model_timeout", "retries"}
 

@@ -1,6 +1,5 @@
 """The commands that read the store."""
 
-import asyncio
 import subprocess
 import sys
 
@@ -14,7 +13,7 @@ from tests.support.script import call, shell
 def worked(project):
     project.write("notes.txt", "one\ntwo getUserName\nthree\n")
     steps = [shell(r"printf 'a\xb0\x00\xff'"), call("read_file", path="notes.txt", lines="2:3")]
-    asyncio.run(project.run(*steps, task="First task"))
+    project.play(*steps, task="First task")
     return project
 
 

@@ -49,6 +49,7 @@ def test_the_task_can_come_from_standard_input_or_a_file(project, serve):
         (["Go", "--budget", "0"], "--budget must be"),
         (["Go", "--max-cost", "nan"], "--max-cost must be"),
         (["Go", "--policy", "indexd"], "Did you mean indexed"),
+        (["Go", "--add-dir", "absent"], "is not a folder"),
         (["Go", "--yes", "--approve", "ask"], "contradicts"),
         (["Go", "--model", "claude-sonet-5-5"], "claude-sonnet-5-5"),
         (["Go", "--model", "openai/x", "--api-base", "localhost"], "must be an address"),

@@ -84,7 +84,7 @@ async def test_after_a_compaction_recall_is_offered_and_every_index_resolves(pro
     )
     compaction, request = run.of(Compacted)[0], run.requests[-1]
     ledger, index = part(compaction, "ledger"), part(compaction, "index")
-    assert "Running jobs:\ns1.14: `sleep 60`" in ledger and "Files changed:\nb.py: s1.11" in ledger
+    assert "Running jobs:\ns1.15: `sleep 60`" in ledger and "Files changed:\nb.py: s1.11" in ledger
     assert "(exit 2): s1.8" in ledger
     assert "s1.5: parse_header" in index  # Where it is defined, not where it was last seen.
     assert {"read_experience", "search_experience"} <= {tool.name for tool in request.tools}

@@ -9,7 +9,9 @@ from memex_cli.models.calls import read_call, settle, talks_past_call
 from memex_cli.protocols import Message, Request
 
 REQUEST = Request(
-    "", (ToolSchema("shell", "", {}),), (Message("assistant", "", (Call("a", "shell", {}),)),)
+    "",
+    (ToolSchema("shell", "", {"required": ["command"]}),),
+    (Message("assistant", "", (Call("a", "shell", {}),)),),
 )
 LS = '{"name": "shell", "arguments": {"command": "ls"}}'
 
@@ -30,6 +32,7 @@ def read(text, ending="complete"):
         f"```json\n{LS}\n```",
         f"I'll list the files first:\n```json\n{LS}\n```\nThen I can go on.",
         f"<think>Maybe {LS.replace('ls', 'rm')}?</think>\n{LS}",
+        'shell {"command": "ls"}\n\nThe output is a.py.',
         f"[TOOL_CALLS] [{LS}]",
         "<tool_call>{'name': 'shell', 'arguments': {'command': 'ls'}}</tool_call>",
         '{"name": "shell", "parameters": "{\\"command\\": \\"ls\\"}"}',
@@ -52,6 +55,7 @@ def test_a_call_written_as_text_is_parsed(text):
         f"Done. For example:\n```json\n{LS}\n```\nThat is all.",
         f"The README says:\n```\n<tool_call>{LS}</tool_call>\n```",
         f"> <tool_call>{LS}</tool_call>",
+        '{"command": "ls"}',
         "The parser looks for the <tool_call> tag.",
         'The manifest is {"name": "left-pad", "version": "1.0"}.',
         '{"name": "shell", "description": "Run a command.", "parameters": {}}',
@@ -70,6 +74,7 @@ def test_a_quotation_is_only_an_answer(text):
         (f"<tool_call>{LS[:-9]}", "garbled"),
         (LS[:-9], "garbled"),
         ("<tool_call>", "garbled"),
+        ('{"command": "ls"}\nThe output of shell is: a.py', "garbled"),
         ("</tool_call><tool_call>{", "garbled"),
         ("<tool_call>shell(command='ls')</tool_call>", "garbled"),
         ("<function=shell><parameter=command>rm -r", "garbled"),

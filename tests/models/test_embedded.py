@@ -43,8 +43,19 @@ async def test_it_can_be_interrupted_and_used_again(model):
     task = asyncio.create_task(model.reply(question, lambda delta: task.cancel()))
     with pytest.raises(asyncio.CancelledError):
         await task
-    reply = await model.reply(question, lambda delta: None)
-    assert 0 < reply.usage.cache_read < reply.usage.input - 1
+    reply = await model.reply(request(Message("user", "Say hello.")), lambda delta: None)
+    assert reply.text and reply.usage.cache_read == 0
+
+
+def test_multiplying_in_float32_gives_the_same_numbers(monkeypatch):
+    import torch
+
+    for name in ("_is_avx512_bf16_supported", "_is_amx_tile_supported"):
+        monkeypatch.setattr(torch.cpu, name, lambda: False)
+    layer, inputs = torch.nn.Linear(32, 1200).bfloat16(), torch.randn(1, 20, 32).bfloat16()
+    expected = layer(inputs)
+    hardware.speed_up(layer)
+    torch.testing.assert_close(layer(inputs), expected, atol=0.02, rtol=0.02)
 
 
 def test_a_template_without_tools_still_shows_calls_and_a_file_cannot_end_a_turn(model):

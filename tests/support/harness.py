@@ -1,7 +1,9 @@
 """Run memex on a real repository and store: in process, or as a user does."""
 
+import asyncio
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import pytest
 
 from memex_cli.events import Stopped, ToolResult
 from memex_cli.models.catalog import Facts
@@ -18,6 +21,8 @@ from memex_cli.settings import Settings
 from memex_cli.store import Store
 from memex_cli.workspace.repository import find_repository
 from tests.support.script import ScriptedModel
+
+needs_sandbox = pytest.mark.skipif(not shutil.which("bwrap"), reason="needs bubblewrap")
 
 
 def git(folder, *arguments):
@@ -56,6 +61,10 @@ class Run:
     @property
     def outputs(self):
         return [event.output for event in self.of(ToolResult)]
+
+    @property
+    def warnings(self):
+        return [delta.text for delta in self.deltas if delta.kind == "warning"]
 
     def data(self, position):
         with Store(self.store_path, write=False) as store:
@@ -97,6 +106,9 @@ class Project:
         ) as agent:
             stop = await agent.run(task)
         return Run(stop, events, deltas, model.requests if model else [], self.repository.store)
+
+    def play(self, *steps, **options):
+        return asyncio.run(self.run(*steps, **options))
 
     def start(self, *arguments, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -1,7 +1,7 @@
 import os
 
 from memex_cli.events import JobEnded
-from memex_cli.tools import process
+from memex_cli.sandbox import process
 from memex_cli.tools import shell as shell_module
 from tests.support.harness import git, running
 from tests.support.script import call, shell

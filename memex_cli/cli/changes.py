@@ -1,0 +1,206 @@
+"""`memex diff`, `memex undo` and `memex fork`."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memex_cli.cli.output import AsJson, read_store, remark, say, say_json, table, workplace
+from memex_cli.errors import MemexError, UsageError
+from memex_cli.events import FilesChanged, Index
+from memex_cli.store import Store
+from memex_cli.text import encode, printable, readable
+
+if TYPE_CHECKING:
+    from memex_cli.recorder import Recorder
+    from memex_cli.rewind import Undo
+    from memex_cli.workspace.checkpoints import Checkpoints
+    from memex_cli.workspace.redaction import Redactor
+
+_COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
+_NOTES = {
+    "merge": "edited since; those edits stay",
+    "conflict": "edited since in the same place; left as it is",
+}
+_UNSAVED = "too large for a checkpoint, or ignored until then"
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def diff(
+    target: Annotated[
+        str | None, typer.Argument(metavar="[SESSION|INDEX]", help="By default the latest session.")
+    ] = None,
+    step: Annotated[int | None, typer.Option(min=1, help="Only this step.")] = None,
+    raw: Annotated[bool, typer.Option("--raw", help="Escape nothing, for `git apply`.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the agent changed in a session, or in the step of an index."""
+    from memex_cli.workspace import changes
+    from memex_cli.workspace.checkpoints import Checkpoints
+
+    with read_store() as store:
+        is_session = target is None or re.fullmatch(r"s\d+", target)
+        session = store.session(target).id if is_session else store.home(target or "")
+        checkpoints = Checkpoints(workplace(store, session), remark)
+        events = _selected(store, session, None if is_session else target, step, checkpoints)
+    net, redactor = changes.net_changes(checkpoints.shadow, events), _redactor()
+    data = changes.contents(checkpoints.shadow, net)
+    patches = [changes.patch(c, data[c.before], data[c.after], redactor) for c in net]
+    if unsaved := sorted({path for event in events for path in event.unsaved}):
+        remark(f"Not shown ({_UNSAVED}): {', '.join(unsaved)}")
+    if as_json:
+        kinds = ["added" if not c.before else "modified" if c.after else "deleted" for c in net]
+        say_json(
+            [
+                {"path": readable(change.path), "change": kind, "diff": readable(patch)}
+                for change, kind, patch in zip(net, kinds, patches, strict=True)
+            ]
+        )
+    elif raw:
+        sys.stdout.buffer.write(encode("".join(patches)))
+    elif patches:
+        _show("".join(patches))
+    else:
+        remark("No changes.")
+
+
+def _selected(
+    store: Store, session: int, index: str | None, step: int | None, checkpoints: "Checkpoints"
+) -> list[FilesChanged]:
+    from memex_cli import rewind
+    from memex_cli.context import fold
+    from memex_cli.recovery import unrecorded_changes
+
+    if index and step:
+        raise UsageError("Give either an index or --step.")
+    events = rewind.file_changes(store, session)
+    if store.session(session).state == "running" and not store.is_driven(session):
+        events += unrecorded_changes(fold(store.window(session)), checkpoints)
+    if index:
+        if isinstance(event := store.resolve(index), FilesChanged):
+            return [event]
+        step = rewind.step_of(store, session, event.index)
+    elif step:
+        store.step(session, step)
+    return events if step is None else [e for e in events if e.step == step and not e.undoes]
+
+
+def _show(patch: str) -> None:
+    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in printable(patch).removesuffix("\n").split("\n"):
+        print(typer.style(line, _COLOURS[line[0]]) if coloured and line[:1] in _COLOURS else line)
+
+
+def _redactor() -> "Redactor":
+    from memex_cli.cli.output import repository
+    from memex_cli.session import load_settings
+    from memex_cli.workspace.redaction import Redactor
+
+    return Redactor(os.environ, load_settings(repository(), {}, lambda warning: None).redact)
+
+
+@contextmanager
+def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoints"]]:
+    from memex_cli.recorder import Recorder
+    from memex_cli.recovery import recover
+    from memex_cli.workspace.checkpoints import Checkpoints
+
+    with store.driving(session):
+        recorder = Recorder(store, session, _redactor())
+        checkpoints = Checkpoints(workplace(store, session), remark)
+        recover(recorder, checkpoints, remark)
+        yield recorder, checkpoints
+
+
+def undo(
+    index: Annotated[
+        str | None, typer.Argument(metavar="[INDEX]", help="Take back all from this index on.")
+    ] = None,
+    session: Annotated[str | None, typer.Option(help="By default the latest.")] = None,
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Take back the last step that changed files, keeping your own edits."""
+    from memex_cli.rewind import plan_undo
+
+    with read_store() as reader, Store(reader.path) as store:
+        home = store.session(session).id
+        home, since = (
+            (store.home(index, home), store.resolve(index, home)) if index else (home, None)
+        )
+        with _claimed(store, home) as (recorder, checkpoints):
+            plan = plan_undo(recorder, checkpoints, since.index.number if since else None)
+            if not plan.reversals and not plan.unsaved:
+                raise MemexError(f"There is nothing to undo in s{home}.")
+            if not as_json:
+                _describe(plan)
+            if plan.writes and not yes:
+                _confirm()
+            done = plan.apply(recorder, checkpoints) if plan.writes else None
+    if as_json:
+        lists = {"files": plan.writes, "conflicts": plan.conflicts, "unsaved": plan.unsaved}
+        say_json({"index": done, **lists})
+    _conclude(plan, done)
+
+
+def _describe(plan: "Undo") -> None:
+    rows = [[r.action, readable(r.path), _NOTES.get(r.action, "")] for r in plan.reversals]
+    table(rows + [["skip", path, _UNSAVED] for path in plan.unsaved])
+    if any(event.uncertain for event in plan.events):
+        remark("memex died during this step, so edits that you made afterwards count as its own.")
+
+
+def _confirm() -> None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise UsageError("Nothing was changed, as there is nobody to ask. Add --yes.")
+    if not typer.confirm("Go ahead?", err=True):
+        raise MemexError("Nothing was changed.")
+
+
+def _conclude(plan: "Undo", done: Index | None) -> None:
+    if done:
+        remark(f"Undone. To reverse this: memex undo {done}")
+    if plan.conflicts:
+        raise MemexError(
+            f"Left in conflict: {', '.join(plan.conflicts)}. "
+            f"`memex diff {plan.events[-1].index}` shows the agent's side."
+        )
+    if not done:
+        raise MemexError("No checkpoint holds these files, so nothing was undone.")
+
+
+def fork(
+    index: Annotated[str, typer.Argument(metavar="INDEX", help="The last event to keep.")],
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Also undo what the agent changed after it.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Branch a new session from an index. `memex resume` then goes on from there."""
+    from memex_cli import rewind
+    from memex_cli.recorder import Recorder
+
+    with read_store() as reader, Store(reader.path) as store:
+        home, plan, done = store.home(index), None, None
+        origin = rewind.end_of(store, home, store.resolve(index).index)
+        differ = any(e.index.number > origin.number for e in rewind.file_changes(store, home))
+        if restore:
+            with _claimed(store, home) as (recorder, checkpoints):
+                plan = rewind.plan_undo(recorder, checkpoints, origin.number + 1)
+                done = plan.apply(recorder, checkpoints) if plan.writes else None
+            differ = bool(plan.conflicts or plan.unsaved)
+        session = store.create_session(origin)
+        rewind.begin_fork(Recorder(store, session, _redactor()), origin, differ)
+    if as_json:
+        files = {"files": plan.writes if plan else [], "conflicts": plan.conflicts if plan else []}
+        say_json({"session": f"s{session}", "parent": origin, **files})
+    else:
+        say(f"s{session}")
+    remark(f'Forked from {origin}. To go on: memex resume s{session} -m "MESSAGE"')
+    if plan and plan.reversals:
+        _conclude(plan, done)

@@ -1,0 +1,67 @@
+"""`memex resume`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from memex_cli.cli.options import RunOptions, with_run_options
+from memex_cli.cli.output import (
+    SessionName,
+    event_json,
+    read_store,
+    remark,
+    say,
+    say_json,
+    workplace,
+)
+from memex_cli.cli.run import read_task
+from memex_cli.errors import UsageError
+from memex_cli.events import Configured, Reply, Stopped, UserMessage, to_json
+from memex_cli.store import Store
+
+
+@with_run_options
+def resume(
+    options: RunOptions,
+    session: SessionName = None,
+    message: Annotated[
+        str | None, typer.Option("-m", "--message", help="What to do next; - reads standard input.")
+    ] = None,
+) -> None:
+    """Go on after a stop, a crash or a finished task, with the same options unless given others."""
+    text = None if message is None else read_task([message], None)
+    with read_store() as store:
+        found = store.session(session)
+        with store.driving(found.id):
+            setup, here = store.latest(found.id, Configured), workplace(store, found.id)
+        if text is None and not store.latest(found.id, UserMessage):
+            raise UsageError(f'Session s{found.id} has no task. Give one with -m "TASK".')
+        if text is None and found.state == "done" and not options.flags["check"]:
+            _repeat_ending(store, found.id, options.as_json)
+            return
+    from memex_cli.cli.driver import Driver
+
+    kept = _kept(setup, options.flags) if isinstance(setup, Configured) else {}
+    Driver(here, options, kept=kept).run(text, found.id, found.model)
+
+
+def _repeat_ending(store: Store, session: int, as_json: bool) -> None:
+    remark(f'Session s{session} is done. To go on: memex resume s{session} -m "MESSAGE"')
+    reply, stop = store.latest(session, Reply), store.latest(session, Stopped)
+    if as_json and stop:
+        say_json(event_json(stop))
+    elif isinstance(reply, Reply):
+        say(reply.text.strip())
+
+
+def _kept(setup: Configured, given: dict[str, Any]) -> dict[str, Any]:
+    """Keep the earlier flags but for the limits, which a run has to be given afresh."""
+    dropped = {"max_steps", "max_cost"}
+    if given["model"] and given["model"].partition("/")[0] != setup.model.partition("/")[0]:
+        dropped |= {"api_base", "effort"}  # One provider's key must not go to another's address.
+    kept = {key: value for key, value in setup.flags.items() if key not in dropped}
+    for key, value in kept.items():
+        if "[REDACTED:" in to_json(value) and given[key] is None:
+            flag = f"--{key.replace('_', '-')}"
+            raise UsageError(f"{flag} held a secret, which was not stored. Give it again.")
+    return kept

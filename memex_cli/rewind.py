@@ -1,0 +1,110 @@
+"""Go back in a session: undo its changes to files, or fork it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from memex_cli.errors import MemexError
+from memex_cli.events import (
+    Block,
+    Event,
+    FilesChanged,
+    Forked,
+    Index,
+    Notice,
+    Reply,
+    Summary,
+)
+from memex_cli.recorder import Recorder
+from memex_cli.recovery import close_lost_jobs, close_open_calls
+from memex_cli.store import Store
+from memex_cli.text import readable
+from memex_cli.workspace import changes, revert
+from memex_cli.workspace.checkpoints import Checkpoints
+
+_NAMED_FILES = 20
+
+
+def file_changes(store: Store, session: int) -> list[FilesChanged]:
+    return [event for event in store.events(session) if isinstance(event, FilesChanged)]
+
+
+def step_of(store: Store, session: int, index: Index) -> int:
+    reply = store.latest(session, Reply, index.number)
+    return reply.step if isinstance(reply, Reply) else 0
+
+
+@dataclass(frozen=True)
+class Undo:
+    """What taking some events back would do to the files. Nothing is written until `apply`."""
+
+    events: Sequence[FilesChanged]
+    reversals: Sequence[revert.Reversal]
+
+    @property
+    def unsaved(self) -> list[str]:
+        return sorted({path for event in self.events for path in event.unsaved})
+
+    @property
+    def conflicts(self) -> list[str]:
+        return [readable(r.path) for r in self.reversals if r.action == "conflict"]
+
+    @property
+    def writes(self) -> list[str]:
+        return [readable(r.path) for r in self.reversals if r.action != "conflict"]
+
+    def apply(self, recorder: Recorder, checkpoints: Checkpoints) -> Index:
+        """Write the files, between two snapshots so that this too can be undone."""
+        before = checkpoints.take()
+        try:
+            revert.apply(checkpoints.shadow.root, self.reversals, checkpoints.private_files())
+        finally:  # A full disk may stop it halfway, and that half must be on record.
+            recorded = self._record(recorder, checkpoints.after(before, recorder.context.step))
+        if not recorded:
+            raise MemexError("The files were written, but no checkpoint of that could be taken.")
+        return recorded[0].index
+
+    def _record(self, recorder: Recorder, changed: list[FilesChanged]) -> list[Event]:
+        if not changed:
+            return []
+        undone, files = tuple(event.index for event in self.events), changed[0].files
+        names = ", ".join(files[:_NAMED_FILES]) + ", …" * (len(files) > _NAMED_FILES)
+        text = f"The user took back changes to: {names}. Read these again before you edit them."
+        return recorder.record(replace(changed[0], undoes=undone, sources=undone), Notice(text))
+
+
+def plan_undo(recorder: Recorder, checkpoints: Checkpoints, since: int | None) -> Undo:
+    """Plan to take back all from an event number on, or else the last step still in effect."""
+
+    def planned(events: list[FilesChanged]) -> Undo:
+        shadow = checkpoints.shadow
+        return Undo(events, revert.plan(shadow, changes.net_changes(shadow, events)))
+
+    events = file_changes(recorder.store, recorder.session)
+    if since is not None:
+        return planned([event for event in events if event.index.number >= since])
+    standing = changes.in_effect(events)
+    # A step that the user has already reverted by hand is passed over.
+    for step in sorted({event.step for event in standing}, reverse=True):
+        if (undo := planned([event for event in standing if event.step == step])).reversals:
+            return undo
+    return Undo(standing, [])
+
+
+def end_of(store: Store, session: int, index: Index) -> Index:
+    """Return the last of the events that were recorded together with this one."""
+    for event in store.events(session, index.number + 1):
+        is_rider = isinstance(event, Block | Summary | FilesChanged)
+        if not is_rider or (isinstance(event, FilesChanged) and event.undoes):
+            break
+        index = event.index
+    return index
+
+
+def begin_fork(recorder: Recorder, origin: Index, files_differ: bool) -> None:
+    recorder.record(Forked(recorder.context.step, sources=(origin,)))
+    close_open_calls(recorder, None)
+    close_lost_jobs(recorder)
+    if files_differ:
+        recorder.record(Notice("Files have changed since this point. Read before you edit."))

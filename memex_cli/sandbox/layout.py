@@ -1,0 +1,91 @@
+"""What a confined command may see and write, in terms that suit either system."""
+
+import hashlib
+import os
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from memex_cli.errors import SandboxError
+from memex_cli.sandbox.process import SUPERVISOR
+from memex_cli.workspace.protected import real
+from memex_cli.workspace.repository import Repository
+
+# Caches of build results. The user's own could be poisoned, so commands get private ones.
+_BUILD_CACHES = {
+    "XDG_CACHE_HOME": "",
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "PIP_CACHE_DIR": "pip",
+    "UV_CACHE_DIR": "uv",
+    "GOCACHE": "go-build",
+    "CCACHE_DIR": "ccache",
+    "GRADLE_USER_HOME": "gradle",
+}
+# Caches of downloads, with the folder in each that fills. A build with no network reads the user's
+# own, until a command with network has downloaded into the private one.
+_DOWNLOAD_CACHES = {"CARGO_HOME": ("cargo", "registry"), "GOMODCACHE": ("go-mod", "cache")}
+# Things that are installed under ~/.cache, which would be missed if it were hidden whole.
+_INSTALLED = ("pypoetry/virtualenvs", "ms-playwright", "puppeteer", "Cypress", "node/corepack")
+
+
+@dataclass(frozen=True)
+class Layout:
+    shared: tuple[Path, ...]  # The user's folders that commands may write.
+    temporary: Path
+    cache: Path
+    needed: tuple[Path, ...]  # These stay readable even where their folder is replaced.
+
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        return (*self.shared, self.temporary, self.cache)
+
+    def environment(self, environ: Mapping[str, str], network: bool) -> dict[str, str]:
+        private = {name: str(self.cache / folder) for name, folder in _BUILD_CACHES.items()}
+        for name, (folder, filled) in _DOWNLOAD_CACHES.items():
+            if network or (self.cache / folder / filled).exists():
+                private[name] = str(self.cache / folder)
+        return {**environ, **private, "TMPDIR": str(self.temporary)}
+
+
+def lay_out(
+    repository: Repository, extra: Iterable[Path], session: str, environ: Mapping[str, str]
+) -> Layout:
+    """Make the private folders. `session` names the temporary one, so that a resume finds it."""
+    temporary = _own_folder(real(tempfile.gettempdir()) / f"memex-{os.getuid()}") / session
+    temporary.mkdir(mode=0o700, exist_ok=True)
+    key = hashlib.sha256(bytes(repository.store)).hexdigest()[:16]
+    try:
+        cache = real(user_cache_path("memex")) / "builds" / key
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError:
+        cache = _own_folder(temporary.parent / key)
+    _share_cargo_settings(
+        cache / "cargo", Path(environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    )
+    named = [part for value in environ.values() for part in value.split(":") if part[:1] == "/"]
+    named += [sys.executable, sys.base_prefix, str(SUPERVISOR), "/etc/resolv.conf"]
+    named += [str(Path.home() / ".cache" / name) for name in _INSTALLED]
+    shared = (repository.root, *filter(None, [repository.common]), *extra)
+    needed = {path for name in named if os.path.lexists(name) for path in (Path(name), real(name))}
+    return Layout(tuple(dict.fromkeys(shared)), temporary, cache, tuple(sorted(needed)))
+
+
+def _own_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, exist_ok=True)
+    status = path.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid():
+        raise SandboxError(f"{path} belongs to another user.")
+    return path
+
+
+def _share_cargo_settings(private: Path, own: Path) -> None:
+    """They may name a mirror, without which a private download would fail."""
+    if (own / "config.toml").is_file() and not os.path.lexists(private):
+        private.mkdir(exist_ok=True)
+        (private / "config.toml").symlink_to(own / "config.toml")

@@ -1,0 +1,193 @@
+"""Run commands through a supervisor, keeping a bounded amount of what each prints."""
+
+import asyncio
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from memex_cli.errors import SandboxError
+from memex_cli.text import byte_size, one_line
+
+OUTPUT_LIMIT = 16_000_000
+RUNAWAY = 1_000_000_000  # A command that prints this much between two reads is stopped.
+SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_GRACE_SECONDS, _START_SECONDS = 1.0, 30
+_READ = 1 << 16
+
+
+class Capture:
+    """The first and last bytes of a stream, `OUTPUT_LIMIT` in all."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._head = bytearray()
+        self._tail = bytearray()
+
+    def add(self, data: bytes) -> None:
+        half = OUTPUT_LIMIT // 2
+        self.total += len(data)
+        room = half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        del self._tail[:-half]
+
+    @property
+    def dropped(self) -> int:
+        return self.total - len(self._head) - len(self._tail)
+
+    def data(self) -> bytes:
+        limit = byte_size(OUTPUT_LIMIT)
+        gap = f"\n[memex: {self.dropped:,} bytes not kept here; the limit is {limit}]\n".encode()
+        return b"".join([self._head, gap if self.dropped else b"", self._tail])
+
+
+class Process:
+    """A command, in a process group of its own."""
+
+    def __init__(self, channel: socket.socket, pipe: int) -> None:
+        self.exit_code: int | None = None
+        self.ran_away = self.is_lost = False
+        self._channel, self._group_lives = channel, True
+        self._pipe: int | None = pipe
+        self._capture, self._exited = Capture(), asyncio.Event()
+        os.set_blocking(pipe, False)
+        asyncio.get_running_loop().add_reader(pipe, self._read)
+        asyncio.get_running_loop().add_reader(channel, self._hear)
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the command, or anything that it left in the background, still runs."""
+        return self._group_lives or self._pipe is not None
+
+    def _hear(self) -> None:
+        try:
+            self.exit_code, self._group_lives = json.loads(self._channel.recv(100))
+        except (OSError, ValueError):  # The supervisor has hung up.
+            self._group_lives = False
+        if self.exit_code is None:
+            self.exit_code, self.is_lost = 128 + signal.SIGKILL, True
+        self._exited.set()
+        if not self._group_lives:
+            asyncio.get_running_loop().remove_reader(self._channel)
+            self._channel.close()
+
+    def _read(self) -> bool:
+        """Take what the pipe holds, and say whether there may be more."""
+        if self._pipe is None:
+            return False
+        try:
+            data = os.read(self._pipe, _READ)
+        except BlockingIOError:
+            return False
+        self._capture.add(data)
+        if self._capture.total > RUNAWAY:
+            self.ran_away = True
+            self._signal(signal.SIGKILL)
+        if not data or self.ran_away:
+            self._close()
+        return bool(data)
+
+    def _close(self) -> None:
+        if self._pipe is not None:
+            asyncio.get_running_loop().remove_reader(self._pipe)
+            os.close(self._pipe)
+            self._pipe = None
+
+    def _drain(self) -> None:
+        for _ in range(32):  # More than a pipe can hold, yet an end if something keeps writing.
+            if not self._read():
+                break
+
+    def take(self) -> Capture:
+        """Return what has been printed since the last call."""
+        self._drain()
+        taken, self._capture = self._capture, Capture()
+        return taken
+
+    async def wait(self, seconds: float | None) -> bool:
+        """Wait for the command itself, not for what it left running; say whether it has ended."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._exited.wait()
+        return self.exit_code is not None
+
+    def _signal(self, number: int) -> None:
+        with suppress(OSError):
+            self._channel.sendall(b"%d\n" % number)
+
+    async def stop(self) -> None:
+        """End the whole group, by force if it ignores the request."""
+        try:
+            self._signal(signal.SIGTERM)
+            await self._wait_for_group()
+        finally:
+            self._signal(signal.SIGKILL)
+        await self._wait_for_group()
+        self._drain()
+        self._close()
+
+    async def _wait_for_group(self) -> None:
+        for _ in range(100):
+            if self._group_lives:
+                await asyncio.sleep(_GRACE_SECONDS / 100)
+
+
+class Supervisor:
+    """A running `supervisor.py`, inside whatever confinement the `wrapper` command sets up."""
+
+    def __init__(self, wrapper: Sequence[str] = ()) -> None:
+        self._control, theirs = socket.socketpair()
+        program = [os.path.realpath(sys.executable), "-ISX", "utf8", str(SUPERVISOR)]
+        with theirs:
+            self._child = subprocess.Popen(
+                [*wrapper, *program, str(theirs.fileno())],
+                cwd="/",
+                env={
+                    name: os.environ[name] for name in os.environ if name.endswith("LIBRARY_PATH")
+                },
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,
+            )
+        self._control.settimeout(_START_SECONDS)
+        with suppress(OSError):
+            if self._control.recv(100):
+                return
+        raise SandboxError(one_line(self.close(), 300) or "It did not start.")
+
+    @property
+    def is_alive(self) -> bool:
+        return self._child.poll() is None
+
+    def start(self, argv: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Process:
+        (channel, theirs), (reading, writing) = socket.socketpair(), os.pipe()
+        request = json.dumps({"argv": argv, "folder": str(folder), "environ": environ})
+        try:
+            with theirs:
+                socket.send_fds(self._control, [b"."], [theirs.fileno(), writing])
+            channel.sendall(request.encode() + b"\n")
+        except OSError:
+            channel.close()
+            os.close(reading)
+            raise
+        finally:
+            os.close(writing)
+        return Process(channel, reading)
+
+    def close(self) -> str:
+        """End it and all that it started, and return what it complained of."""
+        self._control.close()
+        try:
+            return self._child.communicate(timeout=5 * _GRACE_SECONDS)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            self._child.wait()
+            return ""

@@ -1,0 +1,190 @@
+"""Snapshot the files around whatever may write, and say what changed in between."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from memex_cli.errors import CheckpointError
+from memex_cli.events import FilesChanged, Snapshot
+from memex_cli.text import byte_size, readable
+from memex_cli.workspace.git import ask_git, listing, paths
+from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.shadow import Change, Shadow
+
+LARGEST_FILE = 20_000_000
+_MOST_FILES, _MOST_BYTES = 200_000, 2_000_000_000  # That one snapshot may add.
+_PACKED = 200  # So many new files go into one pack rather than an object each.
+_IGNORED_OUTSIDE_GIT = (".venv/", "venv/", "node_modules/", "__pycache__/", "target/", ".*_cache/")
+_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+
+
+class Checkpoints:
+    """A failure here does not stop the work: it is reported once, and that step has no undo."""
+
+    def __init__(self, repository: Repository, warn: Callable[[str], None]) -> None:
+        self.shadow = Shadow(repository)
+        self._repository, self._warn = repository, warn
+        self._warnings: set[str] = set()
+        self._too_much = False
+        self._excludes: list[Path] | None = None
+        self._forced: tuple[object, list[str]] = (), []  # Both are kept with an index's stamp.
+        self._tree: tuple[object, str] = (), ""
+        self._forced_stamps: set[tuple[str, tuple[int, ...] | None]] = set()
+
+    def before(self) -> Snapshot | None:
+        try:
+            return None if self._too_much else self.take()
+        except (CheckpointError, OSError) as error:
+            self._report(error)
+            return None
+
+    def after(self, before: Snapshot | None, step: int) -> list[FilesChanged]:
+        """Return an event for what has changed since, if anything has."""
+        if not (before and (after := self.before())):
+            return []
+        try:
+            return self.between(before, after, step)
+        except CheckpointError as error:
+            self._report(error)
+            return []
+
+    def _report(self, error: Exception) -> None:
+        if str(error) not in self._warnings:
+            self._warnings.add(str(error))
+            self._warn(f"No checkpoint was taken, so diff and undo will miss changes. {error}")
+
+    def between(self, before: Snapshot, after: Snapshot, step: int) -> list[FilesChanged]:
+        changes = self.shadow.compare(before.tree, after.tree) if before.tree != after.tree else []
+        unsaved = {path for path, _ in before.large.items() ^ after.large.items()}
+        if before.rules != after.rules or any(c.path.endswith(".gitignore") for c in changes):
+            unsaved |= set(map(readable, self._uncovered(changes, before)))
+        files = tuple(sorted({readable(change.path) for change in changes} | unsaved))
+        event = FilesChanged(files, before.tree, after.tree, step, tuple(sorted(unsaved)))
+        return [event] if files else []
+
+    def _uncovered(self, changes: list[Change], before: Snapshot) -> Iterable[str]:
+        """Files that have only stopped being ignored look new, but undo must not delete them."""
+        moved = {change.before for change in changes if not change.after}
+        for change in changes:
+            if not change.before and change.after not in moved:
+                status = _status(self.shadow.root / change.path)
+                if status and status.st_ctime_ns < before.taken:
+                    yield change.path
+
+    def take(self) -> Snapshot:
+        with self.shadow.locked():
+            try:
+                return self._take()
+            except CheckpointError:
+                if self._too_much or not self.shadow.index.exists():
+                    raise
+                self.shadow.index.unlink()  # It is only a cache, and may be what is wrong.
+                return self._take()
+
+    def _take(self) -> Snapshot:
+        clock = self.shadow.folder / "lock"
+        clock.touch()
+        taken = clock.stat().st_mtime_ns
+        forced = self._tracked_yet_ignored()
+        known = self._forced_stamps if self._tree[0] == _stamp(self.shadow.index) else set()
+        stamps = {(path, _stamp(self.shadow.root / path)) for path in forced}
+        large = self._update({*self._scan(), *(path for path, _ in stamps - known)})
+        self._forced_stamps = {pair for pair in stamps if readable(pair[0]) not in large}
+        if self._tree[0] != _stamp(self.shadow.index):
+            tree = self.shadow.git("write-tree").decode().strip()
+            self._tree = _stamp(self.shadow.index), tree
+        rules = repr([forced, *map(_stamp, self._exclude_files())]).encode()
+        return Snapshot(self._tree[1], taken, large, hashlib.sha256(rules).hexdigest()[:8])
+
+    def _scan(self) -> set[str]:
+        """List the paths that are new, changed or gone since the last snapshot."""
+        rules = [f"--exclude-from={path}" for path in self._exclude_files() if path.is_file()]
+        rules += [f"--exclude={name}" for name in _IGNORED_OUTSIDE_GIT if not self._repository.git]
+        command = ["ls-files", "-z", "--modified", "--others", "--exclude-standard", *rules]
+        entered: set[str] = set()
+        while True:
+            found = set(paths(self.shadow.git(*command)))
+            if not (nested := {path for path in found if path.endswith("/")} - entered):
+                return found - entered
+            # git looks inside a nested repository only if the index has a path there. This one
+            # does not exist, so the next round lists it as gone.
+            entered |= nested
+            seeds = listing(f"100644 {_EMPTY_BLOB}\t{folder}.memex-seed" for folder in nested)
+            self.shadow.git("update-index", "--replace", "-z", "--index-info", stdin=seeds)
+
+    def _update(self, changed: set[str]) -> dict[str, str]:
+        """Bring the index up to date, and return the files that are too large for it."""
+        root, saved, large = self.shadow.root, {}, {}
+        for path in changed:
+            status = _status(root / path)
+            if not status or not _can_save(root, path, status):
+                continue
+            if status.st_size > LARGEST_FILE:
+                large[readable(path)] = f"{status.st_size} {status.st_mtime_ns}"
+            else:
+                saved[path] = status
+        if len(saved) > _MOST_FILES or sum(s.st_size for s in saved.values()) > _MOST_BYTES:
+            self._too_much = True
+            limits = f"{_MOST_FILES:,} files or {byte_size(_MOST_BYTES)}"
+            raise CheckpointError(f"{root} holds over {limits} that git does not ignore.")
+        if gone := changed - saved.keys():
+            self.shadow.git("update-index", "--force-remove", "-z", "--stdin", stdin=listing(gone))
+        if saved:
+            packing = ["-c", "core.bigFileThreshold=0", "-c", "pack.compression=1"]
+            command = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
+            self.shadow.git(
+                *packing * (len(saved) > _PACKED), *command, stdin=listing(sorted(saved))
+            )
+            self._note_private(path for path, status in saved.items() if not status.st_mode & 0o044)
+        return large
+
+    def _note_private(self, files: Iterable[str]) -> None:
+        """A tree has no such mode, and undo must not bring a private file back readable by all."""
+        if new := set(files) - self.private_files():
+            with (self.shadow.folder / "private").open("ab") as file:
+                file.write(listing(new))
+
+    def private_files(self) -> set[str]:
+        path = self.shadow.folder / "private"
+        return set(paths(path.read_bytes())) if path.exists() else set()
+
+    def _ask_own_git(self, *arguments: str) -> bytes:
+        with suppress(CheckpointError):
+            return ask_git(self._repository, *arguments)
+        return b""
+
+    def _exclude_files(self) -> list[Path]:
+        if self._excludes is None:
+            named = paths(self._ask_own_git("config", "-z", "--path", "core.excludesFile"))
+            self._excludes = [self._repository.root / name for name in named]
+            if self._repository.common:
+                self._excludes.append(self._repository.common / "info" / "exclude")
+        return self._excludes
+
+    def _tracked_yet_ignored(self) -> list[str]:
+        if (git := self._repository.git) and (stamp := _stamp(git / "index")) != self._forced[0]:
+            command = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
+            self._forced = stamp, paths(self._ask_own_git(*command))
+        return self._forced[1]
+
+
+def _status(path: Path) -> os.stat_result | None:
+    try:
+        return path.lstat()
+    except OSError:
+        return None
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    return (s.st_ino, s.st_size, s.st_mtime_ns) if (s := _status(path)) else None
+
+
+def _can_save(root: Path, path: str, status: os.stat_result) -> bool:
+    parent = (root / path).parent
+    if os.path.realpath(parent) != str(parent):  # A folder on the way has become a link.
+        return False
+    is_readable = stat.S_ISREG(status.st_mode) and os.access(root / path, os.R_OK)
+    return is_readable or stat.S_ISLNK(status.st_mode)

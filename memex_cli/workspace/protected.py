@@ -1,0 +1,80 @@
+"""The paths that the agent may never write, and those that it may never read."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from memex_cli.errors import CheckpointError
+from memex_cli.settings import REPOSITORY_FILE, user_folder
+from memex_cli.workspace.git import ask_git, paths
+from memex_cli.workspace.repository import Repository
+
+# Through each of these, a git directory makes git run programs or use another directory.
+_GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir")
+_CREDENTIALS = """
+.ssh .gnupg .aws .azure .kube .docker .netrc .npmrc .pypirc .pgpass .git-credentials .vault-token
+.password-store .terraform.d/credentials.tfrc.json .cargo/credentials .cargo/credentials.toml
+.gem/credentials .config/gcloud .config/gh .config/hub .config/glab-cli .config/op .config/rclone
+.config/git/credentials .config/sops .local/share/keyrings .cache/huggingface/token
+.cache/huggingface/stored_tokens .claude/.credentials.json .codex/auth.json .mozilla
+.config/google-chrome .config/chromium Library/Keychains Library/Cookies
+"""
+
+
+def real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def within(path: Path, folders: list[Path]) -> Path | None:
+    """Return the first of the folders that holds the path. Case is ignored, as macOS does."""
+    lowered = Path(str(path).lower())
+    return next((f for f in folders if lowered.is_relative_to(str(f).lower())), None)
+
+
+def credentials() -> list[Path]:
+    return [real(Path.home() / name) for name in _CREDENTIALS.split()]
+
+
+class Protected:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._named = list(self._named_in_config()) if repository.git else []
+
+    def _named_in_config(self) -> Iterator[Path]:
+        """Hooks and settings can be moved into the working tree, as husky does."""
+        command = ["config", "-z", "--path", "--get-regexp", r"^(core\.hookspath|include.*\.path)$"]
+        with suppress(CheckpointError):
+            for entry in paths(ask_git(self._repository, *command)):
+                key, _, value = entry.partition("\n")
+                base = self._repository.root if key.startswith("core.") else self._repository.common
+                if base and real(base / value) != self._repository.root:
+                    yield base / value
+
+    def paths(self) -> list[Path]:
+        """List them as things now stand, whether they exist or not."""
+        root, home = self._repository.root, Path.home()
+        found = [self._repository.store.parent, root / REPOSITORY_FILE, user_folder(), *self._named]
+        found += [home / ".gitconfig", home / ".config" / "git"]
+        if (root / ".git").is_file():
+            found.append(root / ".git")
+        common = self._repository.common or root / ".git"
+        if common.is_dir():
+            found += [git / name for git in _git_folders(common) for name in _GIT_CONTROLS]
+        return [path for given in found for path in _ends(given)]
+
+
+def _ends(path: Path) -> list[Path]:
+    """A link is protected as well as its target."""
+    return list(dict.fromkeys([real(path.parent) / path.name, real(path)]))
+
+
+def _git_folders(common: Path) -> Iterator[Path]:
+    """Yield a git directory and those of its worktrees and submodules."""
+    yield common
+    yield from sorted(common.glob("worktrees/*/"))
+    for folder, folders, files in os.walk(common / "modules"):
+        folders.sort()
+        if "HEAD" in files:
+            folders.clear()
+            yield from _git_folders(Path(folder))

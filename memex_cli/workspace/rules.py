@@ -1,0 +1,105 @@
+"""The commands that the user has allowed for good, in a file that they can read and edit."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+from msgspec import Struct
+
+from memex_cli.errors import UsageError
+from memex_cli.events import to_json
+from memex_cli.protocols import Access
+from memex_cli.settings import user_folder
+from memex_cli.text import decode_document, valid
+from memex_cli.workspace.commands import Words, plain_commands
+
+_HEADER = """\
+# Commands that memex may run without asking. Edit or delete rules freely.
+# `command` must match exactly; `prefix` allows any further plain arguments.
+# `access` is sandbox, network or full. A rule with no `repository` holds everywhere.
+"""
+# Saving one of these allows any arguments. Every other command is saved exactly as it is.
+_PREFIXES = re.compile(
+    r"git (status|log|diff|show|blame|branch --list)|cargo (build|check|test|clippy)"
+    r"|go (build|test|vet)|(npm|pnpm|yarn) test|(python3? -m )?pytest|ls|pwd|wc"
+)
+# Options with which such a command writes where it likes, or runs another program.
+_POWERFUL = re.compile(
+    r"--?(out|o$|exec|ext-diff|toolexec|vettool|config|basetemp|script-shell|no-index)"
+)
+
+
+class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+    command: str = ""
+    prefix: str = ""
+    access: Access = "sandbox"
+    repository: str = ""
+
+    def __post_init__(self) -> None:
+        if bool(self.command.strip()) == bool(self.prefix.strip()):
+            raise ValueError("A rule needs either `command` or `prefix`")
+        shlex.split(self.prefix)
+
+    def __str__(self) -> str:
+        return f"{self.prefix} …" if self.prefix else self.command
+
+    def covers(self, words: Words) -> bool:
+        if self.command:
+            return plain_commands(self.command) == [words]
+        start = tuple(shlex.split(self.prefix))
+        return words[: len(start)] == start and not any(map(_POWERFUL.match, words[len(start) :]))
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    allow: list[Rule] = []
+
+
+class Rules:
+    def __init__(self, root: Path) -> None:
+        self.path = user_folder() / "approvals.toml"
+        self._root = valid(str(root))
+
+    def read(self) -> list[Rule]:
+        """Read the file afresh, so that an edit holds at once."""
+        try:
+            table = tomllib.loads(decode_document(self.path.read_bytes()))
+            return msgspec.convert(table, _File).allow
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        except (OSError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+            raise UsageError(f"Cannot use {self.path}: {error}.") from error
+
+    def missing(self, line: str, access: Access) -> list[Rule]:
+        """Return the rules that the line still needs in order to run unasked."""
+        enough = get_args(Access)[get_args(Access).index(access) :]
+        saved = [r for r in self.read() if r.repository in ("", self._root) and r.access in enough]
+        if any(rule.command == line.strip() for rule in saved):
+            return []
+        if (commands := plain_commands(line)) is None:
+            return [Rule(line.strip(), "", access, self._root)]
+        needed = [words for words in commands if not any(rule.covers(words) for rule in saved)]
+        return list(dict.fromkeys(self._suggest(words, access) for words in needed))
+
+    def _suggest(self, words: Words, access: Access) -> Rule:
+        for length in (1, 2, 3):
+            if _PREFIXES.fullmatch(prefix := shlex.join(words[:length])):
+                rule = Rule("", prefix, access, self._root)
+                if rule.covers(words):
+                    return rule
+        return Rule(shlex.join(words), "", access, self._root)
+
+    def save(self, rules: Sequence[Rule]) -> None:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        text = "" if self.path.exists() else _HEADER
+        for rule in rules:
+            values = {key: value for key, value in msgspec.structs.asdict(rule).items() if value}
+            # A JSON string is a TOML string, but for this one character.
+            lines = (f"{k} = {to_json(v)}\n".replace("\x7f", r"\u007f") for k, v in values.items())
+            text += "\n[[allow]]\n" + "".join(lines)
+        self.path.touch(0o600)
+        with self.path.open("a", encoding="utf-8") as file:
+            file.write(text)

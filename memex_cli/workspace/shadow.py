@@ -1,0 +1,107 @@
+"""A private git directory over the user's files. It shares nothing with their own."""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from memex_cli.errors import CheckpointError
+from memex_cli.workspace.git import paths, run_git
+from memex_cli.workspace.repository import Repository
+
+LINK, EXECUTABLE = "120000", "100755"
+_FILES = {
+    "objects/info/packs": "",
+    "refs/heads/.keep": "",
+    # Files go in byte for byte, and no filter program runs.
+    "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
+    "config": "[core]\nrepositoryformatversion = 0\nfilemode = true\n[index]\nskipHash = true\n",
+    "HEAD": "ref: refs/heads/none\n",
+}
+
+
+@dataclass(frozen=True)
+class Version:
+    """A file as a tree holds it."""
+
+    mode: str
+    blob: str
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    before: Version | None
+    after: Version | None
+
+
+class Shadow:
+    def __init__(self, repository: Repository) -> None:
+        self.root = repository.root
+        self.folder = repository.store.with_name("checkpoints")
+        # Worktrees share the objects, and each has an index.
+        self.index = self.folder / f"index-{hashlib.sha256(bytes(self.root)).hexdigest()[:16]}"
+        self._held: tuple[int, ...] = ()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Create the directory if need be, and keep other writers out of it."""
+        self.folder.mkdir(mode=0o700, exist_ok=True)
+        with (self.folder / "lock").open("a") as lock:
+            # git inherits this lock, so it outlasts a killed memex for as long as that git runs.
+            # Whoever gets it next can therefore take git's own lock file for stale.
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            self.index.with_suffix(".lock").unlink(missing_ok=True)
+            if not (self.folder / "HEAD").exists():
+                for name, text in _FILES.items():
+                    (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                    (self.folder / name).write_text(text)
+            self._held = (lock.fileno(),)
+            try:
+                yield
+            finally:
+                self._held = ()
+
+    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        environ = {
+            "GIT_DIR": str(self.folder),
+            "GIT_COMMON_DIR": str(self.folder),
+            "GIT_OBJECT_DIRECTORY": str(self.folder / "objects"),
+            "GIT_WORK_TREE": str(self.root),
+            "GIT_INDEX_FILE": str(self.index),
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_CONFIG_COUNT": "0",
+            "GIT_CONFIG_PARAMETERS": "",
+        }
+        return run_git(self.root, arguments, stdin, env=environ, pass_fds=self._held)
+
+    def compare(self, before: str, after: str) -> list[Change]:
+        fields = paths(self._stored("diff-tree", "-r", "-z", "--no-renames", before, after))
+        changes = []
+        for record, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, old, new, _ = record.removeprefix(":").split()
+            versions = (Version(old_mode, old), Version(new_mode, new))
+            changes.append(Change(path, *(v if int(v.mode) else None for v in versions)))
+        return changes
+
+    def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
+        wanted, contents, at = sorted(set(blobs)), {}, 0
+        printed = self._stored("cat-file", "--batch", stdin="\n".join(wanted).encode())
+        for blob in wanted:
+            end = printed.index(b"\n", at)
+            size = printed[at:end].split()[-1]
+            if not size.isdigit():
+                raise CheckpointError(f"The checkpoint is missing from {self.folder}.")
+            contents[blob], at = printed[end + 1 : end + 1 + int(size)], end + int(size) + 2
+        return contents
+
+    def _stored(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        try:
+            return self.git(*arguments, stdin=stdin)
+        except CheckpointError as error:
+            raise CheckpointError(
+                f"The checkpoint is missing from {self.folder}. {error}"
+            ) from error

@@ -1,0 +1,100 @@
+"""`diff`, `undo` and `fork`."""
+
+import subprocess
+
+from memex_cli.events import ToolResult
+from tests.support.harness import git
+from tests.support.script import assert_paired, call, shell, text_of, together
+
+TEN = "".join(f"line {n}\n" for n in range(10))
+
+
+def edit(path, old, new):
+    return call("edit_file", path=path, old=old, new=new)
+
+
+def test_diff_spans_commits_and_leaves_out_the_users_edits(project):
+    project.write("a", TEN)
+
+    def user_acts(request):
+        project.write("mine", "by the user")
+        project.write("a", project.read("a").replace(b"line 9", b"user"))
+        return edit("a", "line 1", "second")
+
+    commit = "git add -A; git -c user.name=t -c user.email=t@example.invalid commit -m x"
+    run = project.play(edit("a", "line 0", "first"), shell(f"echo hi >new; {commit}"), user_acts)
+    added = [line for line in project.memex("diff").out.splitlines() if line.startswith("+")]
+    assert added == ["+++ b/a", "+first", "+++ b/a", "+second", "+++ b/new", "+hi"]
+    for which in (["--step", "2"], [run.of(ToolResult)[1].index]):
+        [item] = project.memex("diff", *which, "--json").json
+        assert (item["path"], item["change"]) == ("new", "added")
+
+
+def test_a_raw_diff_applies(project):
+    project.write("crlf", b"caf\xe9\r\nno end")
+    project.write('odd "name', "x\n")
+    project.play(shell("printf '\\r\\nmore' >>crlf; rm odd*; echo y >s; chmod +x s"))
+    patch = project.memex("diff", "--raw").raw
+    subprocess.run(["git", "apply", "-R"], input=patch, cwd=project.root, check=True)
+    assert project.read("crlf") == b"caf\xe9\r\nno end" and project.read('odd "name') == b"x\n"
+
+
+def test_undo_keeps_the_users_edits_reports_conflicts_and_can_be_undone(project):
+    for name in "abmz":
+        project.write(name, TEN)
+    project.play(together(*(edit(name, "line 0", "agent") for name in "amz")))
+    mine = {"a": TEN.replace("line 0", "user"), "b": "user", "c": "user"}
+    for name, text in mine.items():
+        project.write(name, text)
+    project.write("m", project.read("m") + b"user\n")
+
+    result = project.memex("undo", "--yes", "--json", code=1)
+    assert (result.json["files"], result.json["conflicts"]) == (["m", "z"], ["a"])
+    assert {name: project.read(name).decode() for name in "abcmz"} == mine | {
+        "m": TEN + "user\n",
+        "z": TEN,
+    }
+    assert f"memex undo {result.json['index']}" in result.err
+
+    project.memex("undo", result.json["index"], "--yes")
+    assert project.read("m").decode() == TEN.replace("line 0", "agent") + "user\n"
+
+
+def test_undo_walks_back_never_moves_head_and_tells_the_model(project):
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    head = git(project.root, "rev-parse", "HEAD")
+    project.play(shell("echo 1 >f"), shell("echo 2 >f"), shell("true"))
+    assert "Add --yes" in project.memex("undo", code=2).err
+    project.memex("undo", "--yes")
+    assert project.read("f") == b"1\n"
+    project.memex("undo", "--yes")
+    assert "nothing to undo" in project.memex("undo", "--yes", code=1).err
+    assert not (project.root / "f").exists() and git(project.root, "rev-parse", "HEAD") == head
+    assert project.memex("diff", "--json").json == []
+    assert "took back changes to: f" in text_of(project.play(session=1).requests[0])
+
+
+def test_undo_since_an_index_includes_its_step(project):
+    run = project.play(shell("echo 1 >f"), shell("echo 2 >f"), shell("echo 3 >g"))
+    project.memex("undo", run.of(ToolResult)[1].index, "--yes")
+    assert project.read("f") == b"1\n" and not (project.root / "g").exists()
+
+
+def test_a_fork_from_any_index_sends_valid_requests(project):
+    run = project.play(together(shell("echo 1 >>f"), shell("echo 2 >>f")), shell("echo later"))
+    for event in run.events[:9]:
+        session = project.memex("fork", event.index, "--json").json["session"]
+        [request] = project.play(session=int(session[1:]), task="Another way.").requests
+        assert_paired(request)
+        assert "later" not in text_of(request)
+    assert project.read("f") == b"1\n2\n"
+    assert project.memex("show", f"{session}.2", "--raw").out == "Do the task."
+
+
+def test_fork_restores_files_only_when_asked(project):
+    run = project.play(shell("echo 1 >f"), shell("echo 2 >f; touch g"))
+    project.write("mine", "")
+    assert project.memex("fork", run.of(ToolResult)[0].index, "--restore").out == "s2\n"
+    assert project.read("f") == b"1\n"
+    assert {path.name for path in project.root.iterdir()} == {".git", "f", "mine"}
+    assert project.memex("sessions", "--json").json[1]["task"] == "Do the task."

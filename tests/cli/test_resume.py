@@ -1,0 +1,79 @@
+import pytest
+
+from benchmarks.kills import trial
+from tests.support.harness import Project, git, running, wait_until
+from tests.support.script import shell, together
+from tests.support.server import Fault
+
+
+@pytest.mark.parametrize("sandbox", ["auto", "off"])
+def test_a_command_that_was_killed_is_not_run_again(project, serve, sleep, sandbox):
+    first = shell(f"setsid {sleep} & echo x >>f; {sleep}")
+    server = serve(shell(sleep, background=True), together(first, shell("touch second")))
+    with project.start("run", "Go", "--yes", "--sandbox", sandbox, *server.flags()) as process:
+        wait_until((project.root / "f").exists)
+        assert "in use by another" in project.memex("resume", code=2).err
+        assert "in use by another" in project.memex("undo", "--yes", code=2).err
+        process.kill()
+    wait_until(lambda: not running(sleep))
+    assert project.memex("sessions", "--json").json[0]["state"] == "crashed"
+    assert "+x" in project.memex("diff").out
+
+    project.memex("resume")
+    for words in ("outcome unknown", "not run", "no longer running: s1.5"):
+        assert words in server.seen[-1].text
+    assert project.read("f") == b"x\n" and not (project.root / "second").exists()
+    assert "memex died during this step" in project.memex("undo", "--yes").err
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_kill_at_a_random_moment(project, serve, seed):
+    assert trial(project, seed).faults == []
+
+
+def test_after_a_limit_and_an_outage(project, serve, monkeypatch):
+    monkeypatch.setenv("MEMEX_RETRIES", "0")
+    server = serve(shell("true"), Fault(503), shell("true"), shell("true"), "Finished.")
+    printed = project.memex("run", "Go", "--yes", "--max-steps", "1", *server.flags(), code=3)
+    assert "memex resume s1" in printed.err
+    project.memex("resume", code=1)
+    assert project.memex("resume", "s1").out == "Finished.\n"
+    assert all(seen.extends for seen in server.seen)
+
+
+def test_a_finished_task_needs_a_message(project, serve):
+    server = serve("First.", "Second.")
+    project.memex("run", "Go", *server.flags())
+    assert project.memex("resume", "--json").events[-1]["reason"] == "done"
+    assert project.memex("resume", "-m", "More").out == "Second.\n" and len(server.seen) == 2
+
+
+def test_with_another_model_and_a_smaller_budget(project, serve):
+    first, second = serve(*(shell(f"seq {n}000 {n}900") for n in range(1, 9))), serve(window=6000)
+    project.memex("run", "Go", "--yes", "--budget", "64000", *first.flags())
+    project.memex("resume", "-m", "More", "--budget", "5000", *second.flags("anthropic"))
+    assert first.seen[-1].tokens > 20_000 > 5000 > second.seen[0].tokens and not second.overflows
+
+
+def test_it_goes_on_in_the_sessions_own_worktree_and_folder(project, serve, tmp_path):
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    git(project.root, "worktree", "add", "../linked")
+    folder = Project(tmp_path / "linked").write("sub/f", "").parent
+    server = serve("Done.", shell("touch made"))
+    Project(folder).memex("run", "Go", "--yes", *server.flags())
+    project.memex("resume", "-m", "More")
+    assert (folder / "made").exists()
+
+
+def test_sessions_from_before_git_init_are_kept(tmp_path):
+    Project(tmp_path).play()
+    git(tmp_path, "init", "-q")
+    assert len(Project(tmp_path).memex("sessions", "--json").json) == 1
+
+
+def test_eight_runs_start_at_once(project, serve):
+    servers = [serve(shell(f"echo {n} >f{n}")) for n in range(8)]
+    runs = [project.start("run", "Go", "--yes", *server.flags()) for server in servers]
+    errors = [run.communicate()[1] for run in runs]
+    assert [run.returncode for run in runs] == [0] * 8 and b"checkpoint" not in b"".join(errors)
+    assert len({item["session"] for item in project.memex("sessions", "--json").json}) == 8

@@ -1,0 +1,131 @@
+"""What checkpoints cover, tried by undoing it."""
+
+import os
+import shutil
+
+import pytest
+
+from memex_cli.errors import CheckpointError
+from memex_cli.events import FilesChanged
+from memex_cli.recorder import Recorder
+from memex_cli.rewind import plan_undo
+from memex_cli.workspace import checkpoints as module
+from memex_cli.workspace.checkpoints import Checkpoints
+from memex_cli.workspace.redaction import Redactor
+from tests.support.harness import Project, git
+from tests.support.script import shell
+
+
+def state(folder, skipped=".git"):
+    return {
+        path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.read_bytes())  # noqa: PTH115
+        for path in folder.rglob("*")
+        if not {skipped, ".memex"} & set(path.parts) and (path.is_symlink() or path.is_file())
+    }
+
+
+def undo(project, since=None):
+    with project.store() as store:
+        recorder, checkpoints = (
+            Recorder(store, 1, Redactor({})),
+            Checkpoints(project.repository, print),
+        )
+        plan = plan_undo(recorder, checkpoints, since)
+        return plan, plan.apply(recorder, checkpoints) if plan.writes else None
+
+
+@pytest.fixture
+def varied(project):
+    project.write(".gitattributes", "* text=auto eol=lf\n")
+    project.write(".gitignore", "*.log\n")
+    for name in ("crlf", "tracked.log", "dir/a", "*", os.fsdecode(b"caf\xe9 \n"), "nested/inner"):
+        project.write(name, b"one\r\n\0two\r\n")
+    project.write("script", "").chmod(0o755)
+    project.write("private", "").chmod(0o600)
+    (project.root / "link").symlink_to("./dir/")
+    git(project.root / "nested", "init", "-q")
+    git(project.root, "add", "-f", "tracked.log", "crlf")
+    return project
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'for f in crlf tracked.log caf* nested/inner; do echo x >>"$f"; done',
+        "rm -r crlf tracked.log dir caf* link script private '*' nested/inner",
+        "chmod -x script; chmod +x crlf",
+        "rm -r dir link crlf; echo x >dir; echo y >link; mkdir crlf; touch crlf/f",
+        "mv dir moved; ln -s moved dir; ln -sf script crlf",
+        "git init -q fresh; touch fresh/f; mkdir -p a/b; touch a/b/c",
+        "mkdir many; cd many; for n in $(seq 300); do echo $n >$n; done",
+    ],
+)
+def test_any_change_is_undone_exactly_and_so_is_the_undo(varied, command):
+    before = state(varied.root)
+    run = varied.play(shell(command))
+    after = state(varied.root)
+    assert not run.outputs[0].failed and not run.warnings and after != before
+    _, index = undo(varied)
+    assert state(varied.root) == before
+    undo(varied, index.number)
+    assert state(varied.root) == after
+
+
+def test_the_users_git_directory_is_untouched(varied):
+    git(varied.root, "commit", "-m", "first")
+    varied.write(".git/hooks/post-index-change", "#!/bin/sh\ntouch hooked").chmod(0o755)
+    before = state(varied.root / ".git", "memex")
+    varied.play(shell("echo x >>crlf"))
+    assert undo(varied)[1] and state(varied.root / ".git", "memex") == before
+    assert not (varied.root / "hooked").exists()
+
+
+def test_it_works_outside_git(tmp_path):
+    project = Project(tmp_path)
+    run = project.play(shell("mkdir node_modules; touch a node_modules/b"))
+    assert run.of(FilesChanged)[0].files == undo(project)[0].events[0].files == ("a",)
+    assert not (tmp_path / "a").exists()
+
+
+def test_ignored_files_are_left_out_wherever_the_rule_is(project, home):
+    project.write(".git/info/exclude", "local")
+    Project(home).write(".gitconfig", "[core]\nexcludesFile = ~/ignore")
+    Project(home).write("ignore", "global")
+    assert project.play(shell("touch local global a")).of(FilesChanged)[0].files == ("a",)
+
+
+def test_a_file_that_stops_being_ignored_is_not_deleted(project):
+    project.write(".gitignore", ".env\n")
+    project.write(".env", "mine")
+    project.play(shell("rm .gitignore; touch new"))
+    assert undo(project)[0].writes == [".gitignore", "new"] and project.read(".env") == b"mine"
+
+
+def test_large_files_are_named_and_left_alone(project, monkeypatch):
+    monkeypatch.setattr(module, "LARGEST_FILE", 100)
+    project.write("shrinks", "x" * 200)
+    project.write("still", "x" * 200)
+    project.play(shell("echo small >shrinks; seq 100 >large; touch a"))
+    plan, _ = undo(project)
+    assert (plan.writes, plan.unsaved) == (["a"], ["large", "shrinks"])
+
+
+@pytest.mark.parametrize("lost", ["checkpoints", "one blob"])
+def test_a_missing_snapshot_is_refused_and_changes_nothing(project, lost):
+    project.write("a", "first")
+    project.write("b", "second")
+    project.play(shell("echo x >a; echo x >b"))
+    folder = project.repository.store.with_name("checkpoints")
+    blob = git(project.root, "hash-object", project.write("../copy", "second"))
+    shutil.rmtree(folder if lost == "checkpoints" else folder / "objects" / blob[:2])
+    with pytest.raises(CheckpointError, match="missing"):
+        undo(project)
+    assert project.read("a") == project.read("b") == b"x\n"
+
+
+def test_a_stale_lock_or_a_broken_index_does_not_stop_checkpoints(project):
+    project.play(shell("touch a"))
+    [index] = project.repository.store.parent.glob("checkpoints/index-*")
+    index.write_bytes(b"junk" * 20)
+    index.with_suffix(".lock").touch()
+    assert project.play(shell("touch b")).of(FilesChanged)[0].files == ("b",)
