@@ -4,6 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -103,10 +104,14 @@ class Checkpoints:
         """List the paths that are new, changed or gone since the last snapshot."""
         rules = [f"--exclude-from={path}" for path in self._exclude_files() if path.is_file()]
         rules += [f"--exclude={name}" for name in _IGNORED_OUTSIDE_GIT if not self._repository.git]
-        command = ["ls-files", "-z", "--modified", "--others", "--exclude-standard", *rules]
+        # One call could list both, but git would then look at the files one after another.
+        changed = ["diff-files", "-z", "--name-only", "--no-renames"]
+        new = ["ls-files", "-z", "--others", "--exclude-standard", *rules]
         entered: set[str] = set()
         while True:
-            found = set(paths(self.shadow.git(*command)))
+            with ThreadPoolExecutor(1) as pool:
+                others = pool.submit(self.shadow.git, *new)
+                found = set(paths(self.shadow.git(*changed) + others.result()))
             if not (nested := {path for path in found if path.endswith("/")} - entered):
                 return found - entered
             # git looks inside a nested repository only if the index has a path there. This one
