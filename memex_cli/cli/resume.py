@@ -1,5 +1,6 @@
 """`memex resume`."""
 
+import os
 from typing import Annotated, Any
 
 import typer
@@ -57,7 +58,8 @@ def _repeat_ending(store: Store, session: int, as_json: bool) -> None:
 def _kept(setup: Configured, given: dict[str, Any]) -> dict[str, Any]:
     """Keep the earlier flags but for the limits, which a run has to be given afresh."""
     dropped = {"max_steps", "max_cost"}
-    if given["model"] and given["model"].partition("/")[0] != setup.model.partition("/")[0]:
+    model = given["model"] or os.environ.get("MEMEX_MODEL") or setup.model
+    if model != setup.flags.get("model") and model.split("/")[0] != setup.model.split("/")[0]:
         dropped |= {"api_base", "effort"}  # One provider's key must not go to another's address.
     kept = {key: value for key, value in setup.flags.items() if key not in dropped}
     for key, value in kept.items():

@@ -68,6 +68,7 @@ class Sandbox:
 
     def start(self, argv: Sequence[str], asked: Access) -> Process:
         access, environ = self.granted(asked), dict(self._environ)
+        self._sweep_between_commands()
         if self.layout and access != "full":
             environ = self.layout.environment(environ, access == "network")
             protected = self.protected.paths()
@@ -115,6 +116,11 @@ class Sandbox:
                 path.symlink_to(self._links[path])
         return changed
 
+    def _sweep_between_commands(self) -> None:
+        """The user may have made the other paths by now, but only a job would make this one."""
+        self._absent, self._links = [p for p in self._absent if p.name == "commondir"], {}
+        self.sweep()
+
     def locate(self, written: str) -> Path:
         """Return the real file that a command would mean by a path."""
         path = self._repository.resolve(written)
@@ -148,6 +154,7 @@ class Sandbox:
     def close(self) -> None:
         while self._running:
             self._running.popitem()[1][1].close()
+        self._sweep_between_commands()
 
 
 def _advice(why: str, access: Access) -> str:

@@ -120,7 +120,7 @@ class Shell(Policy):
     def _report(self, job: _Job, index: Index) -> Output:
         output = _report(job, index)
         notes = [output.hint]
-        if output.failed:
+        if output.failed or b": Read-only file system\n" in output.data:
             notes.append(self._sandbox.explain(output.data, job.command, job.access))
         if refused := self._sandbox.sweep():
             names = readable(", ".join(map(str, refused)))

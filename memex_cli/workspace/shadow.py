@@ -17,7 +17,7 @@ _FILES = {
     "refs/heads/.keep": "",
     # Files go in byte for byte, and no filter program runs.
     "info/attributes": "* -text -filter -ident -working-tree-encoding\n",
-    "config": "[core]\nrepositoryformatversion = 0\nfilemode = true\n[index]\nversion = 4\nskipHash = true\n",
+    "config": "[core]\nrepositoryformatversion = 0\n[index]\nversion = 4\nskipHash = true\n",
     "HEAD": "ref: refs/heads/none\n",
 }
 
