@@ -118,8 +118,7 @@ class Agent:
             if refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
-                if action.effect in ("write", "execute", "watch"):
-                    snapshot = self.checkpoints.before()
+                snapshot = self.checkpoints.before_call(action)
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
                 outcome = await action.run(turn)

@@ -107,7 +107,6 @@ class Snapshot(Struct, frozen=True):
     tree: str
     taken: int  # In nanoseconds, by the file system's clock.
     large: dict[str, str] = {}  # Each path's size and time.
-    rules: str = ""  # A digest of what decides, beside .gitignore files, which paths are ignored.
 
 
 class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):

@@ -47,6 +47,10 @@ class Undo:
         return sorted({path for event in self.events for path in event.unsaved})
 
     @property
+    def is_uncertain(self) -> bool:
+        return any(event.uncertain for event in self.events)
+
+    @property
     def conflicts(self) -> list[str]:
         return [readable(r.path) for r in self.reversals if r.action == "conflict"]
 
@@ -56,22 +60,29 @@ class Undo:
 
     def apply(self, recorder: Recorder, checkpoints: Checkpoints) -> Index:
         """Write the files, between two snapshots so that this too can be undone."""
+        root, undone = checkpoints.shadow.root, tuple[Index, ...]()
+        for reversal in self.reversals:
+            checkpoints.cover(root / reversal.path)
         before = checkpoints.take()
         try:
-            revert.apply(checkpoints.shadow.root, self.reversals, checkpoints.private_files())
+            revert.apply(root, self.reversals, checkpoints.private_files())
+            undone = tuple(event.index for event in self.events)
         finally:  # A full disk may stop it halfway, and that half must be on record.
-            recorded = self._record(recorder, checkpoints.after(before, recorder.context.step))
+            recorded = _record(recorder, checkpoints.after(before, recorder.context.step), undone)
         if not recorded:
             raise MemexError("The files were written, but no checkpoint of that could be taken.")
         return recorded[0].index
 
-    def _record(self, recorder: Recorder, changed: list[FilesChanged]) -> list[Event]:
-        if not changed:
-            return []
-        undone, files = tuple(event.index for event in self.events), changed[0].files
-        names = ", ".join(files[:_NAMED_FILES]) + ", …" * (len(files) > _NAMED_FILES)
-        text = f"The user took back changes to: {names}. Read these again before you edit them."
-        return recorder.record(replace(changed[0], undoes=undone, sources=undone), Notice(text))
+
+def _record(
+    recorder: Recorder, changed: list[FilesChanged], undone: tuple[Index, ...]
+) -> list[Event]:
+    if not changed:
+        return []
+    files = changed[0].files
+    names = ", ".join(files[:_NAMED_FILES]) + ", …" * (len(files) > _NAMED_FILES)
+    text = f"The user took back changes to: {names}. Read these again before you edit them."
+    return recorder.record(replace(changed[0], undoes=undone, sources=undone), Notice(text))
 
 
 def plan_undo(recorder: Recorder, checkpoints: Checkpoints, since: int | None) -> Undo:
@@ -85,11 +96,11 @@ def plan_undo(recorder: Recorder, checkpoints: Checkpoints, since: int | None) -
     if since is not None:
         return planned([event for event in events if event.index.number >= since])
     standing = changes.in_effect(events)
-    # A step that the user has already reverted by hand is passed over.
     for step in sorted({event.step for event in standing}, reverse=True):
-        if (undo := planned([event for event in standing if event.step == step])).reversals:
+        undo = planned([event for event in standing if event.step == step])
+        if undo.reversals or undo.unsaved:  # Otherwise the user has reverted it by hand.
             return undo
-    return Undo(standing, [])
+    return Undo([], [])
 
 
 def end_of(store: Store, session: int, index: Index) -> Index:

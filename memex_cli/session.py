@@ -56,10 +56,10 @@ def load_settings(
     warn: Callable[[str], None],
     kept: Mapping[str, Any] | None = None,
 ) -> Settings:
-    """Merge, weakest first: both files, a resumed session's flags, the environment, the flags."""
+    """Merge, weakest first: both files, the environment, a resumed session's flags, the flags."""
     own = sources.read_file(sources.user_folder() / "config.toml")
     values = own | trust.settings_of(repository, Settings(**own), warn)
-    values |= sources.read_flags(kept or {}) | sources.read_environment(os.environ)
+    values |= sources.read_environment(os.environ) | sources.read_flags(kept or {})
     settings = Settings(**values | sources.read_flags(flags))
     for folder in settings.add_dir:
         if not repository.resolve(folder).is_dir():

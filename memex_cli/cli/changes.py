@@ -62,6 +62,8 @@ def diff(
         )
     elif raw:
         sys.stdout.buffer.write(encode("".join(patches)))
+        if any("[REDACTED:" in patch for patch in patches):
+            remark("Secrets were redacted, so this patch does not reproduce the files.")
     elif patches:
         _show("".join(patches))
     else:
@@ -138,20 +140,20 @@ def undo(
                 raise MemexError(f"There is nothing to undo in s{home}.")
             if not as_json:
                 _describe(plan)
+            if plan.is_uncertain:
+                remark("memex died during this step, so any later edits of yours count as its own.")
             if plan.writes and not yes:
                 _confirm()
             done = plan.apply(recorder, checkpoints) if plan.writes else None
     if as_json:
         lists = {"files": plan.writes, "conflicts": plan.conflicts, "unsaved": plan.unsaved}
-        say_json({"index": done, **lists})
+        say_json({"index": done, "uncertain": plan.is_uncertain, **lists})
     _conclude(plan, done)
 
 
 def _describe(plan: "Undo") -> None:
     rows = [[r.action, readable(r.path), _NOTES.get(r.action, "")] for r in plan.reversals]
     table(rows + [["skip", path, _UNSAVED] for path in plan.unsaved])
-    if any(event.uncertain for event in plan.events):
-        remark("memex died during this step, so edits that you made afterwards count as its own.")
 
 
 def _confirm() -> None:
@@ -170,7 +172,7 @@ def _conclude(plan: "Undo", done: Index | None) -> None:
             f"`memex diff {plan.events[-1].index}` shows the agent's side."
         )
     if not done:
-        raise MemexError("No checkpoint holds these files, so nothing was undone.")
+        raise MemexError("No checkpoint holds these files. To undo earlier steps, give an index.")
 
 
 def fork(

@@ -1,6 +1,5 @@
 """`memex resume`."""
 
-import os
 from typing import Annotated, Any
 
 import typer
@@ -58,10 +57,13 @@ def _repeat_ending(store: Store, session: int, as_json: bool) -> None:
 def _kept(setup: Configured, given: dict[str, Any]) -> dict[str, Any]:
     """Keep the earlier flags but for the limits, which a run has to be given afresh."""
     dropped = {"max_steps", "max_cost"}
-    model = given["model"] or os.environ.get("MEMEX_MODEL") or setup.model
-    if model != setup.flags.get("model") and model.split("/")[0] != setup.model.split("/")[0]:
-        dropped |= {"api_base", "effort"}  # One provider's key must not go to another's address.
     kept = {key: value for key, value in setup.flags.items() if key not in dropped}
+    # An address goes with its model, or another provider's key could be sent there.
+    model = given["model"] or setup.model
+    if model != kept.get("model") and model.split("/")[0] != setup.model.split("/")[0]:
+        kept = {key: value for key, value in kept.items() if key not in ("api_base", "effort")}
+    elif "api_base" in kept:
+        kept.setdefault("model", setup.model)
     for key, value in kept.items():
         if "[REDACTED:" in to_json(value) and given[key] is None:
             flag = f"--{key.replace('_', '-')}"

@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -73,8 +74,9 @@ def _json(source: str, name: str) -> dict[str, Any] | None:
 
 
 def _weights_size(source: str) -> int:
-    if index := _json(source, "model.safetensors.index.json"):
-        return int(index.get("metadata", {}).get("total_size", 0))
+    with suppress(ModelError):  # Mirrors do not all say that a file is missing as the hub does.
+        if index := _json(source, "model.safetensors.index.json"):
+            return int(index.get("metadata", {}).get("total_size", 0))
     if folder := _folder(source):
         return sum(path.stat().st_size for path in folder.glob("*.safetensors"))
     import huggingface_hub as hub

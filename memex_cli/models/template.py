@@ -18,9 +18,12 @@ class Template:
         self._tokenizer, self._thinking = tokenizer, thinking
         special = (t.content for t in tokenizer.added_tokens_decoder.values() if t.special)
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        self._native = self._knows_tools()
+        probed = self._probe()
+        self._native = all(f"probe-{part}" in probed for part in ("schema", "call", "result"))
+        # Its own way of listing tools is the one that the model was trained on.
+        self._lists_tools = "probe-schema" in probed and "<tool_call>" in probed
 
-    def _knows_tools(self) -> bool:
+    def _probe(self) -> str:
         """Many templates drop the schemas, or earlier calls, without a word."""
         probe = Request(
             "system",
@@ -32,15 +35,18 @@ class Template:
             ),
         )
         try:
-            text = self._apply(_structured(probe), chat.tools(probe))
+            return self._apply(_structured(probe), chat.tools(probe))
         except Exception:  # A template is a program, and may raise anything.
-            return False
-        return all(f"probe-{part}" in text for part in ("schema", "call", "result"))
+            return ""
 
     def render(self, request: Request) -> str:
         if self._native:
             return self._apply(_structured(request), chat.tools(request))
-        return self._apply(_as_text(request), None)
+        if self._lists_tools:
+            return self._apply(_as_text(request, request.system), chat.tools(request))
+        schemas = "\n".join(_line(to_builtins(schema)) for schema in request.tools)
+        system = f"{request.system}\n\n{prompt('written_calls', schemas=schemas)}"
+        return self._apply(_as_text(request, system), None)
 
     def opening(self, request: Request, rendered: str) -> str:
         """Return words to begin the reply with, where it must be a call and the form is known."""
@@ -78,16 +84,15 @@ def _structured(request: Request) -> list[chat.Json]:
     return messages
 
 
-def _as_text(request: Request) -> list[chat.Json]:
-    def line(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
+def _line(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
-    schemas = "\n".join(line(to_builtins(schema)) for schema in request.tools)
-    system = f"{request.system}\n\n{prompt('written_calls', schemas=schemas)}"
+
+def _as_text(request: Request, system: str) -> list[chat.Json]:
     messages = [{"role": "system", "content": system}]
     for message in request.messages:
         calls = [
-            f"<tool_call>\n{line({'name': call.name, 'arguments': call.arguments})}\n</tool_call>"
+            f"<tool_call>\n{_line({'name': call.name, 'arguments': call.arguments})}\n</tool_call>"
             for call in message.calls
         ]
         role = "assistant" if message.role == "assistant" else "user"

@@ -48,7 +48,8 @@ class Gate:
         if action.effect not in ("read", "write"):
             return None
         path = self.sandbox.locate(action.subject)
-        if within(path, credentials()):
+        unmapped = self.sandbox.repository.resolve(action.subject)  # A read may fall back to it.
+        if within(path, credentials()) or within(unmapped, credentials()):
             return "This file holds credentials, and is closed to you."
         return await self._write(call, path) if action.effect == "write" else None
 

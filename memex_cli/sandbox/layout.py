@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from memex_cli.errors import SandboxError
 from memex_cli.sandbox.process import SUPERVISOR
 from memex_cli.workspace.protected import real
-from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.repository import Repository, worktrees
 
 # Caches of build results. The user's own could be poisoned, so commands get private ones.
 _BUILD_CACHES = {
@@ -71,6 +71,7 @@ def lay_out(
     named = [part for value in environ.values() for part in value.split(":") if part[:1] == "/"]
     named += [sys.executable, sys.base_prefix, str(SUPERVISOR), "/etc/resolv.conf"]
     named += [str(Path.home() / ".cache" / name) for name in _INSTALLED]
+    named += map(str, worktrees(repository))  # git prunes a worktree that it cannot see.
     shared = (repository.root, *filter(None, [repository.common]), *extra)
     needed = {path for name in named if os.path.lexists(name) for path in (Path(name), real(name))}
     return Layout(tuple(dict.fromkeys(shared)), temporary, cache, tuple(sorted(needed)))

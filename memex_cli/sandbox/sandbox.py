@@ -1,19 +1,18 @@
 """Start each command at the level of access that it was granted."""
 
-import os
 import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
-from uuid import uuid4
 
 from memex_cli.errors import SandboxError
 from memex_cli.protocols import Access
 from memex_cli.sandbox import bubblewrap, seatbelt
 from memex_cli.sandbox.layout import Layout, lay_out
 from memex_cli.sandbox.process import Process, Supervisor
+from memex_cli.sandbox.sweeper import Sweeper
 from memex_cli.settings import Settings
 from memex_cli.workspace.protected import Protected, credentials, real
 from memex_cli.workspace.repository import Repository
@@ -34,10 +33,10 @@ class Sandbox:
         self.layout: Layout | None = None
         self.network = False
         self.protected = Protected(repository)
-        self._repository, self._environ = repository, environ
+        self.repository, self._environ = repository, environ
         self._running: dict[Access, tuple[object, Supervisor]] = {}
-        self._absent: list[Path] = []
-        self._links: dict[Path, Path] = {}
+        self._processes: list[tuple[Access, Process]] = []
+        self._sweeper = Sweeper(repository)
 
     def __enter__(self) -> Self:
         return self
@@ -49,11 +48,11 @@ class Sandbox:
         """Turn the sandbox on. Starting it is the self-test, and raises if that fails."""
         if not shutil.which(seatbelt.PROGRAM if sys.platform == "darwin" else "bwrap"):
             raise SandboxError("bubblewrap is not installed (apt install bubblewrap).")
-        extra = [self._repository.resolve(folder) for folder in settings.add_dir]
+        extra = [self.repository.resolve(folder) for folder in settings.add_dir]
         try:
-            if self._repository.common:  # A folder can be protected only if it exists.
-                (self._repository.common / "hooks").mkdir(exist_ok=True)
-            self.layout = lay_out(self._repository, extra, session, self._environ)
+            if self.repository.common:  # A folder can be protected only if it exists.
+                (self.repository.common / "hooks").mkdir(exist_ok=True)
+            self.layout = lay_out(self.repository, extra, session, self._environ)
             self.network = settings.network
             self._supervisor(self.granted("sandbox"))
         except (SandboxError, OSError) as error:
@@ -68,17 +67,21 @@ class Sandbox:
 
     def start(self, argv: Sequence[str], asked: Access) -> Process:
         access, environ = self.granted(asked), dict(self._environ)
-        self._sweep_between_commands()
+        self._sweeper.sweep(is_idle=not self._has_jobs())
+        guarded = []
         if self.layout and access != "full":
             environ = self.layout.environment(environ, access == "network")
-            protected = self.protected.paths()
-            self._absent = [p for p in protected if not os.path.lexists(p) and self._is_shared(p)]
-            self._links = {
-                p: p.readlink() for p in protected if p.is_symlink() and self._is_shared(p)
-            }
-        else:
-            self._absent, self._links = [], {}
-        return self._supervisor(access).start(argv, self._repository.folder, environ)
+            guarded = [path for path in self.protected.paths() if self._is_shared(path)]
+        self._sweeper.watch(guarded)
+        # An earlier command may have removed it, and no other folder is a safe stand-in.
+        self.repository.folder.mkdir(parents=True, exist_ok=True)
+        process = self._supervisor(access).start(argv, self.repository.folder, environ)
+        self._processes.append((access, process))
+        return process
+
+    def _has_jobs(self) -> bool:
+        self._processes = [pair for pair in self._processes if pair[1].is_alive]
+        return bool(self._processes)
 
     def _is_shared(self, path: Path) -> bool:
         return bool(self.layout and any(map(path.is_relative_to, self.layout.shared)))
@@ -96,6 +99,8 @@ class Sandbox:
             built_for, supervisor = self._running[access]
             if built_for == state and supervisor.is_alive:
                 return supervisor
+            for level, process in self._processes:
+                process.is_lost |= level == access and process.exit_code is None
             self._running.pop(access)[1].close()
         wrapper = []
         if self.layout and access != "full":
@@ -106,24 +111,13 @@ class Sandbox:
         return self._running[access][1]
 
     def sweep(self) -> list[Path]:
-        """Undo what no mount can prevent: making a protected path, or replacing such a link."""
-        changed = [path for path in self._absent if os.path.lexists(path)]
-        changed += [p for p, to in self._links.items() if not p.is_symlink() or p.readlink() != to]
-        for path in changed:
-            if os.path.lexists(path):  # It is moved aside, in case it was the user who made it.
-                path.rename(path.with_name(f"{path.name}.refused-{uuid4().hex[:6]}"))
-            if path in self._links:
-                path.symlink_to(self._links[path])
-        return changed
-
-    def _sweep_between_commands(self) -> None:
-        """The user may have made the other paths by now, but only a job would make this one."""
-        self._absent, self._links = [p for p in self._absent if p.name == "commondir"], {}
-        self.sweep()
+        """Return the protected paths that commands have written since, and that are put back."""
+        self._sweeper.sweep(is_idle=False)
+        return self._sweeper.take()
 
     def locate(self, written: str) -> Path:
         """Return the real file that a command would mean by a path."""
-        path = self._repository.resolve(written)
+        path = self.repository.resolve(written)
         if self.layout is None or sys.platform != "linux" or self._is_shared(path):
             return path
         private = bubblewrap.private_folders(self.layout)
@@ -154,7 +148,8 @@ class Sandbox:
     def close(self) -> None:
         while self._running:
             self._running.popitem()[1][1].close()
-        self._sweep_between_commands()
+        self._sweeper.sweep(is_idle=not self._has_jobs())
+        self._sweeper.watch([])
 
 
 def _advice(why: str, access: Access) -> str:

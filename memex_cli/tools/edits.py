@@ -27,11 +27,7 @@ def apply_edit(
     if not matches:
         raise ToolError(f"`old` is not in the file.{_closest(redact(text), old)}")
     if len(matches) > 1 and not everywhere:
-        lines = ", ".join(str(text.count("\n", 0, match.start()) + 1) for match in matches[:10])
-        raise ToolError(
-            f"`old` matches {plural(len(matches), 'place')} (lines {lines}). "
-            "Add surrounding lines to it, or set all to true."
-        )
+        raise ToolError(_ambiguous(text, matches, redact))
     pieces, position = [], 0
     for match in matches:
         fitted = _reindent(new, old, match[0]) if loose else new
@@ -42,6 +38,16 @@ def apply_edit(
         pieces += [text[position : match.start()], _with_line_ends(fitted, match, text)]
         position = match.end()
     return "".join(pieces) + text[position:]
+
+
+def _ambiguous(text: str, matches: list[re.Match[str]], redact: Callable[[str], str]) -> str:
+    lines = redact(text).split("\n")
+    numbers = dict.fromkeys(text.count("\n", 0, match.start()) for match in matches[:10])
+    listed = "\n".join(f"line {number + 1}: {lines[number].strip()[:200]}" for number in numbers)
+    return (
+        f"`old` matches {plural(len(matches), 'place')}:\n{listed}\n"
+        "Make `old` the whole line that you mean, with its neighbours if need be."
+    )
 
 
 def _ignoring_margins(old: str) -> str:

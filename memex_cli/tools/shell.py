@@ -17,7 +17,7 @@ from memex_cli.sandbox.process import OUTPUT_LIMIT, RUNAWAY, Process
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.text import byte_size, readable
 from memex_cli.tools.typed import TypedTool
-from memex_cli.workspace.redaction import RedactedStream, Redactor
+from memex_cli.workspace.redaction import PLACEHOLDER, RedactedStream, Redactor
 
 PATIENCE_SECONDS = 120.0
 _FIRST_OUTPUT_SECONDS = 0.3
@@ -70,6 +70,11 @@ class Shell(Policy):
         ]
 
     async def _shell(self, call: ShellCall, turn: Turn) -> Outcome:
+        if placeholder := PLACEHOLDER.search(call.command):
+            raise ToolError(
+                f"Not run: {placeholder[0]} only stands for a secret, and could overwrite the real "
+                "one. Have the command read the secret from its file or variable."
+            )
         patience = None if call.timeout else PATIENCE_SECONDS
         wait = _FIRST_OUTPUT_SECONDS if call.background else patience
         access = call.access or "sandbox"
@@ -100,7 +105,8 @@ class Shell(Policy):
         if index is None:
             running = [i for i, job in self._jobs.items() if job.process.exit_code is None]
             raise ToolError(
-                f"{wanted} is not a job of this run. Running: {', '.join(running) or 'none'}."
+                f"{wanted} is not a job of this run. Running: {', '.join(running) or 'none'}. "
+                "To run a command, call shell."
             )
         job = self._jobs[index]
         if call.stop and job.process.is_alive:
@@ -155,7 +161,7 @@ def _report(job: _Job, index: Index) -> Output:
     job.reported_running = running
     data, redacted = job.stream.feed(capture.data(), last=not process.is_alive)
     if process.is_lost:
-        status = job.ending or "ended with its sandbox or supervisor"
+        status = job.ending or "lost: its sandbox had to be restarted"
     elif process.ran_away:
         status = f"stopped after printing {byte_size(RUNAWAY)}"
     elif running:

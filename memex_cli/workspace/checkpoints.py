@@ -1,6 +1,5 @@
 """Snapshot the files around whatever may write, and say what changed in between."""
 
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterable
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from memex_cli.errors import CheckpointError
 from memex_cli.events import FilesChanged, Snapshot
+from memex_cli.protocols import Action
 from memex_cli.text import byte_size, readable
 from memex_cli.workspace.git import ask_git, listing, paths
 from memex_cli.workspace.repository import Repository
@@ -30,10 +30,24 @@ class Checkpoints:
         self._repository, self._warn = repository, warn
         self._warnings: set[str] = set()
         self._too_much = False
+        self._latest: Snapshot | None = None
+        self._covered: set[str] = set()
         self._excludes: list[Path] | None = None
         self._forced: tuple[object, list[str]] = (), []  # Both are kept with an index's stamp.
         self._tree: tuple[object, str] = (), ""
         self._forced_stamps: set[tuple[str, tuple[int, ...] | None]] = set()
+
+    def cover(self, path: Path) -> None:
+        """Include a file from now on, even if git ignores it."""
+        if path.is_relative_to(self.shadow.root) and ".git" not in map(str.lower, path.parts):
+            self._covered.add(str(path.relative_to(self.shadow.root)))
+
+    def before_call(self, action: Action) -> Snapshot | None:
+        if action.effect == "write":
+            self.cover(self._repository.resolve(action.subject))
+        if action.effect == "watch":  # The job has been at work since the last snapshot.
+            return self._latest
+        return self.before() if action.effect in ("write", "execute") else None
 
     def before(self) -> Snapshot | None:
         try:
@@ -60,8 +74,7 @@ class Checkpoints:
     def between(self, before: Snapshot, after: Snapshot, step: int) -> list[FilesChanged]:
         changes = self.shadow.compare(before.tree, after.tree) if before.tree != after.tree else []
         unsaved = {path for path, _ in before.large.items() ^ after.large.items()}
-        if before.rules != after.rules or any(c.path.endswith(".gitignore") for c in changes):
-            unsaved |= set(map(readable, self._uncovered(changes, before)))
+        unsaved |= set(map(readable, self._uncovered(changes, before)))
         files = tuple(sorted({readable(change.path) for change in changes} | unsaved))
         event = FilesChanged(files, before.tree, after.tree, step, tuple(sorted(unsaved)))
         return [event] if files else []
@@ -72,7 +85,9 @@ class Checkpoints:
         for change in changes:
             if not change.before and change.after not in moved:
                 status = _status(self.shadow.root / change.path)
-                if status and status.st_ctime_ns < before.taken:
+                changed = status.st_ctime_ns if status else before.taken
+                # Some file systems round times down to two seconds.
+                if changed + (0 if changed % 10**9 else 2 * 10**9) < before.taken:
                     yield change.path
 
     def take(self) -> Snapshot:
@@ -89,7 +104,7 @@ class Checkpoints:
         clock = self.shadow.folder / "lock"
         clock.touch()
         taken = clock.stat().st_mtime_ns
-        forced = self._tracked_yet_ignored()
+        forced = {*self._tracked_yet_ignored(), *self._covered}
         known = self._forced_stamps if self._tree[0] == _stamp(self.shadow.index) else set()
         stamps = {(path, _stamp(self.shadow.root / path)) for path in forced}
         large = self._update({*self._scan(), *(path for path, _ in stamps - known)})
@@ -97,8 +112,8 @@ class Checkpoints:
         if self._tree[0] != _stamp(self.shadow.index):
             tree = self.shadow.git("write-tree").decode().strip()
             self._tree = _stamp(self.shadow.index), tree
-        rules = repr([forced, *map(_stamp, self._exclude_files())]).encode()
-        return Snapshot(self._tree[1], taken, large, hashlib.sha256(rules).hexdigest()[:8])
+        self._latest = Snapshot(self._tree[1], taken, large)
+        return self._latest
 
     def _scan(self) -> set[str]:
         """List the paths that are new, changed or gone since the last snapshot."""

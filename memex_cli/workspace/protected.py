@@ -8,7 +8,7 @@ from pathlib import Path
 from memex_cli.errors import CheckpointError
 from memex_cli.settings import REPOSITORY_FILE, user_folder
 from memex_cli.workspace.git import ask_git, paths
-from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.repository import Repository, worktree_folders
 
 # Through each of these, a git directory makes git run programs or use another directory.
 _GIT_CONTROLS = ("config", "config.worktree", "hooks", "commondir")
@@ -40,6 +40,8 @@ class Protected:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._named = list(self._named_in_config()) if repository.git else []
+        # Listed once, so that the agent can add and remove worktrees of its own.
+        self._worktrees = worktree_folders(repository)
 
     def _named_in_config(self) -> Iterator[Path]:
         """Hooks and settings can be moved into the working tree, as husky does."""
@@ -60,7 +62,8 @@ class Protected:
             found.append(root / ".git")
         common = self._repository.common or root / ".git"
         if common.is_dir():
-            found += [git / name for git in _git_folders(common) for name in _GIT_CONTROLS]
+            folders = [*_git_folders(common), *self._worktrees]
+            found += [git / name for git in folders for name in _GIT_CONTROLS]
         return [path for given in found for path in _ends(given)]
 
 
@@ -70,9 +73,8 @@ def _ends(path: Path) -> list[Path]:
 
 
 def _git_folders(common: Path) -> Iterator[Path]:
-    """Yield a git directory and those of its worktrees and submodules."""
+    """Yield a git directory and those of its submodules."""
     yield common
-    yield from sorted(common.glob("worktrees/*/"))
     for folder, folders, files in os.walk(common / "modules"):
         folders.sort()
         if "HEAD" in files:

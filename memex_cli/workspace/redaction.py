@@ -20,7 +20,7 @@ _SECRET_VARIABLE = re.compile(
 )
 _SHORTEST = 8  # Local servers take keys like "none", which would match ordinary words.
 # Endings that would complete a secret that a read has cut in two.
-_ENDINGS = ("A1B2C3D4E5" * 7 + "@", "A1B2C3D4E5" * 3 + "." + "A1B2C3D4E5" * 3)
+_ENDINGS = ["A1B2C3D4E5" * 7 + close for close in ("@", "<", ".A1B2C3D4E5")]
 
 
 class Redactor:

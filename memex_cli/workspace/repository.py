@@ -50,6 +50,16 @@ def find_repository(folder: Path) -> Repository:
     return Repository(folder, folder)
 
 
+def worktree_folders(repository: Repository) -> list[Path]:
+    """List the git directories of the linked worktrees."""
+    return sorted(repository.common.glob("worktrees/*/")) if repository.common else []
+
+
+def worktrees(repository: Repository) -> list[Path]:
+    links = (_follow(folder / "gitdir") for folder in worktree_folders(repository))
+    return [link.parent for link in links if link]
+
+
 def _follow(pointer: Path, prefix: str = "") -> Path | None:
     """Read one of the files in which git names a directory."""
     try:

@@ -136,7 +136,11 @@ def _write(path: Path, file: _File, is_private: bool) -> None:
         return
     if not path.exists():
         path.touch(0o600 if is_private else 0o666)
-    save(path, file.data)
     mode = path.stat().st_mode & 0o7777
+    if not mode & 0o200:
+        path.chmod(mode | 0o200)
+    save(path, file.data)
     if bool(mode & 0o100) != (file.mode == EXECUTABLE):
-        path.chmod(mode | (mode & 0o444) >> 2 if file.mode == EXECUTABLE else mode & ~0o111)
+        mode = mode | (mode & 0o444) >> 2 if file.mode == EXECUTABLE else mode & ~0o111
+    if path.stat().st_mode & 0o7777 != mode:
+        path.chmod(mode)

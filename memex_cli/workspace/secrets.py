@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+
+from memex_cli.workspace.named_secrets import is_stand_in, named_secrets
 
 
 @dataclass(frozen=True, order=True)
@@ -59,26 +60,6 @@ _KEY_REST = re.compile(
 )
 
 _URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,100}+:([^\s/@\"'<>`]{4,200}+)@")
-_STAND_INS = {"pass", "password", "passwd", "secret", "token", "x-oauth-basic", "postgres"}
-_NAMES = ("pass", "secret", "token", "key", "credential", "authorization", "bearer")
-_ASSIGNED = re.compile(
-    r"""(?: bearer[ ] | (?: (?:pass(?:word|wd|phrase)|(?<=_)pass|secret|token|credentials?
-                            |authorization|key)(?:[_-]?(?:key|base|value))*
-            (?:\\?["'])?\]?[ \t]{0,40}(?::[ ]?str(?:ing)?[ ]?=|:=|=>|[:=])[ \t]{0,40}
-            (?P<quote>\\?["'`])?(?:(?:bearer|basic|token)[ ])? ) )
-        (?P<value>(?(quote)[^\s"'`\\]|[^\s"'`\\,;&<>(){}\[\]]){8,}+)(?(quote)|(?![(\[{]))""",
-    re.VERBOSE | re.IGNORECASE,
-)
-_SECRET_KEY = re.compile(
-    r"(?i:(?:api|access|private|secret|account|signing|encryption|master)[_-]?)\Z"
-)
-# References, placeholders and values that only describe a secret.
-_NOT_A_VALUE = re.compile(
-    r"^[$%<{*/~.@]|\$\{|\{\{|\.\.\.|\[REDACTED|://|^(?:sha\d+|md5|h1)[-:]"
-    r"|(?i:example|your[_-]|placeholder|changeme|xxxx|dummy)"
-)
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_CODE = re.compile(r"[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)+[.:!]?")
 
 
 def find(text: str) -> Iterator[Span]:
@@ -90,9 +71,9 @@ def find(text: str) -> Iterator[Span]:
                 yield Span(*match.span(), kind)
     yield from _private_keys(text)
     for match in _URL_PASSWORD.finditer(text):
-        if not _NOT_A_VALUE.search(match[1]) and match[1].lower() not in _STAND_INS:
+        if not is_stand_in(match[1]):
             yield Span(*match.span(1), "password")
-    yield from _assigned(text)
+    yield from (Span(*found) for found in named_secrets(text))
 
 
 def _is_words(token: str) -> bool:
@@ -125,41 +106,3 @@ def _private_keys(text: str) -> Iterator[Span]:
             first = begins
         if body := text[first : end.start()].rstrip():
             yield Span(first, first + len(body), "private-key")
-
-
-def _assigned(text: str) -> Iterator[Span]:
-    """Find values that a name marks as secret, such as `DB_PASSWORD=…` or `"token": "…"`."""
-    # `lower` may change the length of other scripts, and a search in any case is ten times slower.
-    lowered = text.encode("ascii", "replace").lower()
-    for name in _NAMES:
-        for found in re.finditer(name.encode(), lowered):
-            match = _ASSIGNED.match(text, found.start())
-            before = text[max(found.start() - 12, 0) : found.start()]
-            if not match or (name == "key" and not _SECRET_KEY.search(before)):
-                continue
-            in_env_file = re.fullmatch(
-                r"[A-Z_]+=[\"']?", text[match.start() : match.start("value")]
-            )
-            if _is_secret_value(match["value"], name == "pass", bool(in_env_file)):
-                yield Span(*match.span("value"), "password" if name == "pass" else "secret")
-
-
-def _is_secret_value(value: str, is_password: bool, in_env_file: bool) -> bool:
-    if _NOT_A_VALUE.search(value) or _UUID.fullmatch(value) or not value.isascii():
-        return False
-    if _CODE.fullmatch(value) and not _looks_random(value):
-        return False
-    has_digit, has_letter = (bool(re.search(kind, value)) for kind in (r"\d", "[A-Za-z]"))
-    if in_env_file:
-        return has_letter and (has_digit or len(value) >= 16 or is_password)
-    # People choose passwords, which are therefore shorter and more like words than tokens are.
-    return (has_digit and has_letter) if is_password else len(value) >= 16 and _looks_random(value)
-
-
-def _looks_random(value: str) -> bool:
-    """Whether case and digits alternate more often than they do in names."""
-    kinds = [
-        "d" if c.isdigit() else "u" if c.isupper() else "l" for c in value[:200] if c.isalnum()
-    ]
-    changes = sum(a != b and (a, b) != ("u", "l") for a, b in pairwise(kinds))
-    return changes >= max(3, len(kinds) / (5 if "d" in kinds else 4))

@@ -77,3 +77,13 @@ def test_eight_runs_start_at_once(project, serve):
     errors = [run.communicate()[1] for run in runs]
     assert [run.returncode for run in runs] == [0] * 8 and b"checkpoint" not in b"".join(errors)
     assert len({item["session"] for item in project.memex("sessions", "--json").json}) == 8
+
+
+def test_the_environment_does_not_override_a_sessions_flags(project, serve, monkeypatch):
+    server = serve("Done.", shell("touch made"))
+    monkeypatch.setenv("MEMEX_MODEL", "openai/test")
+    project.memex("run", "Go", "--approve", "ask", *server.flags()[2:])
+    monkeypatch.setenv("MEMEX_MODEL", "anthropic/claude-sonnet-5-5")
+    monkeypatch.setenv("MEMEX_APPROVE", "all")
+    assert "openai/test" in project.memex("resume", "-m", "More").err
+    assert not (project.root / "made").exists()

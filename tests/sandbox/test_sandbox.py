@@ -140,12 +140,32 @@ async def test_the_config_stays_protected_after_the_user_replaces_it(project):
     assert run.outputs[1].failed and b"made" not in project.read(".git/config")
 
 
+async def test_ordinary_git_work_harms_no_job_worktree_or_settings_file(project, sleep):
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    git(project.root, "worktree", "add", "../theirs", "-b", "configured")
+    theirs = Project(project.root.parent / "theirs")
+    theirs.write(".memex.toml", "retries = 1")
+    git(theirs.root, "add", ".")
+    git(theirs.root, "commit", "-m", "settings")
+    run = await unasked(
+        project,
+        shell(sleep, background=True),
+        shell("git worktree add own && git worktree prune"),
+        shell("git worktree remove own && git checkout --detach configured"),
+        call("job", index="5"),
+    )
+    assert_all_passed(run)
+    assert run.outputs[-1].running and git(theirs.root, "status", "-s") == ""
+    assert project.read(".memex.toml") == b"retries = 1"
+
+
 async def test_credentials_cannot_be_read(project, home):
     Project(home).write(".ssh/id_made_up", "made-up words")
     Project(home).write(".netrc", "made-up words")
     (project.root / "link").symlink_to(home / ".ssh" / "id_made_up")
     steps = [shell("cat ~/.ssh/id_made_up"), shell("cat ~/.netrc"), call("read_file", path="link")]
-    run = await unasked(project, *steps)
+    Project(home).write(".cache/huggingface/token", "made-up words")
+    run = await unasked(project, *steps, call("read_file", path="~/.cache/huggingface/token"))
     assert all(o.failed and "credential" in o.shown for o in run.outputs)
     assert not any("made-up words" in output.shown for output in run.outputs)
 

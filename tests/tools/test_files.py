@@ -43,7 +43,7 @@ async def test_an_edit_changes_only_what_it_names(project, before, old, new, aft
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        (edit("x = 1", "y"), "matches 2 places (lines 1, 3)"),
+        (edit("x = 1", "y"), "matches 2 places:\nline 1: x = 1\nline 3: "),
         (edit("return valu + 1", "y"), "(it has tabs), at line 2, is:\n\treturn value + 1"),
         (edit("  return value + 1", "  if y:\n    z"), "indented differently"),
         (edit("", "y"), "use write_file"),

@@ -101,3 +101,9 @@ async def test_commands_do_not_see_providers_keys(project, monkeypatch):
     command = 'echo "$ANTHROPIC_API_KEY,$HF_TOKEN,$SHOP_API_KEY,$ORDINARY"'
     run = await project.run(shell(command), keep_env=("SHOP_API_KEY",))
     assert run.data(0) == b",,value,value\n"
+
+
+async def test_the_shell_works_after_its_folder_is_removed(project):
+    project.root = project.write("sub/f", "").parent
+    run = await project.run(shell("cd .. && rm -r sub"), shell("basename $PWD"))
+    assert run.data(1) == b"sub\n"

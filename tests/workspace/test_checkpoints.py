@@ -12,8 +12,8 @@ from memex_cli.rewind import plan_undo
 from memex_cli.workspace import checkpoints as module
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.redaction import Redactor
-from tests.support.harness import Project, git
-from tests.support.script import shell
+from tests.support.harness import Project, git, wait_until
+from tests.support.script import call, shell, together
 
 
 def state(folder, skipped=".git"):
@@ -129,3 +129,33 @@ def test_a_stale_lock_or_a_broken_index_does_not_stop_checkpoints(project):
     index.write_bytes(b"junk" * 20)
     index.with_suffix(".lock").touch()
     assert project.play(shell("touch b")).of(FilesChanged)[0].files == ("b",)
+
+
+def test_an_ignored_file_is_covered_once_a_file_tool_writes_it(project):
+    project.write(".gitignore", "*.env\n")
+    project.write("old.env", "mine")
+    project.play(
+        together(*(call("write_file", path=f"{n}.env", content="x") for n in ("old", "new")))
+    )
+    _, index = undo(project)
+    assert project.read("old.env") == b"mine" and not (project.root / "new.env").exists()
+    undo(project, index.number)
+    assert project.read("old.env") == project.read("new.env") == b"x"
+
+
+def test_an_ignored_folder_that_is_moved_into_view_is_not_deleted(project):
+    project.write(".gitignore", "/data/\n")
+    project.write("data/x", "mine")
+    project.play(shell("touch earlier"), shell("mv data data2"))
+    plan, _ = undo(project)
+    assert (plan.writes, plan.unsaved) == ([], ["data2/x"])
+
+
+def test_what_a_job_wrote_is_recorded_when_the_agent_looks_at_it(project):
+    def later(request):
+        project.write(".git/go", "")
+        wait_until((project.root / "made").exists)
+        return call("job", index="5", wait=30)
+
+    job = shell("until [ -e .git/go ]; do sleep 0.02; done; touch made", background=True)
+    assert project.play(job, later).of(FilesChanged)[0].files == ("made",)

@@ -32,6 +32,16 @@ SECRETS = [
     ('"clientSecret": "{}"', noise(32)),
     ("aws_secret_access_key = {}", noise(20) + "/" + noise(19)),
     ("-H 'Authorization: Bearer {}'", noise(40)),
+    ("AWS_SECRET_ACCESS_KEY={}", "/" + noise(39)),
+    ('DB_PASSWORD="{}"', "$uper" + "S3cretVal9"),
+    ("export SECRET_KEY={}", "k3#v9(x2m&" + noise(20)),
+    ("APP_KEY={}", "base64:" + noise(43) + "="),
+    ("MYSQL_PWD={}", "correct" + "horse"),
+    ("define('DB_PASSWORD', '{}');", noise(10) + "7"),
+    ("<password>{}</password>", noise(10) + "7"),
+    ('PASSWORD = b"{}"', noise(10) + "7"),
+    ('"auth": "{}"', noise(30) + "=="),
+    ("client-key-data: {}", noise(200)),
     ("api_key: {}", noise(32, "0123456789abcdef")),
 ]
 redact = Redactor({}).text
@@ -57,6 +67,9 @@ def test_a_secret_is_replaced_and_nothing_around_it(setting, secret):
         "password = request.form.password2",
         "token = refreshTokenFromStore(user)",
         "API_KEY=${API_KEY} https://user:$PASSWORD@host",
+        "login(user, password=password1); password: Argon2Hash; let render_pass = render_pass2;",
+        "PASSWORD=DEFAULT_PASSWORD TOKEN=$(cat token) KEY_FILE=/run/secrets/key1 PWD=/home/user1",
+        f"GPG_KEY={noise(40, '0123456789ABCDEF')} API_TOKEN=os.environ.get(name)",
         "max_tokens = 1000000000",
         "task-runner-configuration-for-tests sk-folding-cube-spinner-large",
         f"begin = '{BEGIN}'\nend_of_the_block = '{END}'",
@@ -137,8 +150,9 @@ async def test_editing_a_file_leaves_its_secret_intact(project):
         call("edit_file", path=".env", old="PORT=1", new="PORT=2"),
         call("write_file", path=".env", content=shown),
         call("edit_file", path=".env", old="PORT=2", new=shown),
+        shell(f"echo '{shown}' >.env"),
     )
-    assert [output.failed for output in run.outputs] == [False, True, True]
+    assert [output.failed for output in run.outputs] == [False, True, True, True]
     assert project.read(".env").decode() == original.replace("PORT=1", "PORT=2")
     assert TOKEN not in project.memex("diff").out + project.memex("diff", "--raw").out
 

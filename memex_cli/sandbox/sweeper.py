@@ -1,0 +1,52 @@
+"""Undo what no mount can prevent: making a protected path, or replacing a protected link."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from uuid import uuid4
+
+from memex_cli.errors import CheckpointError
+from memex_cli.settings import REPOSITORY_FILE
+from memex_cli.workspace.git import ask_git
+from memex_cli.workspace.repository import Repository
+
+
+class Sweeper:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._expected: dict[Path, Path | None] = {}  # A link's target, or None for no file.
+        self._refused: list[Path] = []
+
+    def watch(self, paths: list[Path]) -> None:
+        self._expected = {
+            path: path.readlink() if path.is_symlink() else None
+            for path in paths
+            if path.is_symlink() or not path.exists()
+        }
+
+    def sweep(self, is_idle: bool) -> None:
+        for path, target in self._expected.items():
+            # With no command running, a new file is the user's; but no user makes this one.
+            if is_idle and path.name != "commondir":
+                continue
+            exists = os.path.lexists(path)
+            is_intact = path.is_symlink() and path.readlink() == target if target else not exists
+            if is_intact or self._came_with_a_checkout(path):
+                continue
+            if exists:  # It is only moved aside, in case it was the user's after all.
+                path.rename(path.with_name(f"{path.name}.refused-{uuid4().hex[:6]}"))
+            if target:
+                path.symlink_to(target)
+            self._refused.append(path)
+
+    def _came_with_a_checkout(self, path: Path) -> bool:
+        """Such settings are as untrusted as those of any clone."""
+        with suppress(CheckpointError, OSError):
+            if path == self._repository.root / REPOSITORY_FILE and path.is_file():
+                committed = ask_git(self._repository, "cat-file", "blob", f"HEAD:{path.name}")
+                return committed == path.read_bytes()
+        return False
+
+    def take(self) -> list[Path]:
+        taken, self._refused = self._refused, []
+        return taken
