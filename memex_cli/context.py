@@ -1,6 +1,7 @@
 """Fold events into a context, and a context into a request. Nothing here reads the outside."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -133,13 +134,19 @@ class Context:
             if message.role == "user" and messages and messages[-1].role == "user":
                 message = Message("user", f"{messages.pop().text}\n\n{message.text}")
             messages.append(message)
-        return Request(self.setup.system, self.setup.tools, tuple(messages), self._owes_call())
+        return Request(self.setup.system, self.setup.tools, tuple(messages), self._owed_call())
 
-    def _owes_call(self) -> bool:
+    def _owed_call(self) -> tuple[str, ...]:
+        """After an answer that should have been a call: the tool that it spoke of, else any."""
         match [entry.event for entry in self.entries[-2:]]:
-            case [*_, Checked()] | [Reply(ending="garbled"), Notice()]:
-                return True
-        return False
+            case [Reply(text=text), Checked()] | [
+                Reply(text=text, ending="garbled" | "announced"),
+                Notice(),
+            ]:
+                names = [schema.name for schema in self.setup.tools]
+                spoken = [a or b for a, b in re.findall(r"(\w+_\w+)|[`\"](\w+)[`\"]", text)]
+                return tuple([word for word in spoken if word in names][-1:] or names)
+        return ()
 
 
 class Policy:

@@ -134,7 +134,7 @@ class UserMessage(_Record, frozen=True, tag="user_message"):
     text: str
 
 
-Ending = Literal["complete", "cut", "garbled", "ambiguous", "refused"]
+Ending = Literal["complete", "cut", "garbled", "ambiguous", "announced", "refused"]
 
 
 class Reply(_Record, frozen=True, tag="reply"):

@@ -13,6 +13,7 @@ _AGAIN = {
     "tool's name and its arguments as valid JSON.",
     "ambiguous": "The call in your reply reads as a quotation, so it was not run. To run it, make "
     "the call alone, outside any code block. If you have finished, give your final answer.",
+    "announced": "You spoke of a call, but made none. Make it now.",
     "empty": "Your reply was empty. Call a tool, or give your final answer.",
 }
 
@@ -53,7 +54,7 @@ class AskAgain(Policy):
             return [Stopped("failed", "The model refused to answer. Reword the task.")]
         fault = "empty" if reply.ending == "complete" and not reply.text.strip() else reply.ending
         earlier = self._in_a_row if self._last_step == reply.step - 1 else 0
-        if fault == "complete" or (fault == "ambiguous" and earlier):
+        if fault == "complete" or (fault in ("ambiguous", "announced") and earlier):
             return ()
         self._in_a_row, self._last_step = earlier + 1, reply.step
         if self._in_a_row > _TRIES:

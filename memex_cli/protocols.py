@@ -21,7 +21,8 @@ class Request:
     system: str
     tools: tuple[ToolSchema, ...]
     messages: tuple[Message, ...]
-    must_call: bool = False  # Small local models are held to this; others are only told.
+    # The reply should call one of these. Local models are held to that; others are only told.
+    must_call: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,11 @@ _INTENT = re.compile(
     r"\b(?:(?:I|we)(?:'ll| will| need to|(?: am|'m) going to)|let(?: me|'s)|now|next)\b",
     re.IGNORECASE,
 )
+_PROMISE = re.compile(
+    r"(?:\b(?:I(?:'ll| will| need to)|Let(?: me|'s))(?: now)? (?:call|use)|^Call) (?:the )?"
+    r"(?:`(\w+)`|(\w+_\w+))",
+    re.MULTILINE,
+)
 _THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 
 
@@ -114,6 +119,9 @@ def _with_written_calls(reply: Reply, request: Request) -> Reply:
         calls = tuple(call for written in run for call in written.calls)
         before = re.sub(r"(```|~~~)\w*\s*$", "", reply.text[: run[0].start]).strip()
         return replace(reply, text=before, calls=calls, raw=reply.text)
+    promised = {a or b for a, b in _PROMISE.findall(reply.text)}
+    if ending == "complete" and any(tool.name in promised for tool in request.tools):
+        ending = "announced"
     return replace(reply, ending=ending) if reply.ending == "complete" else reply
 
 

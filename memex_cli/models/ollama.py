@@ -71,6 +71,7 @@ def only_a_call(options: dict[str, Any], request: Request) -> dict[str, Any]:
             "required": ["name", "arguments"],
         }
         for tool in request.tools
+        if tool.name in request.must_call
     ]
     return options | {"extra_body": options["extra_body"] | {"format": {"anyOf": calls}}}
 

@@ -18,12 +18,9 @@ class Template:
         self._tokenizer, self._thinking = tokenizer, thinking
         special = (t.content for t in tokenizer.added_tokens_decoder.values() if t.special)
         self._special = re.compile("|".join(map(re.escape, special)) or "(?!)")
-        probed = self._probe()
-        self._native = all(f"probe-{part}" in probed for part in ("schema", "call", "result"))
-        # Its own way of listing tools is the one that the model was trained on.
-        self._lists_tools = "probe-schema" in probed and "<tool_call>" in probed
+        self._native = self._knows_tools()
 
-    def _probe(self) -> str:
+    def _knows_tools(self) -> bool:
         """Many templates drop the schemas, or earlier calls, without a word."""
         probe = Request(
             "system",
@@ -35,23 +32,22 @@ class Template:
             ),
         )
         try:
-            return self._apply(_structured(probe), chat.tools(probe))
+            text = self._apply(_structured(probe), chat.tools(probe))
         except Exception:  # A template is a program, and may raise anything.
-            return ""
+            return False
+        return all(f"probe-{part}" in text for part in ("schema", "call", "result"))
 
     def render(self, request: Request) -> str:
         if self._native:
             return self._apply(_structured(request), chat.tools(request))
-        if self._lists_tools:
-            return self._apply(_as_text(request, request.system), chat.tools(request))
-        schemas = "\n".join(_line(to_builtins(schema)) for schema in request.tools)
-        system = f"{request.system}\n\n{prompt('written_calls', schemas=schemas)}"
-        return self._apply(_as_text(request, system), None)
+        return self._apply(_as_text(request), None)
 
     def opening(self, request: Request, rendered: str) -> str:
         """Return words to begin the reply with, where it must be a call and the form is known."""
-        known = '<tool_call>\n{"name": ' in rendered and not self._thinking
-        return '<tool_call>\n{"name":' if request.must_call and known else ""
+        start = '<tool_call>\n{"name":'
+        if not request.must_call or start not in rendered or self._thinking:
+            return ""
+        return start + f' "{request.must_call[0]}",' * (len(request.must_call) == 1)
 
     def _apply(self, messages: list[chat.Json], tools: list[chat.Json] | None) -> str:
         return str(
@@ -84,15 +80,16 @@ def _structured(request: Request) -> list[chat.Json]:
     return messages
 
 
-def _line(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _as_text(request: Request) -> list[chat.Json]:
+    def line(value: object) -> str:
+        return json.dumps(value, ensure_ascii=False)
 
-
-def _as_text(request: Request, system: str) -> list[chat.Json]:
+    schemas = "\n".join(line(to_builtins(schema)) for schema in request.tools)
+    system = f"{request.system}\n\n{prompt('written_calls', schemas=schemas)}"
     messages = [{"role": "system", "content": system}]
     for message in request.messages:
         calls = [
-            f"<tool_call>\n{_line({'name': call.name, 'arguments': call.arguments})}\n</tool_call>"
+            f"<tool_call>\n{line({'name': call.name, 'arguments': call.arguments})}\n</tool_call>"
             for call in message.calls
         ]
         role = "assistant" if message.role == "assistant" else "user"
