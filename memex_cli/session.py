@@ -100,10 +100,8 @@ async def open_agent(
         checkpoints = Checkpoints(repository, observer.warn)
         recover(recorder, checkpoints, observer.warn)
 
-        shell, files = (
-            Shell(sandbox, recorder.redactor),
-            Files(repository, sandbox, recorder.redactor),
-        )
+        shell = Shell(sandbox, recorder.redactor)
+        files = Files(sandbox, recorder.redactor, guided=choice.is_local)
         memory, memory_tools, advice = _memory(settings, store, repository, model, observer)
         tools = [*shell.tools(), *files.tools(), *memory_tools]
         recorder.record(

@@ -13,6 +13,7 @@ from memex_cli.cli.output import remark, repository
 from memex_cli.errors import UsageError
 from memex_cli.text import decode_document
 
+_DEMO_STEPS = 20
 _DEMO_TASK = "`{check}` fails:\n\n{output}\n\nFind the bug in shop.py and fix it."
 
 
@@ -72,6 +73,8 @@ def demo(options: RunOptions) -> None:
     # -B: a fix of one character, within a second, would look unchanged to the bytecode cache.
     python = "python3" if shutil.which("python3") else shlex.quote(sys.executable)
     check = options.flags["check"] = options.flags["check"] or f"{python} -B -m unittest"
+    if options.flags["max_steps"] is None:
+        options.flags["max_steps"] = _DEMO_STEPS
     before = subprocess.run(check, shell=True, cwd=folder, capture_output=True, errors="replace")
     remark(f"The demo is in {folder}\nBefore: `{check}` exits {before.returncode}")
     task = _DEMO_TASK.format(check=check, output=(before.stdout + before.stderr).strip())

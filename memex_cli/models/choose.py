@@ -40,6 +40,10 @@ class Choice:
     budget: int
     api_base: str | None
 
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith(("hf/", "ollama_chat/"))
+
 
 def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     name, why = (settings.model.strip(), "") if settings.model else _default(settings, environ)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import warnings
 from collections.abc import Callable
 
 from memex_cli.errors import ToolError
@@ -113,6 +114,23 @@ def _closest(text: str, old: str) -> str:
     excerpt = "\n".join(line[:400] for line in lines[start : start + min(len(wanted), 20)])
     tabs = " (it has tabs)" if "\t" in excerpt and "\t" not in old else ""
     return f" The closest text{tabs}, at line {start + 1}, is:\n{excerpt}"
+
+
+def refuse_broken_python(before: str, after: str) -> None:
+    if (error := _syntax_error(after)) and not _syntax_error(before):
+        raise ToolError(
+            f"Nothing was changed, as the file would no longer parse: {error}. "
+            "Make `old` one whole line of the file, and `new` that line as it should be."
+        )
+
+
+def _syntax_error(source: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "the file", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return str(error) or "it is too complex"
+    return ""
 
 
 def describe_change(before: str, after: str, name: str) -> tuple[str, int, int]:

@@ -13,11 +13,12 @@ from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.sandbox.process import OUTPUT_LIMIT
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.text import byte_size, count_lines, decode, detect_encoding, encode, readable
-from memex_cli.tools.edits import apply_edit, describe_change
+from memex_cli.tools.edits import apply_edit, describe_change, refuse_broken_python
 from memex_cli.tools.typed import Lines, TypedTool
 from memex_cli.workspace.files import list_files, save
 from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
-from memex_cli.workspace.repository import Repository
+
+_SHORT_FILE = 2000  # Characters.
 
 
 class ReadCall(Struct):
@@ -51,8 +52,11 @@ class WriteCall(Struct):
 
 
 class Files:
-    def __init__(self, repository: Repository, sandbox: Sandbox, redactor: Redactor) -> None:
-        self._repository, self._sandbox, self._redactor = repository, sandbox, redactor
+    """`guided` is for small models, which guess line ranges and do not recover from bad edits."""
+
+    def __init__(self, sandbox: Sandbox, redactor: Redactor, guided: bool) -> None:
+        self._repository, self._sandbox, self._redactor = sandbox.repository, sandbox, redactor
+        self._guided = guided
 
     def tools(self) -> list[Tool]:
         return [
@@ -70,7 +74,8 @@ class Files:
         # All of it is redacted first, since a range may hold part of a key and neither marker.
         original = decode(data, encoding)
         whole = self._redactor.text(original)
-        text, first = select(whole, call.lines) if call.lines else (whole, 1)
+        is_ranged = call.lines and not (self._guided and len(whole) < _SHORT_FILE)
+        text, first = select(whole, call.lines) if is_ranged else (whole, 1)
         use = self._use(path, data, first, first + count_lines(text) - 1)
         status = use.path
         if text != whole:
@@ -103,6 +108,8 @@ class Files:
         after = self._edited(before, edits, call.all)
         if after == before:
             raise ToolError("Nothing was changed: the file already reads so.")
+        if self._guided and path.suffix == ".py":
+            refuse_broken_python(before, after)
         try:
             data = encode(whole[: len(whole) - len(before)] + after, encoding)
         except UnicodeEncodeError as error:

@@ -146,3 +146,16 @@ async def test_a_binary_file_is_archived_and_not_shown(project):
     project.write("f", b"\x7fELF\0\1")
     run = await project.run(call("read_file", file_path="f"))
     assert run.data(0) == b"\x7fELF\0\1" and "ELF" not in run.outputs[0].shown
+
+
+@pytest.mark.parametrize(("wire", "guided"), [("ollama", True), ("openai", False)])
+async def test_only_a_local_model_is_kept_from_part_reads_and_broken_edits(
+    project, serve, wire, guided
+):
+    project.write("a.py", "x = 1\ny = 2\n")
+    steps = [
+        call("read_file", path="a.py", lines="1:1"),
+        call("edit_file", path="a.py", old="1", new="("),
+    ]
+    run = await project.run(**serve(*steps).settings(wire))
+    assert (b"y = 2" in run.data(0)) == run.outputs[1].failed == guided
