@@ -3,10 +3,13 @@
 import argparse
 import random
 import statistics
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from itertools import pairwise
 
+from typer.testing import CliRunner
+
 from benchmarks.isolation import scratch_project
+from memex_cli.cli.app import app
 from tests.support.harness import Project
 from tests.support.script import Answer
 from tests.support.server import Server
@@ -44,8 +47,10 @@ def measure(project: Project, wire: str, steps: int) -> dict[str, float]:
     kinds = [event["type"] for event in events if event["type"] in ("reply", "compacted")]
     after_compaction = [was == "compacted" for was, now in pairwise(["", *kinds]) if now == "reply"]
     results = [event["index"] for event in events if event["type"] == "tool_result"]
-    with ThreadPoolExecutor(2) as pool:
-        shown = list(pool.map(lambda index: project.memex("show", index, "--raw").raw, results))
+    with chdir(project.root):  # The real command, without starting Python a thousand times.
+        shown = [
+            CliRunner().invoke(app, ["show", index, "--raw"]).stdout_bytes for index in results
+        ]
     times = [event["time"] for event in events if event["type"] == "reply"]
     gaps, tenth = [later - earlier for earlier, later in pairwise(times)], steps // 10
     return {

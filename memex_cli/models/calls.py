@@ -252,4 +252,7 @@ def _as_call(value: object) -> Call | None:
     if key is None or "description" in value:  # The latter is a schema.
         return None
     flat = {name: item for name, item in value.items() if name not in (key, "type", "id")}
-    return read_call(value[key], next((value[k] for k in _ARGUMENT_KEYS if k in value), flat))
+    arguments = next((value[k] for k in _ARGUMENT_KEYS if k in value), flat)
+    if " " in value[key].strip() and value.get("arguments") == {}:  # A command line for a name.
+        return read_call("shell", {"command": value[key]})
+    return read_call(value[key], arguments)

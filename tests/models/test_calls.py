@@ -106,6 +106,11 @@ def test_talk_after_a_call_is_noticed_while_it_streams(text, past):
     assert talks_past_call(text, REQUEST) == past
 
 
+def test_a_command_line_in_place_of_a_name_is_a_shell_call():
+    [call] = read('<tool_call>{"name": "ls -l", "arguments": {}}</tool_call>').calls
+    assert (call.name, call.arguments) == ("shell", {"command": "ls -l"})
+
+
 def test_missing_and_repeated_ids_are_replaced():
     calls = tuple(Call(call_id, "shell", {}) for call_id in ("a", "", "b", "b", ""))
     ids = [call.id for call in settle(Reply("", calls), REQUEST).calls]
