@@ -92,9 +92,9 @@ class Sandbox:
         if access != "full" and sys.platform == "linux":
             # A mount needs a file to sit on, and falls off if the user replaces that file, as
             # `git config` does. The sandbox is then built again, at the cost of its jobs.
-            protected = [p for p in protected if _inode(p) and self._is_shared(p)]
-            hidden = [path for path in hidden if _inode(path)]
-            state = [(path, _inode(path)) for path in (*protected, *hidden)]
+            protected = [p for p in protected if _identity(p) and self._is_shared(p)]
+            hidden = [path for path in hidden if _identity(path)]
+            state = [(path, _identity(path)) for path in (*protected, *hidden)]
         if access in self._running:
             built_for, supervisor = self._running[access]
             if built_for == state and supervisor.is_alive:
@@ -157,9 +157,10 @@ def _advice(why: str, access: Access) -> str:
     return f"[This ran in a sandbox, where {why}. {ask}]"
 
 
-def _inode(path: Path) -> int:
-    """Return 0 for what cannot be mounted on."""
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Return None for what cannot be mounted on. A file's number alone is soon used again."""
     try:
-        return 0 if path.is_symlink() else path.stat().st_ino
+        status = path.lstat()
     except OSError:
-        return 0
+        return None
+    return None if path.is_symlink() else (status.st_ino, status.st_ctime_ns * path.is_file())

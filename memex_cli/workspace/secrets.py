@@ -59,6 +59,7 @@ _KEY_REST = re.compile(
     r"(?:\r?\n[A-Za-z0-9+/=]+(?=\r?\n(?:-|\Z))|\r?\n[A-Za-z0-9+/]+=+)?"
 )
 
+_CURL_PASSWORD = re.compile(r"curl [^\n]{0,200}?(?<= )(?:-u|--user) [\"']?[\w.@-]+:([^\s\"']{4,})")
 _URL_PASSWORD = re.compile(r"://[^\s/:@\"']{0,100}+:([^\s/@\"'<>`]{4,200}+)@")
 
 
@@ -70,7 +71,7 @@ def find(text: str) -> Iterator[Span]:
             if _OPENING.search(before) and not _is_words(match[0]):
                 yield Span(*match.span(), kind)
     yield from _private_keys(text)
-    for match in _URL_PASSWORD.finditer(text):
+    for match in (*_URL_PASSWORD.finditer(text), *_CURL_PASSWORD.finditer(text)):
         if not is_stand_in(match[1]):
             yield Span(*match.span(1), "password")
     yield from (Span(*found) for found in named_secrets(text))

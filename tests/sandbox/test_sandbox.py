@@ -133,7 +133,8 @@ async def test_a_write_outside_or_to_a_protected_path_fails_and_says_why(project
 
 async def test_the_config_stays_protected_after_the_user_replaces_it(project):
     def user_acts(request):
-        git(project.root, "config", "user.name", "changed")
+        for name in ("changed", "twice"):
+            git(project.root, "config", "user.name", name)
         return shell("echo made >>.git/config")
 
     run = await unasked(project, shell("true"), user_acts)

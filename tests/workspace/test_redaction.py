@@ -28,6 +28,7 @@ SECRETS = [
     ("\\n{}", "xoxb-" + "1234567890-" + noise(24)),
     ("{}", ".".join(["eyJ" + noise(20), "eyJ" + noise(30), noise(43)])),
     ("postgres://app:{}@db/x", "s3cr" + "et!pw"),
+    ("curl -s -u 'app:{}' host", noise(12)),
     ("DB_PASSWORD={}", "hunter" + "2hunter2"),
     ('"clientSecret": "{}"', noise(32)),
     ("aws_secret_access_key = {}", noise(20) + "/" + noise(19)),
