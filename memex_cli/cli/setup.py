@@ -1,5 +1,8 @@
 """`memex init`, `memex trust` and `memex doctor`."""
 
+import shutil
+import sys
+import textwrap
 from typing import Annotated
 
 import typer
@@ -66,9 +69,17 @@ def doctor(
     for finding in examine(here, {"model": model, "api_base": api_base}, online, replace):
         findings.append(finding)
         if not as_json:
-            text = "\n".join(filter(None, [finding.detail, finding.remedy]))
-            say(f"{finding.status:8}{finding.check:13}" + text.replace("\n", "\n" + " " * 21))
+            lead = f"{finding.status:8}{finding.check:13}"
+            say(lead + _hanging(f"{finding.detail}\n{finding.remedy}", len(lead)))
     is_well = all(finding.status != "failed" for finding in findings)
     if as_json:
         say_json({"store": str(here.store), "ok": is_well, "checks": findings})
     raise typer.Exit(0 if is_well else 1)
+
+
+def _hanging(text: str, indent: int) -> str:
+    """Indent all lines but the first, and on a terminal wrap them without breaking a path."""
+    width = max(shutil.get_terminal_size().columns - indent, 30) if sys.stdout.isatty() else 10_000
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    lines = (line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph))
+    return ("\n" + " " * indent).join(lines)
