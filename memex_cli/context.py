@@ -137,8 +137,11 @@ class Context:
         return Request(self.setup.system, self.setup.tools, tuple(messages), self._owed_call())
 
     def _owed_call(self) -> tuple[str, ...]:
-        """After an answer that should have been a call: the tool that it spoke of, else any."""
+        """Name the tools that the next reply should call, if it should call one."""
         match [entry.event for entry in self.entries[-2:]]:
+            case [*_, Notice(tool=tool)] if self.offers(tool):
+                return (tool,)
+            # An answer that should have been a call: the tool that it spoke of, else any.
             case [Reply(text=text), Checked()] | [
                 Reply(text=text, ending="garbled" | "announced"),
                 Notice(),

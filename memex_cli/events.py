@@ -180,6 +180,7 @@ class Notice(_Record, frozen=True, tag="notice"):
     """Words from memex to the model."""
 
     text: str
+    tool: str = ""  # The one that they tell it to call next.
 
 
 class Block(_Record, frozen=True, tag="block"):

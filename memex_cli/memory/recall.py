@@ -131,7 +131,7 @@ class LookFirst(Policy):
     async def before_request(self, context: Context) -> Sequence[Event]:
         asked = context.step and context.entries and context.entries[-1].event
         if isinstance(asked, UserMessage) and (context.compaction or context.is_full):
-            return [Notice(prompt("look_first"), sources=(asked.index,))]
+            return [Notice(prompt("look_first"), "search_experience", sources=(asked.index,))]
         return ()
 
 

@@ -227,4 +227,5 @@ async def test_a_message_is_followed_by_a_pointer_only_once_steps_are_hidden(pro
     early = await project.run(*filler(1), compress(), task="And then?", session=1)
     late = await project.run(task="What was it?", session=1)
     assert early.requests[0].messages[-1].text == "And then?"
+    assert late.requests[0].must_call == ("search_experience",)
     assert re.match(r"What was it\?\s+.*search_experience", late.requests[0].messages[-1].text)
