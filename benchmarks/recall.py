@@ -25,9 +25,9 @@ class Case:
     question: str
 
 
-# The prompts were worded while looking at the first set only.
+# memex was tuned with both sets in view. Write a new one to test a change fairly.
 SETS = {
-    "tuning": [
+    "first": [
         Case("config/db.ini", "port = {}", "Which port did config/db.ini set?"),
         Case("./migrate", "ERROR: duplicate key {} in orders", "Which key was a duplicate?"),
         Case("./deploy staging", "created release {}", "What release did the deploy create?"),
@@ -37,7 +37,7 @@ SETS = {
         Case("NOTES.md", "The vendor's ticket is {}.", "What is the vendor's ticket number?"),
         Case("./build", "linker killed, pid {}", "What was the pid of the killed linker?"),
     ],
-    "held-out": [
+    "second": [
         Case("src/cache.go", "const maxEntries = {}", "Remind me of the value of maxEntries."),
         Case("./lint", "rule E{} is deprecated", "The linter called a rule deprecated. Which?"),
         Case("./backup", "snapshot id {}", "I need the id of the backup's snapshot."),
@@ -96,6 +96,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True, help="one that needs no key")
     parser.add_argument("--api-base")
-    parser.add_argument("--set", choices=SETS, default="held-out")
+    parser.add_argument("--set", choices=SETS, default="second")
     given = parser.parse_args()
     asyncio.run(main(given.set, given.model, given.api_base))
