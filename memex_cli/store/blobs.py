@@ -1,6 +1,7 @@
 """Keep bytes once, by hash, in chunks that the full-text index reads in place."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 
 from sqlite_utils import Database
@@ -8,6 +9,8 @@ from sqlite_utils import Database
 from memex_cli.errors import DamagedError
 
 _CHUNK = 4096
+_LONGEST_RUN = 32
+_RUN = re.compile(rf"(.)\1{{{_LONGEST_RUN},}}")
 
 
 def put(db: Database, data: bytes) -> str:
@@ -35,8 +38,21 @@ def _chunks(data: bytes) -> Iterator[tuple[int, str, bytes | None]]:
     while start < len(data):
         raw = data[start : (end := _boundary(data, start))]
         text = raw.decode(errors="replace").replace("\0", " ")  # SQL functions stop at a NUL.
+        text = _condensed(text)
         yield line, text, None if text.encode() == raw else raw
         start, line = end, line + raw.count(b"\n")
+
+
+def _condensed(text: str) -> str:
+    """Leave mere repetition out of the index, keeping the numbers of the lines that stay.
+
+    SQLite merges all the places of one trigram in one transaction, so a flood of one character or
+    line would swell the write-ahead log without bound.
+    """
+    lines = text.split("\n")
+    last_new = lines.index(list(dict.fromkeys(filter(None, lines)) or [""])[-1])
+    short = _RUN.sub(lambda run: run[0][:_LONGEST_RUN], "\n".join(lines[: last_new + 1]))
+    return short if len(short) < len(text) // 2 else text
 
 
 def _boundary(data: bytes, start: int) -> int:

@@ -119,6 +119,6 @@ def test_the_write_ahead_log_stays_bounded_beside_an_idle_reader(project):
             idle = reader.events(session)
             next(idle)
             for n in range(200):
-                data = b"%8d" % n + bytes(1_000_000)
+                data = b"%8d\n" % n + (bytes(1_000_000) if n % 4 else b"the same line\n" * 72_000)
                 store.append(session, ToolResult("", "shell", Output(status="", data=data)))
-                assert store.path.with_name("memex.db-wal").stat().st_size < 60_000_000
+                assert store.path.with_name("memex.db-wal").stat().st_size < 20_000_000
