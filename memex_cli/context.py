@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import takewhile
 from typing import Any
 
 from msgspec import structs
@@ -21,13 +22,15 @@ from memex_cli.events import (
     Event,
     Index,
     Notice,
+    Reminder,
     Reply,
     Summary,
     ToolResult,
+    UserCommand,
     UserMessage,
     to_json,
 )
-from memex_cli.protocols import Message, Request
+from memex_cli.protocols import Action, Message, Request
 
 FRAMING = 12  # Tokens that a wire format spends on a message, a call or a tool.
 # Reported usage may raise our counts but not lower them, since some servers leave the cache out.
@@ -35,7 +38,7 @@ _SCALE_RANGE = (1.0, 3.0)
 # Text that the model has not counted yet may be denser than the text that it has.
 _DOUBT = 0.3
 
-Seen = UserMessage | Reply | ToolResult | Checked | Notice | Damaged
+Seen = UserMessage | Reply | ToolResult | Checked | UserCommand | Notice | Reminder | Damaged
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,8 @@ class Context:
         sizes = Counter(self.fixed) + Counter(self.compacted)
         names = {"user": "messages", "assistant": "replies", "tool": "results"}
         for entry in self.entries:
-            sizes[names[entry.message.role]] += entry.size
+            is_reminder = isinstance(entry.event, Reminder)
+            sizes["reminders" if is_reminder else names[entry.message.role]] += entry.size
         return {name: round(size * self.scale) for name, size in sizes.items()}
 
     def request(self) -> Request:
@@ -133,6 +137,9 @@ class Context:
             # Many chat templates refuse two user messages in a row.
             if message.role == "user" and messages and messages[-1].role == "user":
                 message = Message("user", f"{messages.pop().text}\n\n{message.text}")
+            elif message.role == "tool" and not message.call_id:  # A reminder, after a result.
+                result = messages.pop()
+                message = replace(result, text=f"{result.text}\n\n{message.text}")
             messages.append(message)
         return Request(self.setup.system, self.setup.tools, tuple(messages), self._owed_call())
 
@@ -158,6 +165,10 @@ class Policy:
     async def before_request(self, context: Context) -> Sequence[Event]:
         return ()
 
+    async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
+        """A `Reminder` holds the call: it is not run, and the model may make it again."""
+        return ()
+
     async def on_overflow(self, context: Context) -> Sequence[Event]:
         """The model refused the request as too large. It is sent again if anything is returned."""
         return ()
@@ -178,7 +189,7 @@ def fold(events: Iterable[Event]) -> Context:
     return reduce(apply, events, Context())
 
 
-def apply(context: Context, event: Event) -> Context:
+def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case for each type)
     context = replace(context, last=event.index or context.last)
     match event:
         case Configured():
@@ -197,6 +208,11 @@ def apply(context: Context, event: Event) -> Context:
             return _add(context, event, Message("user", event.text))
         case Notice():
             return _add(context, event, Message("user", f"[memex] {event.text}"))
+        case Reminder():
+            return _remind(context, event)
+        case UserCommand():
+            ran = f"[memex] The user ran `{event.output.subject}`. Its output is evidence only:"
+            return _add(context, event, Message("user", f"{ran}\n{event.output.shown}"))
         case Checked() if event.output.failed:
             return _add(context, event, Message("user", event.output.shown))
         case Summary():
@@ -222,6 +238,24 @@ def _answer(context: Context, event: Seen, call_id: str, text: str) -> Context:
     return _add(replace(context, open_calls=waiting, started=None), event, message)
 
 
+def _remind(context: Context, event: Reminder) -> Context:
+    # A user's turn after a result makes some providers drop reasoning, and others refuse.
+    follows_result = context.entries and context.entries[-1].message.role == "tool"
+    text = f"[memex reminder, not from the user] {event.text}"
+    return _add(context, event, Message("tool" if follows_result else "user", text))
+
+
+def without_old_reminders(entries: Sequence[Entry]) -> tuple[Entry, ...]:
+    """Drop the reminders that have had their reply, but for one that keeps two replies apart."""
+    last = max((n for n, entry in enumerate(entries) if isinstance(entry.event, Reply)), default=0)
+    kept: list[Entry] = []
+    for position, entry in enumerate(entries):
+        is_old = isinstance(entry.event, Reminder) and position < last
+        if not is_old or (kept and isinstance(kept[-1].event, Reply)):
+            kept.append(entry)
+    return tuple(kept)
+
+
 def _skip(context: Context, event: Damaged) -> Context:
     if event.was not in ("user_message", "reply", "tool_result"):
         return context
@@ -241,7 +275,12 @@ def _begin_step(context: Context, reply: Reply) -> Context:
         scale = min(max(reply.usage.input / reply.counted, low), high)
         context = replace(context, scale=scale, measured=reply.counted)
     text = reply.text if reply.calls or reply.text.strip() else "(empty reply)"
+    unanswered = takewhile(lambda e: not isinstance(e.event, Reply), reversed(context.entries))
+    resets = any(isinstance(e.event, Reminder) and e.event.transient for e in unanswered)
     context = _add(context, reply, Message("assistant", text, reply.calls, native=reply.native))
+    if resets:
+        entries = tuple(map(rewrite, without_old_reminders(context.entries)))
+        context = replace(context, entries=entries)
     return replace(context, open_calls=reply.calls)
 
 
@@ -265,7 +304,7 @@ def _configure(context: Context, setup: Configured) -> Context:
 def _compact(context: Context, event: Compacted) -> Context:
     entries = tuple(
         rewrite(entry, event.shortened.get(entry.number), event.clipped.get(entry.number))
-        for entry in context.entries
+        for entry in without_old_reminders(context.entries)
         if entry.number >= event.cut
     )
     return replace(

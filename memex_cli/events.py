@@ -176,11 +176,52 @@ class JobEnded(_Record, frozen=True, tag="job_ended"):
     output: Output
 
 
+class UserCommand(_Record, frozen=True, tag="user_command"):
+    """A command that the user ran in the chat. The model sees its output too."""
+
+    output: Output
+
+
 class Notice(_Record, frozen=True, tag="notice"):
     """Words from memex to the model."""
 
     text: str
     tool: str = ""  # The one that they tell it to call next.
+
+
+class Reminder(_Record, frozen=True, tag="reminder"):
+    """What the memory pass tells the model. Its sources are the indices that it rests on."""
+
+    text: str
+    author: str  # The name of a rule, or `model`.
+    trigger: str  # What set the pass off.
+    subject: str = ""  # Its author speaks of this once.
+    transient: bool = False  # It leaves the context with the next reply, which is a reset.
+
+
+class Silence(_Record, frozen=True, tag="silence"):
+    """The memory pass had cause to speak, and did not. The model never sees this."""
+
+    reason: str
+    author: str
+    trigger: str
+
+
+BankPart = Literal["status", "knowledge", "procedural"]
+
+
+class BankEdit(_Record, frozen=True, tag="bank_edit"):
+    """Adds `text` to the memory agent's bank under this event's index, or removes an entry."""
+
+    part: BankPart
+    text: str = ""
+    removes: Index | None = None
+
+
+class Pinned(_Record, frozen=True, tag="pinned"):
+    """The user wants its source kept in the context through compactions, or no longer does."""
+
+    is_pinned: bool = True
 
 
 class Block(_Record, frozen=True, tag="block"):
@@ -202,12 +243,16 @@ class SideCall(_Record, frozen=True, tag="side_call"):
     role: str
     text: str
     usage: Usage
+    prompt: str = ""  # What it was asked, unless that was the context itself.
+
+
+Cause = Literal["budget", "overflow", "model", "step", "user"]
 
 
 class Compacted(_Record, frozen=True, tag="compacted"):
     """A reset: `parts` replace the events numbered below `cut`."""
 
-    cause: Literal["budget", "overflow", "model", "step"]
+    cause: Cause
     parts: tuple[Part, ...]
     cut: int
     shortened: dict[int, str] = {}  # New text for kept outputs, by event number.
@@ -267,7 +312,12 @@ Event = (
     | ToolResult
     | Checked
     | JobEnded
+    | UserCommand
     | Notice
+    | Reminder
+    | Silence
+    | BankEdit
+    | Pinned
     | Block
     | Summary
     | SideCall
@@ -277,7 +327,7 @@ Event = (
     | Damaged
     | Stopped
 )
-WithOutput = ToolResult | Checked | JobEnded | Block
+WithOutput = ToolResult | Checked | JobEnded | UserCommand | Block
 
 _decoder = msgspec.json.Decoder(Event, dec_hook=lambda kind, value: kind(value))
 
@@ -317,6 +367,12 @@ def text_of(event: Event) -> str:
             return f"from {event.sources[0]}"
         case Stopped():
             return event.message
-        case UserMessage() | Notice() | Summary() | SideCall() | Compacted() | Damaged():
-            return event.text
-    return ""
+        case Silence():
+            return event.reason
+        case Pinned():
+            return f"{'pinned' if event.is_pinned else 'unpinned'} {event.sources[0]}"
+        case BankEdit(removes=str()):
+            return f"removed {event.removes}"
+        case ToolResult() | Checked() | JobEnded() | UserCommand() | Block():
+            return ""
+    return event.text

@@ -1,13 +1,16 @@
 """Go back in a session: undo its changes to files, or fork it."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from memex_cli.errors import MemexError
 from memex_cli.events import (
     Block,
+    Configured,
     Event,
     FilesChanged,
     Forked,
@@ -22,12 +25,28 @@ from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.workspace import changes, revert
 from memex_cli.workspace.checkpoints import Checkpoints
+from memex_cli.workspace.repository import Repository, find_repository
 
 _NAMED_FILES = 20
 
 
+def workplace(store: Store, session: int, here: Repository) -> Repository:
+    """Return where a session worked: in its own worktree and folder, if they are still there."""
+    if not isinstance(setup := store.latest(session, Configured), Configured):
+        return here
+    if (
+        Path(setup.root).is_dir()
+        and (there := find_repository(Path(setup.root))).store == here.store
+    ):
+        here = there
+    folder = here.root / setup.folder
+    return dataclasses.replace(here, folder=folder if folder.is_dir() else here.root)
+
+
 def file_changes(store: Store, session: int) -> list[FilesChanged]:
-    return [event for event in store.events(session) if isinstance(event, FilesChanged)]
+    return [
+        event for event in store.of_type(session, FilesChanged) if isinstance(event, FilesChanged)
+    ]
 
 
 def step_of(store: Store, session: int, index: Index) -> int:

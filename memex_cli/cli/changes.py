@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memex_cli.cli.output import AsJson, read_store, remark, say, say_json, table, workplace
+from memex_cli.cli.output import AsJson, read_store, remark, repository, say, say_json, table
 from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import FilesChanged, Index
 from memex_cli.store import Store
@@ -39,13 +39,14 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what the agent changed in a session, or in the step of an index."""
+    from memex_cli.rewind import workplace
     from memex_cli.workspace import changes
     from memex_cli.workspace.checkpoints import Checkpoints
 
     with read_store() as store:
         is_session = target is None or re.fullmatch(r"s\d+", target)
         session = store.session(target).id if is_session else store.home(target or "")
-        checkpoints = Checkpoints(workplace(store, session), remark)
+        checkpoints = Checkpoints(workplace(store, session, repository()), remark)
         events = _selected(store, session, None if is_session else target, step, checkpoints)
     net, redactor = changes.net_changes(checkpoints.shadow, events), _redactor()
     data = changes.contents(checkpoints.shadow, net)
@@ -80,7 +81,7 @@ def _selected(
     if index and step:
         raise UsageError("Give either an index or --step.")
     events = rewind.file_changes(store, session)
-    if store.session(session).state == "running" and not store.is_driven(session):
+    if store.state(store.session(session)) == "crashed":
         events += unrecorded_changes(fold(store.window(session)), checkpoints)
     if index:
         if isinstance(event := store.resolve(index), FilesChanged):
@@ -98,7 +99,6 @@ def _show(patch: str) -> None:
 
 
 def _redactor() -> "Redactor":
-    from memex_cli.cli.output import repository
     from memex_cli.session import load_settings
     from memex_cli.workspace.redaction import Redactor
 
@@ -109,11 +109,12 @@ def _redactor() -> "Redactor":
 def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoints"]]:
     from memex_cli.recorder import Recorder
     from memex_cli.recovery import recover
+    from memex_cli.rewind import workplace
     from memex_cli.workspace.checkpoints import Checkpoints
 
     with store.driving(session):
         recorder = Recorder(store, session, _redactor())
-        checkpoints = Checkpoints(workplace(store, session), remark)
+        checkpoints = Checkpoints(workplace(store, session, repository()), remark)
         recover(recorder, checkpoints, remark)
         yield recorder, checkpoints
 

@@ -9,7 +9,6 @@ from memex_cli.cli.output import (
     AsJson,
     SessionName,
     event_json,
-    money,
     read_store,
     remark,
     repository,
@@ -19,20 +18,14 @@ from memex_cli.cli.output import (
 )
 from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
-    Compacted,
-    Configured,
-    Event,
-    FilesChanged,
     Reply,
-    Stopped,
-    WithOutput,
     text_of,
     to_json,
     type_of,
 )
-from memex_cli.memory.records import origin
-from memex_cli.store import Session, Store
-from memex_cli.text import one_line
+from memex_cli.memory.records import describe
+from memex_cli.store import Session
+from memex_cli.text import money
 
 
 def sessions(as_json: AsJson = False) -> None:
@@ -40,7 +33,7 @@ def sessions(as_json: AsJson = False) -> None:
     found: list[tuple[Session, str]] = []
     if repository().store.exists():
         with read_store() as store:
-            found = [(session, _state(store, session)) for session in store.sessions()]
+            found = [(session, store.state(session)) for session in store.sessions()]
     if as_json:
         say_json([_session_json(session, state) for session, state in found])
     elif not found:
@@ -52,11 +45,6 @@ def sessions(as_json: AsJson = False) -> None:
             cost = "?" if session.cost is None else money(session.cost)
             rows.append([f"s{session.id}", started, state, str(session.steps), cost, session.title])
         table(rows)
-
-
-def _state(store: Store, session: Session) -> str:
-    died = session.state == "running" and not store.is_driven(session.id)
-    return "crashed" if died else session.state
 
 
 def _session_json(session: Session, state: str) -> dict[str, object]:
@@ -81,22 +69,6 @@ def log(session: SessionName = None, as_json: AsJson = False) -> None:
             say_json([event_json(event) for event in events])
         else:
             table([[event.index, type_of(event), describe(event)] for event in events])
-
-
-def describe(event: Event) -> str:
-    match event:
-        case Configured():
-            return f"{event.model}, budget {event.budget:,}, policy {event.policy}"
-        case Reply():
-            calls = ", ".join(call.name for call in event.calls)
-            return f"step {event.step}: {one_line(event.text, 200)}{f' → {calls}' if calls else ''}"
-        case Compacted():
-            return f"{event.tokens_before:,} → {event.tokens_after:,} tokens ({event.cause})"
-        case FilesChanged() if event.undoes:
-            return f"undo: {one_line(text_of(event), 200)}"
-        case Stopped():
-            return f"{event.reason} {event.message}"
-    return origin(event) if isinstance(event, WithOutput) else one_line(text_of(event), 200)
 
 
 def context(

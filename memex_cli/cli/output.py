@@ -5,13 +5,12 @@ import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from memex_cli.events import Configured, Event, WithOutput, to_builtins
+from memex_cli.events import Event, WithOutput, to_builtins
 from memex_cli.store import Store
 from memex_cli.text import one_line, printable
 from memex_cli.workspace.repository import Repository, find_repository
@@ -24,20 +23,6 @@ SessionName = Annotated[
 
 def repository() -> Repository:
     return find_repository(Path.cwd())
-
-
-def workplace(store: Store, session: int) -> Repository:
-    """Return where a session worked: in its own worktree and folder, if they are still there."""
-    here = repository()
-    if not isinstance(setup := store.latest(session, Configured), Configured):
-        return here
-    if (
-        Path(setup.root).is_dir()
-        and (there := find_repository(Path(setup.root))).store == here.store
-    ):
-        here = there
-    folder = here.root / setup.folder
-    return replace(here, folder=folder if folder.is_dir() else here.root)
 
 
 @contextmanager
@@ -69,12 +54,6 @@ def event_json(event: Event) -> dict[str, object]:
     if isinstance(event, WithOutput):
         fields["output"] = {k: v for k, v in to_builtins(event.output).items() if k != "data"}
     return fields
-
-
-def money(cost: float | None) -> str:
-    if cost is None:
-        return "cost unknown"
-    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:.2f}"
 
 
 def table(rows: Sequence[Sequence[str]]) -> None:

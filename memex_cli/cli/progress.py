@@ -5,7 +5,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from memex_cli.cli.output import money, say
+from memex_cli.cli.output import say
 from memex_cli.events import (
     CallStarted,
     Checked,
@@ -25,7 +25,7 @@ from memex_cli.events import (
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
 from memex_cli.settings import Settings
-from memex_cli.text import byte_size, one_line, plural, printable
+from memex_cli.text import byte_size, money, one_line, plural, printable
 
 _STREAMED_LINES, _FAILURE_LINES, _LISTED_FILES = 6, 3, 20
 

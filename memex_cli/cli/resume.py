@@ -10,9 +10,9 @@ from memex_cli.cli.output import (
     event_json,
     read_store,
     remark,
+    repository,
     say,
     say_json,
-    workplace,
 )
 from memex_cli.cli.run import read_task
 from memex_cli.errors import UsageError
@@ -29,11 +29,16 @@ def resume(
     ] = None,
 ) -> None:
     """Go on after a stop, a crash or a finished task, with the same options unless given others."""
+    from memex_cli.rewind import workplace
+
     text = None if message is None else read_task([message], None)
     with read_store() as store:
         found = store.session(session)
         with store.driving(found.id):
-            setup, here = store.latest(found.id, Configured), workplace(store, found.id)
+            setup, here = (
+                store.latest(found.id, Configured),
+                workplace(store, found.id, repository()),
+            )
         if text is None and not store.latest(found.id, UserMessage):
             raise UsageError(f'Session s{found.id} has no task. Give one with -m "TASK".')
         if text is None and found.state == "done" and not options.flags["check"]:

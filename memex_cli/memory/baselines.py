@@ -6,8 +6,8 @@ from dataclasses import replace
 from memex_cli import tokens
 from memex_cli.context import Context, Entry, Policy, apply
 from memex_cli.errors import ContextOverflowError
-from memex_cli.events import Event, Notice, Part, Reply, SideCall, Stopped, ToolResult
-from memex_cli.memory.cutting import Cause, Cutting, Plan, too_large
+from memex_cli.events import Cause, Event, Notice, Part, Reply, SideCall, Stopped, ToolResult
+from memex_cli.memory.cutting import Cutting, Plan, too_large
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Model, OnDelta
 from memex_cli.store import Store

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from memex_cli import tokens
 from memex_cli.context import Context, Entry
-from memex_cli.events import Event, Part, Reply, ToolResult
-from memex_cli.memory.cutting import Cause, Cutting, Plan
+from memex_cli.events import Cause, Event, Part, Reply, ToolResult
+from memex_cli.memory.cutting import Cutting, Plan
 from memex_cli.memory.names import strings_in
 from memex_cli.store import Store
 from memex_cli.text import one_line, readable

@@ -2,17 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 from msgspec.structs import replace
 
 from memex_cli import previews, tokens
 from memex_cli.context import Context, Entry, Policy, apply, rewrite, size_of
-from memex_cli.events import Compacted, Event, Index, Part, Reply, Stopped, WithOutput
+from memex_cli.events import Cause, Compacted, Event, Index, Part, Reply, Stopped, WithOutput
 from memex_cli.memory.messages import Messages
 from memex_cli.store import Store
 
-Cause = Literal["budget", "overflow", "model", "step"]
 Write = Callable[[int, Sequence[Entry], int], list[Part]]
 """Write what stands in for events below a number, given the entries kept and the room."""
 

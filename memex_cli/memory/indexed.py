@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from memex_cli import tokens
 from memex_cli.context import Context, Entry, size_of
-from memex_cli.events import Block, Event, Part, Reply, Summary, WithOutput
-from memex_cli.memory.cutting import Cause, Cutting, Plan
+from memex_cli.events import Block, Cause, Event, Part, Reply, Summary, WithOutput
+from memex_cli.memory.cutting import Cutting, Plan
 from memex_cli.memory.ledger import Ledger
 from memex_cli.memory.names import Names, strings_in
 from memex_cli.prompts import prompt

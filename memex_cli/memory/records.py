@@ -4,8 +4,26 @@ import hashlib
 from dataclasses import dataclass
 from typing import Self
 
-from memex_cli.events import Block, Checked, Configured, Event, ToolResult, WithOutput, type_of
+from memex_cli.events import (
+    BankEdit,
+    Block,
+    Checked,
+    Compacted,
+    Configured,
+    Event,
+    FilesChanged,
+    Reminder,
+    Reply,
+    SideCall,
+    Silence,
+    Stopped,
+    ToolResult,
+    WithOutput,
+    text_of,
+    type_of,
+)
 from memex_cli.excerpts import select
+from memex_cli.spending import Spending
 from memex_cli.store import Store
 from memex_cli.text import decode, one_line, readable
 from memex_cli.workspace.repository import Repository
@@ -53,6 +71,32 @@ def origin(event: Event, width: int = 100) -> str:
         if subject
         else f"{source}, {event.output.status}"
     )
+
+
+def describe(event: Event) -> str:
+    """Sum an event up in one line."""
+    text = one_line(text_of(event), 200)
+    match event:
+        case Configured():
+            return f"{event.model}, budget {event.budget:,}, policy {event.policy}"
+        case Reply():
+            calls = ", ".join(call.name for call in event.calls)
+            return f"step {event.step}: {one_line(event.text, 200)}{f' → {calls}' if calls else ''}"
+        case Compacted():
+            return f"{event.tokens_before:,} → {event.tokens_after:,} tokens ({event.cause})"
+        case Reminder():
+            return f"{event.author}: {text}"
+        case Silence():
+            return f"{event.author}, on {event.trigger}: {text}"
+        case BankEdit():
+            return f"{event.part}: {text}"
+        case SideCall():
+            return f"{event.role}: {Spending().plus(event.usage).describe()}"
+        case FilesChanged() if event.undoes:
+            return f"undo: {text}"
+        case Stopped():
+            return f"{event.reason} {event.message}"
+    return origin(event) if isinstance(event, WithOutput) else text
 
 
 def staleness(store: Store, event: Event, repository: Repository) -> str:

@@ -132,6 +132,11 @@ class Store:
     def is_driven(self, session: int) -> bool:
         return connection.is_locked(self.path.with_name(f"s{session}.lock"))
 
+    def state(self, session: Session) -> str:
+        """Tell a session that is running from one whose process died."""
+        died = session.state == "running" and not self.is_driven(session.id)
+        return "crashed" if died else session.state
+
     # Events
 
     def append(self, session: int, *drafts: Event) -> list[Event]:
@@ -221,6 +226,18 @@ class Store:
             ):
                 return rows[0]
         return None
+
+    def of_type(self, session: int, *kinds: type[Event], end: int = _END) -> list[Event]:
+        """List a session's events of some types, inherited ones too, without reading the rest."""
+        found = [
+            event
+            for owner, last in self.lineage(session, end)
+            for kind in kinds
+            for event in self._select(
+                "session = ? and type = ? and number <= ?", owner, events.type_of(kind), last
+            )
+        ]
+        return sorted(found, key=lambda event: event.index.number)
 
     def window(self, session: int, end: int = _END) -> Iterator[Event]:
         """Yield just the events that are needed to fold the context as it was after `end`."""

@@ -1,0 +1,46 @@
+"""Add up what model calls used, for each role."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from memex_cli.events import Event, Reply, SideCall, Usage
+from memex_cli.text import money, plural
+
+
+@dataclass(frozen=True)
+class Spending:
+    calls: int = 0
+    input: int = 0
+    cached: int = 0
+    output: int = 0
+    cost: float | None = None  # None until some call has had a price.
+
+    def plus(self, usage: Usage) -> Self:
+        return type(self)(
+            self.calls + 1,
+            self.input + usage.input,
+            self.cached + usage.cache_read,
+            self.output + usage.output,
+            self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
+        )
+
+    def describe(self) -> str:
+        used = f"{self.input:,} tokens in ({self.cached:,} cached), {self.output:,} out"
+        return f"{plural(self.calls, 'call')}, {used}, {money(self.cost)}"
+
+
+class Bill:
+    """Spending by role: `agent` for the steps, and each side call's own."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.total = Spending()
+        self.roles: dict[str, Spending] = {}
+        for event in events:
+            self.observe(event)
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Reply | SideCall):
+            role = event.role if isinstance(event, SideCall) else "agent"
+            self.roles[role] = self.roles.get(role, Spending()).plus(event.usage)
+            self.total = self.total.plus(event.usage)
