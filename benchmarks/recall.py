@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from benchmarks.isolation import scratch_project
 from memex_cli.context import fold
-from memex_cli.events import Reply, ToolResult
+from memex_cli.events import Reminder, Reply, ToolResult
 from tests.support.harness import Project
 from tests.support.script import call, shell, text_of
 
@@ -25,7 +25,7 @@ class Case:
     question: str
 
 
-# memex was tuned with both sets in view. Write a new one to test a change fairly.
+# memex was tuned with the first two sets in view. Write a new one to test a change fairly.
 SETS = {
     "first": [
         Case("config/db.ini", "port = {}", "Which port did config/db.ini set?"),
@@ -46,6 +46,16 @@ SETS = {
         Case("./fuzz", "crash with seed {}", "What seed made the fuzzer crash?"),
         Case("CHANGES.md", "Fixes regression {}.", "Which regression did the changelog mention?"),
         Case("./coverage", "uncovered statements: {}", "How many statements were uncovered?"),
+    ],
+    "third": [
+        Case("./provision", "assigned VLAN {}", "Which VLAN got assigned during provisioning?"),
+        Case("src/pool.rs", "const IDLE_SECS: u32 = {};", "What's IDLE_SECS set to?"),
+        Case("./replicate", "replica lag is {} bytes", "How far behind was the replica?"),
+        Case("ops/alerts.toml", "pager_threshold = {}", "At what threshold do we get paged?"),
+        Case("./audit deps", "advisory RUSTSEC-{} affects tokio", "Give me the tokio advisory."),
+        Case("./reindex", "wrote {} documents", "How many documents did the reindexing write?"),
+        Case("docs/oncall.txt", "Escalation extension: {}", "Who do I dial to escalate?"),
+        Case("./smoke", "checkout returned order {}", "Note the order from the smoke checkout."),
     ],
 }
 
@@ -69,8 +79,8 @@ async def prepare(project: Project, cases: list[Case], rng: random.Random) -> li
     return answers
 
 
-async def main(name: str, model: str, api_base: str | None) -> None:
-    cases, right = SETS[name], 0
+async def main(name: str, model: str, api_base: str | None, memory: str) -> None:
+    cases, right, steps = SETS[name], 0, 0
     with scratch_project() as project:
         answers = await prepare(project, cases, random.Random(name))
         with project.store() as store:
@@ -79,23 +89,28 @@ async def main(name: str, model: str, api_base: str | None) -> None:
             forks = [store.create_session(start.last) for _ in cases]
         for case, answer, fork in zip(cases, answers, forks, strict=True):
             settings = {"model": model, "api_base": api_base, "budget": BUDGET, "approve": "ask"}
-            run = await project.run(task=case.question, session=fork, max_steps=4, **settings)
+            run = await project.run(
+                task=case.question, session=fork, max_steps=4, memory=memory, **settings
+            )
             recalled = any(
                 r.output.recalled and answer in r.output.shown for r in run.of(ToolResult)
             )
+            reminded = any(answer in reminder.text for reminder in run.of(Reminder))
             said = run.of(Reply)[-1].text if run.stop.reason == "done" else run.stop.message
-            right += (is_right := recalled and answer in said)
+            right += (is_right := (recalled or reminded) and answer in said)
             calls = [f"{c.name}{c.arguments}" for reply in run.of(Reply) for c in reply.calls]
+            calls, steps = ["reminded"] * reminded + calls, steps + len(run.of(Reply))
             print(
                 "right" if is_right else "WRONG", case.question, calls, repr(said[:200]), flush=True
             )
-    print(f"{name}: {right} of {len(cases)} answered through the archive")
+    print(f"{name}, memory {memory}: {right} of {len(cases)} from the archive, in {steps} steps")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True, help="one that needs no key")
     parser.add_argument("--api-base")
-    parser.add_argument("--set", choices=SETS, default="second")
+    parser.add_argument("--set", choices=SETS, default="third")
+    parser.add_argument("--memory", choices=["off", "rules"], default="rules")
     given = parser.parse_args()
-    asyncio.run(main(given.set, given.model, given.api_base))
+    asyncio.run(main(given.set, given.model, given.api_base, given.memory))

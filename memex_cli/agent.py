@@ -1,13 +1,12 @@
 """The loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from memex_cli import previews
-from memex_cli.context import Context, Policy
+from memex_cli.context import Context
 from memex_cli.errors import (
     ContextOverflowError,
     DamagedError,
@@ -21,12 +20,12 @@ from memex_cli.errors import (
 from memex_cli.events import (
     Call,
     CallStarted,
-    Event,
     Output,
     Stopped,
     ToolResult,
     UserMessage,
 )
+from memex_cli.policies import Policies
 from memex_cli.protocols import Action, Approve, Model, OnDelta, Outcome, Tool, Turn
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
@@ -41,7 +40,7 @@ class Agent:
     recorder: Recorder
     model: Model
     tools: dict[str, Tool]
-    policies: Sequence[Policy]
+    policies: Policies
     approve: Approve
     checkpoints: Checkpoints
     on_delta: OnDelta
@@ -69,7 +68,7 @@ class Agent:
     async def _step(self) -> Stopped | None:
         # A resumed run may find the answer given, and only the finishing left to do.
         if not self.context.answer:
-            if stop := await self._consult(lambda policy: policy.before_request):
+            if stop := await self.policies.before_request():
                 return stop
             if stop := await self._ask_model():
                 return stop
@@ -79,13 +78,7 @@ class Agent:
             for call in calls:
                 await self._call(call)
             return None
-        seen = len(self.context.entries)
-        for policy in self.policies:
-            if stop := self._accept(await policy.before_finish(self.context)):
-                return stop
-            if len(self.context.entries) > seen:
-                return None
-        return Stopped("done")
+        return await self.policies.before_finish()
 
     async def _ask_model(self) -> Stopped | None:
         for _ in range(_OVERFLOW_TRIES):
@@ -94,7 +87,7 @@ class Agent:
                 reply = await self.model.reply(sent.request(), self.on_delta)
             except ContextOverflowError as error:
                 refusal = error
-                if stop := await self._consult(lambda policy: policy.on_overflow):
+                if stop := await self.policies.on_overflow():
                     return stop
                 if self.context.compaction is sent.compaction:
                     break
@@ -115,7 +108,9 @@ class Agent:
         try:
             action = self._prepare(call)
             subject = action.subject
-            if refusal := await self.approve(call, action):
+            if held := await self.policies.before_call(call, action):
+                outcome = Outcome(Output(status="held", failed=True), tuple(held))
+            elif refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
                 snapshot = self.checkpoints.before_call(action)
@@ -143,25 +138,10 @@ class Agent:
             raise ToolError(f"There is no tool {call.name!r}.{known}")
         return self.tools[call.name].prepare(call.arguments)
 
-    async def _consult(
-        self, hook: Callable[[Policy], Callable[[Context], Awaitable[Sequence[Event]]]]
-    ) -> Stopped | None:
-        for policy in self.policies:
-            if stop := self._accept(await hook(policy)(self.context)):
-                return stop
-        return None
-
-    def _accept(self, events: Sequence[Event]) -> Stopped | None:
-        """Record a policy's events, but hold back a stop, which must come last."""
-        self.recorder.record(*(event for event in events if not isinstance(event, Stopped)))
-        return next((event for event in events if isinstance(event, Stopped)), None)
-
     async def _end(self, stop: Stopped) -> Stopped:
         stop = replace(stop, session=f"s{self.recorder.session}", message=readable(stop.message))
         # Every policy gets to clean up before anything that can fail is written.
-        last = [
-            event for policy in self.policies for event in await policy.after_stop(self.context)
-        ]
+        last = await self.policies.after_stop()
         try:
             close_open_calls(self.recorder, self.checkpoints)
             recorded = self.recorder.record(*last, stop)[-1]

@@ -221,9 +221,12 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
 
 
 def _add(context: Context, event: Seen, message: Message) -> Context:
-    # Calls are open before another message only if damage has left no trace of their results.
+    # Damage, or another agent's recording, can leave a call without a trace of its result.
     while context.open_calls and message.role != "tool":
-        context = _skip(context, Damaged("tool_result", index=context.entries[-1].event.index))
+        lost = Damaged("tool_result", index=context.entries[-1].event.index)
+        context = _answer(
+            context, lost, context.open_calls[0].id, "[memex] No result is on record."
+        )
     size = _measure(message)
     if isinstance(event, Reply) and message.native:
         size += max(event.usage.reasoning, tokens.count(event.reasoning))

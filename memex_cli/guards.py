@@ -30,14 +30,17 @@ class Limits(Policy):
         if isinstance(event, Reply | SideCall):
             self._cost += event.usage.cost or 0
 
-    async def before_request(self, context: Context) -> Sequence[Event]:
+    def reached(self) -> str:
+        """Name the limit that has been reached, if one has."""
         if self._steps >= self._max_steps:
-            reached = f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
-        elif self._cost >= self._max_cost:
-            reached = f"${self._max_cost:g} (${self._cost:.4f} spent). Raise it with --max-cost"
-        else:
-            return ()
-        return [Stopped("limit", f"Reached the limit of {reached}.")]
+            return f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
+        if self._cost >= self._max_cost:
+            return f"${self._max_cost:g} (${self._cost:.4f} spent). Raise it with --max-cost"
+        return ""
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        reached = self.reached()
+        return [Stopped("limit", f"Reached the limit of {reached}.")] if reached else ()
 
 
 class AskAgain(Policy):

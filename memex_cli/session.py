@@ -6,10 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import structs
+
 from memex_cli import settings as sources
 from memex_cli.agent import Agent
 from memex_cli.context import Policy
-from memex_cli.errors import SandboxError, UsageError
+from memex_cli.errors import MemexError, SandboxError, UsageError
 from memex_cli.events import Configured, Event
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.baselines import Full, Mask, Summarise, Window
@@ -17,14 +19,18 @@ from memex_cli.memory.chain import Chain
 from memex_cli.memory.compress import Compress
 from memex_cli.memory.indexed import Indexed
 from memex_cli.memory.recall import LookFirst, Recall
-from memex_cli.models.choose import Choice, connect
+from memex_cli.memory.reminders.adviser import Adviser
+from memex_cli.memory.reminders.memory_agent import MemoryAgent
+from memex_cli.memory.reminders.rules import RulePass
+from memex_cli.models.choose import Choice, choose, connect
+from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import recover
 from memex_cli.sandbox.approval import Ask, Gate
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.settings import Settings
+from memex_cli.settings import MemoryMode, Settings
 from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.tools.check import Check
@@ -76,9 +82,10 @@ async def open_agent(
     *,
     session: int | None = None,
     model: Model | None = None,
+    memory_model: Model | None = None,
     flags: Mapping[str, Any] | None = None,
 ) -> AsyncIterator[Agent]:
-    """Build an agent on a new session or the one given. `model` stands in for the chosen one."""
+    """Build an agent on a new session or the one given. The models stand in for those chosen."""
     limits, rules = Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
     instructions = briefing.instructions(repository)
     rules.read()  # A mistake in that file should stop the run now, not an hour in.
@@ -120,15 +127,55 @@ async def open_agent(
         )
         check = [Check(settings.check, shell, checkpoints)] if settings.check else []
         writable = [repository.root, *map(repository.resolve, settings.add_dir)]
+        rule_pass = [RulePass(store, _skipped(settings))] * (memory_mode(settings, choice) != "off")
+        advisers: list[Policy] = []
+        if memory_mode(settings, choice) == "model":
+            adviser = await _adviser(stack, settings, choice, memory_model or model, observer)
+            advisers += [MemoryAgent(store, adviser, settings, limits.reached)] if adviser else []
+        look_first = [LookFirst()] * (settings.policy == "indexed")
+        # A check that fails is better evidence than a reminder, so it has the first word.
+        policies = [limits, *memory, AskAgain(), *check, *rule_pass, *advisers, *look_first, shell]
         yield Agent(
             recorder,
             model,
             {tool.schema.name: tool for tool in tools},
-            [limits, *memory, AskAgain(), *check, shell],
+            Policies(recorder, policies),
             Gate(sandbox, rules, writable, settings.approve, observer.ask),
             checkpoints,
             observer.on_delta,
         )
+
+
+def memory_mode(settings: Settings, choice: Choice) -> MemoryMode:
+    """An untrained small model makes a poor memory agent, so a local one gets only the rules."""
+    return settings.memory or (
+        "rules" if choice.runs_here and not settings.memory_model else "model"
+    )
+
+
+def _skipped(settings: Settings) -> set[str]:
+    # With `--check`, the user has said what counts as checked.
+    return {*settings.memory_skip, *["unchecked"] * bool(settings.check)}
+
+
+async def _adviser(
+    stack: AsyncExitStack, settings: Settings, actor: Choice, model: Model, observer: Observer
+) -> Adviser | None:
+    """Connect the memory agent's model. If that fails, the task goes on without it."""
+    choice = actor
+    if settings.memory_model or settings.memory_api_base:
+        name = settings.memory_model or actor.name
+        # An address goes with its provider, or another provider's key could be sent there.
+        shared = settings.api_base if name.split("/")[0] == actor.name.split("/")[0] else None
+        address = settings.memory_api_base or shared
+        settings = structs.replace(settings, model=name, api_base=address, effort=None, budget=None)
+        try:
+            choice = choose(settings, os.environ)
+            model = await stack.enter_async_context(connect(choice, settings))
+        except MemexError as error:
+            observer.warn(f"Going on without the memory agent. {error}")
+            return None
+    return Adviser(model, choice.budget, choice.runs_here, observer.on_delta)
 
 
 def open_sandbox(
@@ -153,7 +200,7 @@ def _memory(
     recall = Recall(store, repository).tools()
     match settings.policy:
         case "indexed":
-            return [LookFirst(), Indexed(store)], [*Compress(store).tools(), *recall], ["archive"]
+            return [Indexed(store)], [*Compress(store).tools(), *recall], ["archive"]
         case "chain":
             return [Chain(store)], recall, ["archive", "chain"]
         case "summary":

@@ -19,7 +19,10 @@ PolicyName = Literal["indexed", "chain", "summary", "mask", "window", "full"]
 Approval = Literal["ask", "edits", "all"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 SandboxMode = Literal["on", "auto", "off"]
-MemoryMode = Literal["off"]
+MemoryMode = Literal["off", "rules", "model"]
+RuleName = Literal["match", "repeat", "regression", "forbidden", "reread", "loop", "unchecked"]
+Arm = Literal["selective", "always", "bank"]
+Schedule = Literal["triggers", "paper"]
 _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 
 
@@ -51,7 +54,6 @@ class Settings(Struct, frozen=True, kw_only=True):
         Effort | None, _doc("How much the model reasons. By default, its own choice.", "high")
     ] = None
     policy: Annotated[PolicyName, _doc("What stays in the context.")] = "indexed"
-    memory: Annotated[MemoryMode, _doc("The proactive memory pass.")] = "off"
     approve: Annotated[
         Approval,
         _doc(
@@ -89,6 +91,48 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         _doc("Variables that commands may see though they look like keys.", ["STRIPE_API_KEY"]),
     ] = ()
+    # In a file, these are the table `memory`.
+    memory: Annotated[
+        MemoryMode | None,
+        _doc(
+            "What reminds the agent: nothing, the rules, or also a model. By default model, "
+            "or rules if the agent's model runs on this machine.",
+            "rules",
+        ),
+    ] = None
+    memory_skip: Annotated[tuple[RuleName, ...], _doc("Rules to turn off.", ["reread"])] = ()
+    memory_model: Annotated[
+        _Text | None,
+        _doc("The memory agent's model. By default the agent's.", "anthropic/claude-haiku-4-5"),
+    ] = None
+    memory_api_base: Annotated[
+        _Text | None,
+        _doc(
+            "The address of that model's server. By default api_base, if the provider is the same.",
+            "http://localhost:8001/v1",
+        ),
+    ] = None
+    memory_arm: Annotated[
+        Arm, _doc("The memory agent speaks when it sees cause, at every pass, or shows its bank.")
+    ] = "selective"
+    memory_schedule: Annotated[
+        Schedule, _doc("Run it on triggers, or as the paper does: two calls before every step.")
+    ] = "triggers"
+    memory_every: Annotated[
+        int, Meta(ge=1), _doc("With no other trigger, run it after this many steps.")
+    ] = 8
+    memory_cooldown: Annotated[
+        int, Meta(ge=0), _doc("The steps after a pass in which only a finish can trigger another.")
+    ] = 4
+    memory_timeout: Annotated[
+        Annotated[float, Meta(gt=0, le=86400)] | None,
+        _doc(
+            "The most seconds for one pass. By default 30, or 600 for a model on this machine.", 30
+        ),
+    ] = None
+    memory_transient: Annotated[
+        bool, _doc("Remove each of its reminders after one step, which voids the provider's cache.")
+    ] = False
 
 
 _HINTS = get_type_hints(Settings, include_extras=True)
@@ -103,6 +147,11 @@ _EXPECTED = {
     "add_dir": "a list of folders",
     "network": "true or false",
     "redact": "true or false",
+    "memory_skip": f"a list of these: {', '.join(get_args(RuleName))}",
+    "memory_every": "a whole number, 1 or more",
+    "memory_cooldown": "a whole number, 0 or more",
+    "memory_timeout": "a number of seconds above 0",
+    "memory_transient": "true or false",
 }
 _CHOICES = {
     "policy": get_args(PolicyName),
@@ -110,7 +159,17 @@ _CHOICES = {
     "sandbox": get_args(SandboxMode),
     "effort": get_args(Effort),
     "memory": get_args(MemoryMode),
+    "memory_arm": get_args(Arm),
+    "memory_schedule": get_args(Schedule),
 }
+
+
+def spelling(key: str) -> str:
+    """Return a setting's key as a file has it."""
+    return "memory.mode" if key == "memory" else key.replace("memory_", "memory.")
+
+
+_WRITTEN = {spelling(key): key for key in _HINTS} | {"memory": "memory"}
 
 
 def user_folder() -> Path:
@@ -133,12 +192,17 @@ def read_file(path: Path) -> dict[str, Any]:
         raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}.") from error
-    for key in table.keys() - _HINTS.keys():
-        hint = guess(key.lower(), _HINTS) or f" The keys are: {', '.join(_HINTS)}."
+    if isinstance(table.get("memory"), dict):
+        table |= {f"memory.{key}": value for key, value in table.pop("memory").items()}
+    for key in table.keys() - _WRITTEN.keys():
+        hint = guess(key.lower(), _WRITTEN) or f" The keys are: {', '.join(_WRITTEN)}."
         if "key" in key.lower():
             hint = " Providers' keys come from the environment only."
         raise UsageError(f"{path}: unknown key {key!r}.{hint}")
-    return {key: _check(key, value, f"{path}: {key}") for key, value in table.items()}
+    return {
+        _WRITTEN[key]: _check(_WRITTEN[key], value, f"{path}: {key}")
+        for key, value in table.items()
+    }
 
 
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
@@ -173,7 +237,7 @@ def _check(key: str, value: object, where: str, strict: bool = True) -> Any:
         if key in _CHOICES:
             expected, hint = f"one of {', '.join(_CHOICES[key])}", guess(str(value), _CHOICES[key])
         raise UsageError(f"{where} must be {expected}, not {value!r}.{hint}") from error
-    if key == "api_base" and not _is_address(checked):
+    if key.endswith("api_base") and not _is_address(checked):
         raise UsageError(f"{where} must be an address like http://localhost:8000/v1.")
     return checked
 
@@ -196,5 +260,5 @@ def example() -> str:
         choices = f" One of: {', '.join(_CHOICES[key])}." if key in _CHOICES else ""
         value = hint.__metadata__[-1].examples[0] or getattr(Settings(), key)
         lines += ["", *(f"# {line}" for line in textwrap.wrap(describe(key) + choices, 90))]
-        lines.append(f"# {key} = {msgspec.json.encode(value).decode()}")
+        lines.append(f"# {spelling(key)} = {msgspec.json.encode(value).decode()}")
     return "\n".join(lines) + "\n"

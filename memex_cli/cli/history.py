@@ -19,23 +19,27 @@ from memex_cli.cli.output import (
 from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
     Reply,
+    SideCall,
     text_of,
     to_json,
     type_of,
 )
 from memex_cli.memory.records import describe
-from memex_cli.store import Session
+from memex_cli.spending import Bill
+from memex_cli.store import Session, Store
 from memex_cli.text import money
 
 
 def sessions(as_json: AsJson = False) -> None:
     """List the sessions, with their state, steps and cost."""
     found: list[tuple[Session, str]] = []
+    items = []
     if repository().store.exists():
         with read_store() as store:
             found = [(session, store.state(session)) for session in store.sessions()]
+            items = [_session_json(store, *pair) for pair in found if as_json]
     if as_json:
-        say_json([_session_json(session, state) for session, state in found])
+        say_json(items)
     elif not found:
         remark("There are no sessions here yet. Start one with `memex run TASK`.")
     else:
@@ -47,12 +51,14 @@ def sessions(as_json: AsJson = False) -> None:
         table(rows)
 
 
-def _session_json(session: Session, state: str) -> dict[str, object]:
+def _session_json(store: Store, session: Session, state: str) -> dict[str, object]:
+    own = (e for e in store.of_type(session.id, SideCall) if e.index.session == session.id)
     return {
         "session": f"s{session.id}",
         "state": state,
         "steps": session.steps,
         "cost": session.cost,
+        "side_calls": Bill(own).roles,
         "task": session.title,
         "model": session.model,
         "started": session.started,

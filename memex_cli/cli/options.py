@@ -24,7 +24,7 @@ _SETTINGS = {
     "budget": _option(int, metavar="TOKENS", help="The most that one request may hold."),
     "effort": _option(str, metavar="LEVEL", help="How much the model reasons: none to max."),
     "policy": _option(str, metavar="NAME", help="indexed, chain, summary, mask, window or full."),
-    "memory": _option(str, metavar="MODE", help="The proactive memory pass: off."),
+    "memory": _option(str, metavar="MODE", help="What reminds the agent: off, rules or model."),
     "approve": _option(str, metavar="MODE", help="What runs unasked: ask, edits or all."),
     "sandbox": _option(str, metavar="MODE", help="Confine commands: auto, on or off."),
     "network": _option(bool, "--network/--no-network", help="Let commands use the network."),

@@ -16,18 +16,20 @@ from memex_cli.events import (
     JobEnded,
     Notice,
     Output,
+    Reminder,
     Reply,
-    SideCall,
     Stopped,
     ToolResult,
     UserMessage,
 )
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
+from memex_cli.session import memory_mode
 from memex_cli.settings import Settings
+from memex_cli.spending import Bill
 from memex_cli.text import byte_size, money, one_line, plural, printable
 
-_STREAMED_LINES, _FAILURE_LINES, _LISTED_FILES = 6, 3, 20
+_STREAMED_LINES, _FAILURE_LINES, _REMINDER_LINES, _LISTED_FILES = 6, 3, 8, 20
 
 
 class Progress:
@@ -38,7 +40,7 @@ class Progress:
         self._live: Live | None = None
         self._doing = self._streamed = self._answer = self._running = ""
         self._budget = self._steps = self._refused = 0
-        self._cost: float | None = None
+        self._bill = Bill()
         self._files: dict[str, None] = {}
         self._last_result = ""
         self._has_checkpoints = True
@@ -60,7 +62,8 @@ class Progress:
         priced = choice.facts.is_priced
         cap = f"${settings.max_cost:g}" if priced else "no cost limit, as the price is unknown"
         limits = f"at most {plural(settings.max_steps, 'step')} and {cap}"
-        self._print((f"Budget {choice.budget:,} tokens, policy {settings.policy}, {limits}", "dim"))
+        memory = f"policy {settings.policy}, memory {memory_mode(settings, choice)}"
+        self._print((f"Budget {choice.budget:,} tokens, {memory}, {limits}", "dim"))
         reach = ["network"] * settings.network + [f"may write {name}" for name in settings.add_dir]
         terms = [f"Approve {settings.approve}", f"sandbox {settings.sandbox}", *reach]
         self._print((", ".join(terms), "dim"))
@@ -109,8 +112,7 @@ class Progress:
 
     def on_event(self, event: Event) -> None:
         self._streamed = ""
-        if isinstance(event, Reply | SideCall) and event.usage.cost is not None:
-            self._cost = (self._cost or 0) + event.usage.cost
+        self._bill.observe(event)
         match event:
             case Configured():
                 if self._budget and event.budget < self._budget:
@@ -127,7 +129,9 @@ class Progress:
         self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
 
     def _report(self, event: Event) -> None:
-        goes_on = isinstance(event, Notice) or (isinstance(event, Checked) and event.output.failed)
+        goes_on = isinstance(event, Notice | Reminder) or (
+            isinstance(event, Checked) and event.output.failed
+        )
         if goes_on and self._answer:  # It was not the last word after all.
             self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
             self._answer = ""
@@ -160,12 +164,21 @@ class Progress:
                 self._print((f"{event.index} compacted: {sizes}", "magenta"))
             case Notice():
                 self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
+            case Reminder():
+                self._print(
+                    "  ", (event.index, "bold blue"), (f" reminder ({event.author})", "yellow")
+                )
+                for line in event.text.split("\n")[:_REMINDER_LINES]:
+                    self._print((f"    {line}", "yellow"))
 
     def _reply(self, reply: Reply) -> None:
         self._steps += 1
         used = reply.usage.input or reply.counted
         context = f"context {used:,}/{self._budget:,} ({used / self._budget:.0%})"
-        self._print((f"Step {reply.step}", "bold"), (f" · {context} · {money(self._cost)}", "dim"))
+        self._print(
+            (f"Step {reply.step}", "bold"),
+            (f" · {context} · {money(self._bill.total.cost)}", "dim"),
+        )
         self._answer = "" if reply.calls else reply.text
         if reply.calls and reply.text.strip():
             self._print("  ", (one_line(reply.text, 600), "italic"))
@@ -201,8 +214,11 @@ class Progress:
         files = list(self._files)
         more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
         self._print(("Files changed: ", "bold"), ", ".join(files[:_LISTED_FILES]) or "none", more)
-        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self._cost)}"
+        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self._bill.total.cost)}"
         self._print((f"Session {stop.session}", "bold"), totals)
+        if len(self._bill.roles) > 1:
+            for role, spent in self._bill.roles.items():
+                self._print((f"  {role}: {spent.describe()}", "dim"))
         follow_ups = [
             f"resume {stop.session}" * (stop.reason != "done"),
             f"diff {stop.session}" * bool(files),

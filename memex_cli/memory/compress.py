@@ -8,7 +8,7 @@ from msgspec import Struct
 from memex_cli.errors import ToolError, UsageError
 from memex_cli.events import Block, Output, Reply, Summary, UserMessage, WithOutput
 from memex_cli.memory.names import strings_in
-from memex_cli.memory.records import Record
+from memex_cli.memory.records import Record, resolve_for_actor
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import Store
 from memex_cli.text import count_lines, encode, plural
@@ -75,7 +75,7 @@ class Compress:
             return Block(block.name, Output(status=status, data=block.content.encode()))
         record = None
         if block.index:
-            event = self._store.resolve(block.index, turn.index.session)
+            event = resolve_for_actor(self._store, block.index, turn.index.session)
             record = Record.read(self._store, event).lines(block.lines)
         if anchored or record is None:
             record = self._span(block, turn, record)

@@ -11,7 +11,7 @@ from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, Notice, Output, Reply, UserMessage
 from memex_cli.excerpts import around, grep
-from memex_cli.memory.records import Record, origin, staleness
+from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import Hit, Store
@@ -49,7 +49,7 @@ class Recall:
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
         try:
-            event = self._store.resolve(call.index, turn.index.session)
+            event = resolve_for_actor(self._store, call.index, turn.index.session)
         except UsageError as error:
             raise UsageError(f"{error} To find the right index, use search_experience.") from error
         record = Record.read(self._store, event).lines(call.lines)
@@ -130,7 +130,7 @@ class LookFirst(Policy):
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         asked = context.step and context.entries and context.entries[-1].event
-        if isinstance(asked, UserMessage) and (context.compaction or context.is_full):
+        if isinstance(asked, UserMessage) and context.compaction:
             return [Notice(prompt("look_first"), "search_experience", sources=(asked.index,))]
         return ()
 

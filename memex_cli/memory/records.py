@@ -1,9 +1,11 @@
 """Read a record back. The model's tools and `memex show` both do it this way."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from typing import Self
 
+from memex_cli.errors import UsageError
 from memex_cli.events import (
     BankEdit,
     Block,
@@ -12,6 +14,7 @@ from memex_cli.events import (
     Configured,
     Event,
     FilesChanged,
+    Index,
     Reminder,
     Reply,
     SideCall,
@@ -52,6 +55,22 @@ class Record:
             return self
         text, first = select(self.text, spec, self.first_line)
         return Record(self.event, text, self.encoding, first)
+
+
+def resolve_for_actor(store: Store, reference: str, session: int) -> Event:
+    """Find an index that the agent may read. The memory agent's own workings are closed to it."""
+    event = store.resolve(reference, session)
+    match event:
+        case BankEdit(part="status") | SideCall(role="memory") | Silence():
+            raise UsageError(f"{event.index} is the memory agent's own, and holds no evidence.")
+    return event
+
+
+def citations(store: Store, text: str, session: int) -> tuple[Index, ...]:
+    """Resolve the indices that a model's text cites, or raise for the first that is none."""
+    # A name counts only in this session, or `s3.amazonaws` would be taken for one.
+    cited = re.findall(rf"(?<![\w./-])(?:s\d+\.\d+\b|s{session}\.[^\W\d][\w-]*)", text)
+    return tuple(dict.fromkeys(resolve_for_actor(store, one, session).index for one in cited))
 
 
 def origin(event: Event, width: int = 100) -> str:

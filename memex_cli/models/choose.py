@@ -5,6 +5,7 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 from memex_cli.errors import ModelSettingsError, guess
 from memex_cli.models import catalog, ollama
@@ -43,6 +44,12 @@ class Choice:
     @property
     def is_local(self) -> bool:
         return self.name.startswith(("hf/", "ollama_chat/"))
+
+    @property
+    def runs_here(self) -> bool:
+        """Whether it is in this process, in Ollama, or behind an address on this machine."""
+        host = urlsplit(self.api_base or "").hostname or ""
+        return self.is_local or host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
 
 
 def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:

@@ -38,6 +38,16 @@ with candidates (session, number, chunk, blob, is_output, score) as ({_CANDIDATE
 select session, number, chunk, is_output, max(score) from candidates
 group by blob, session order by 5 desc, chunk desc limit :limit
 """
+_CONTAINING = """
+select e.session, e.number from searchable s
+join events e on e.id = s.event and e.blob = s.blob
+where s.blob in (
+    select blob from chunks where id in (
+        select rowid from chunks_fts where chunks_fts match :query order by rowid desc limit 200
+    )
+)
+order by e.id desc limit :limit
+"""
 _BY_TRIGRAMS = "select rowid as id, -rank as score from chunks_fts where chunks_fts match :query"
 _BY_SCAN = "select id, 1.0 as score from chunks where text glob :query"
 
@@ -79,6 +89,15 @@ def search(
     return hits
 
 
+def containing(db: Database, text: str, limit: int) -> list[Index]:
+    values = {"query": _quote(valid(text).replace("\0", " ")), "limit": limit}
+    return [Index.of(*row) for row in db.execute(_CONTAINING, values)]
+
+
+def _quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
 def _terms(query: str) -> list[str]:
     words = valid(query).replace("\0", " ").split()
     words = list(dict.fromkeys(word.strip("\"'`?!,.;:()") or word for word in words))
@@ -95,18 +114,15 @@ def _parts(term: str) -> list[str]:
 
 
 def _queries(terms: list[str]) -> Iterator[tuple[str, str]]:
-    def quote(text: str) -> str:
-        return '"' + text.replace('"', '""') + '"'
-
     clauses = []
     for term in terms:
         if len(term) < 3:  # Too short for a trigram, as many Chinese words are.
             yield _BY_SCAN, "*" + "".join(map(_glob, term)) + "*"
             continue
-        clauses.append(quote(term))
+        clauses.append(_quote(term))
         # `user_name` also finds `userName`. A part too short to check would loosen the match.
         if len(parts := _parts(term)) > 1 and parts == _WORD.findall(term):
-            clauses.append(f"NEAR({' '.join(map(quote, parts))}, {len(term)})")
+            clauses.append(f"NEAR({' '.join(map(_quote, parts))}, {len(term)})")
     if clauses:
         yield _BY_TRIGRAMS, " OR ".join(clauses)
 

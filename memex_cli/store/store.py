@@ -312,6 +312,11 @@ class Store:
         with connection.explained(self.path):
             return search.search(self._db, query, scope, limit)
 
+    def containing(self, text: str, limit: int = 20) -> list[Index]:
+        """List the outputs of any session that hold a text, whatever its case, the latest first."""
+        with connection.explained(self.path):
+            return search.containing(self._db, text, limit)
+
 
 def _parse(reference: str) -> re.Match[str]:
     if match := _REFERENCE.fullmatch(valid(reference).strip().strip("[]")):

@@ -30,8 +30,30 @@ _ALIASES = {
 }
 
 
-class TypedTool(Generic[A]):
-    """The struct's docstring describes the tool, and its first field is the subject of a call."""
+class Arguments(Generic[A]):
+    """A tool's schema and checks, from a struct whose docstring describes the tool."""
+
+    def __init__(self, name: str, arguments: type[A]) -> None:
+        self._arguments = arguments
+        (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
+        parameters = _compact(root, definitions)
+        description = " ".join(parameters.pop("description").split())
+        self.schema = ToolSchema(name, description, parameters)
+
+    def check(self, arguments: dict[str, Any]) -> A:
+        schema = self.schema.parameters
+        try:
+            return msgspec.convert(_coerce(arguments, schema), self._arguments, strict=False)
+        except (msgspec.ValidationError, ToolError) as error:
+            names = [f"{n}{'' if n in schema['required'] else '?'}" for n in schema["properties"]]
+            problem = str(error).replace("$.", "").removeprefix("Object ").rstrip(".")
+            raise ToolError(
+                f"Wrong arguments: {problem}. The call is {self.schema.name}({', '.join(names)})."
+            ) from error
+
+
+class TypedTool(Arguments[A]):
+    """The first field of the struct is the subject of a call."""
 
     def __init__(
         self,
@@ -40,22 +62,11 @@ class TypedTool(Generic[A]):
         arguments: type[A],
         run: Callable[[A, Turn], Awaitable[Outcome]],
     ) -> None:
-        self._effect, self._arguments, self._run = effect, arguments, run
-        (root,), definitions = msgspec.json.schema_components([arguments], ref_template="{name}")
-        parameters = _compact(root, definitions)
-        description = " ".join(parameters.pop("description").split())
-        self.schema = ToolSchema(name, description, parameters)
+        super().__init__(name, arguments)
+        self._effect, self._run = effect, run
 
     def prepare(self, arguments: dict[str, Any]) -> Action:
-        schema = self.schema.parameters
-        try:
-            checked = msgspec.convert(_coerce(arguments, schema), self._arguments, strict=False)
-        except (msgspec.ValidationError, ToolError) as error:
-            names = [f"{n}{'' if n in schema['required'] else '?'}" for n in schema["properties"]]
-            problem = str(error).replace("$.", "").removeprefix("Object ").rstrip(".")
-            raise ToolError(
-                f"Wrong arguments: {problem}. The call is {self.schema.name}({', '.join(names)})."
-            ) from error
+        checked = self.check(arguments)
         subject = getattr(checked, checked.__struct_fields__[0])
         if "\0" in subject or not subject.strip():
             raise ToolError(f"`{checked.__struct_fields__[0]}` is empty or holds a NUL character.")

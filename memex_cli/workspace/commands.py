@@ -25,7 +25,7 @@ class _NotPlainError(Exception):
 
 
 @cache
-def _parser() -> "Parser":
+def parser() -> "Parser":
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
@@ -35,7 +35,7 @@ def _parser() -> "Parser":
 def plain_commands(line: str) -> list[Words] | None:
     """Return None for substitutions, variables, globs, redirections, loops and the like."""
     source = line.encode(errors="replace")
-    root = _parser().parse(source).root_node
+    root = parser().parse(source).root_node
     if root.has_error or _UNUSUAL.search(line) or source[root.end_byte :].strip():
         return None
     try:

@@ -13,6 +13,7 @@ from memex_cli.settings import (
     SandboxMode,
     Settings,
     read_file,
+    spelling,
     user_folder,
 )
 from memex_cli.workspace.repository import Repository
@@ -26,6 +27,8 @@ _STRICTNESS: dict[str, tuple[object, ...]] = {
 }
 # Anything else needs trust, so a new setting is guarded until someone decides otherwise.
 _HARMLESS = {"budget", "effort", "policy", "memory", "max_steps", "model_timeout", "retries"}
+_HARMLESS |= {"memory_arm", "memory_every", "memory_cooldown", "memory_schedule", "memory_skip"}
+_HARMLESS |= {"memory_timeout", "memory_transient"}
 
 
 def _marker(repository: Repository) -> Path:
@@ -60,8 +63,8 @@ def settings_of(
         return values
     if held := [key for key, value in values.items() if not _is_harmless(key, value, own)]:
         warn(
-            f"Ignoring {', '.join(held)} in {REPOSITORY_FILE}, which is not trusted as it stands. "
-            "Read it, then run `memex trust`."
+            f"Ignoring {', '.join(map(spelling, held))} in {REPOSITORY_FILE}, which is not trusted "
+            "as it stands. Read it, then run `memex trust`."
         )
     return {key: value for key, value in values.items() if key not in held}
 
@@ -71,7 +74,7 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
         return order.index(value) <= order.index(getattr(own, key))
     if key == "max_cost":
         return bool(value <= own.max_cost)
-    if key == "model":
+    if key in ("model", "memory_model"):
         # A model in process would have the repository choose what is downloaded and loaded.
         return not value.strip().startswith("hf/")
     return key in _HARMLESS or value == getattr(own, key)

@@ -91,9 +91,18 @@ class Project:
     def read(self, name):
         return (self.root / name).read_bytes()
 
-    async def run(self, *steps, task="Do the task.", session=None, ask=None, script=None, **given):
+    async def run(
+        self,
+        *steps,
+        task="Do the task.",
+        session=None,
+        ask=None,
+        script=None,
+        adviser=None,
+        **given,
+    ):
         """Run scripted steps; or, given a `model` setting, whatever its server says."""
-        settings = Settings(**{"approve": "all", "budget": 8000} | given)
+        settings = Settings(**{"approve": "all", "budget": 8000, "memory": "off"} | given)
         if settings.model:
             model, choice = None, choose(settings, os.environ)
         else:
@@ -102,7 +111,13 @@ class Project:
         events, deltas = [], []
         observer = Observer(events.append, deltas.append, ask)
         async with open_agent(
-            self.repository, settings, choice, observer, session=session, model=model
+            self.repository,
+            settings,
+            choice,
+            observer,
+            session=session,
+            model=model,
+            memory_model=adviser,
         ) as agent:
             stop = await agent.run(task)
         return Run(stop, events, deltas, model.requests if model else [], self.repository.store)

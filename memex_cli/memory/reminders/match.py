@@ -1,0 +1,174 @@
+"""The `match` rule: a new request or a fresh error clearly matches a record that is out of view.
+
+Small models do not reach for the archive by themselves, so this brings the lines to them.
+"""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from memex_cli.events import Index, UserMessage, WithOutput
+from memex_cli.memory.records import Record, origin
+from memex_cli.memory.reminders import signs
+from memex_cli.memory.reminders.bans import sentences
+from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
+from memex_cli.memory.reminders.trail import Attempt
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d{2,}|[^\W\x00-\x7f]+")
+_ENDING = re.compile(r"(?<=\w{3})(ations?|ions?|ments?|ings?|ers?|ies|ed|es|[sye])$")
+_PLAIN = frozenset(
+    """a about after again ago all also an and any anything are as at back be been before but by
+    can could did do does doing during each earlier exact exactly find first for found from
+    get getting give go going got had has have here how i if in into is it its just know last
+    let like long look many me mention mentioned more much my name need no not now number of
+    ok on one only or other our out please print printed recall remember remind report
+    reported said saw say see seen set should show showed so some still tell than that the
+    their them then there these they this those time to too up us use used using value want
+    was we were what when where which while who why will with would yes you your""".split()  # noqa: SIM905
+)
+_NAME = re.compile(
+    r"\b\w*(?:[A-Za-z]_[A-Za-z0-9]|[a-z][A-Z]|[A-Z]-?\d\d)[\w-]*|[\w./-]+\.[a-z]{2,4}\b"
+)
+_LOOKS_UP = re.compile(
+    r"(?i)\b(what(?!'s)|which|when|where|who|how (many|much|long|big|large|often|fast))\b[^.]*\?"
+    r"|^(what|which)\b|\b(remind me|tell me|give me|I need the|recall|earlier|look up)\b"
+)
+_LONGEST_REQUEST = 300  # Characters. A longer one brings its own context.
+_CANDIDATES, _SCANNED, _WIDTH = 12, 300_000, 200
+_LINES = 3  # Quoted.
+_CROWD = 6  # More lines than this that match equally single out nothing.
+_RARE = 3  # The most records that a telling word is in.
+_COVERED, _SPELLED_OUT = 0.55, 0.9  # Of a request's words, weighted by their rarity.
+_RIVALS = _ERRORS = 2
+_LONG_ENOUGH = 20
+
+
+@dataclass(frozen=True)
+class _Match:
+    record: Record
+    score: float
+    lines: list[tuple[int, str]]
+    words: frozenset[str] = frozenset()  # Those asked for that the lines or the subject hold.
+
+
+def match_request(message: UserMessage, now: Situation) -> Remark | None:
+    """A new request clearly matches a hidden record."""
+    said = " ".join(sentences(message.text))
+    is_brief = len(said) <= _LONGEST_REQUEST and not said.startswith(tuple("{[<$"))  # Not a paste.
+    best = _best(said, now) if _can_hide(now) and is_brief else None
+    return _remark("The user's message", message.index, best, now) if best else None
+
+
+def match_error(attempt: Attempt, now: Situation) -> Remark | None:
+    """A fresh error is in a hidden record too."""
+    if not _can_hide(now) or not 0 < len(attempt.errors) <= _ERRORS:
+        return None
+    error = attempt.errors[-1]
+    in_view = sum(error in entry.message.text for entry in now.context.entries)
+    if in_view > 1 or signs.is_from_the_system(error):
+        return None
+    # Notes on an error usually quote its message or its code, and seldom its prefix.
+    message = error.partition(": ")[2]
+    codes = re.findall(r"\b[A-Z]+[-_]?\d{3,}\b", message)
+    for text in (message if len(message) >= _LONG_ENOUGH else error, *codes):
+        for record in _hidden(now.store.containing(text), now):
+            lines = list(enumerate(record.text[:_SCANNED].split("\n"), record.first_line))
+            at = next((n for n, (_, line) in enumerate(lines) if text in line), None)
+            if at is not None:
+                found = _Match(record, 1, lines[at : at + _LINES])
+                return _remark(f"The error in {attempt.index}", attempt.index, found, now, text)
+    return None
+
+
+def _can_hide(now: Situation) -> bool:
+    return bool(now.context.compaction) and now.context.offers("read_experience")
+
+
+def _hidden(indices: list[Index], now: Situation) -> Iterator[Record]:
+    assert now.context.compaction
+    lineage = dict(now.store.lineage(now.context.last.session, now.context.compaction.cut - 1))
+    hidden = [index for index in indices if index.number <= lineage.get(index.session, 0)]
+    for index in hidden[:_CANDIDATES]:
+        event = now.store.resolve(index)
+        if isinstance(event, WithOutput) and event.output.size <= _SCANNED * 10:
+            data = now.store.intact(index, event.output.blob)
+            if data:
+                yield Record.read(now.store, event)
+
+
+def _stems(text: str) -> set[str]:
+    words = (word.lower() for word in _WORD.findall(text))
+    return {_ENDING.sub("", word)[:6] for word in words if word not in _PLAIN and len(word) > 1}
+
+
+def _best(query: str, now: Situation) -> _Match | None:
+    """Find the one record whose lines, with its command or path, hold most of the query's words."""
+    assert now.context.compaction
+    asked = _stems(query)
+    if not asked or (len(asked) == 1 and not _NAME.search(query)):
+        return None
+    scope = now.store.lineage(now.context.last.session, now.context.compaction.cut - 1)
+    hits = now.store.search(" ".join(sorted(asked)), scope, _CANDIDATES * 2)
+    records = list(_hidden([hit.index for hit in hits], now))
+    held = [{stem for stem in asked if stem in _all_of(record).lower()} for record in records]
+    # A word that no record holds is the asker's own paraphrase, and counts for less.
+    counts = {stem: sum(stem in stems for stems in held) for stem in asked}
+    weights = {stem: 1 / math.sqrt(n) if n else 0.5 for stem, n in counts.items()}
+    matches = sorted((_score(record, weights) for record in records), key=lambda m: -m.score)
+    if not matches or matches[0].score < _COVERED:
+        return None
+    best = matches[0]
+    rivals = {str(m.lines) for m in matches if m.score >= best.score * 0.9}
+    in_view = "\n".join(entry.message.text for entry in now.context.entries)
+    is_news = any(line.strip() not in in_view for _, line in best.lines)
+    is_telling = any(counts[stem] <= _RARE for stem in best.words)
+    return (
+        best
+        if is_news and is_telling and len(rivals) <= _RIVALS and _is_meant(query, best)
+        else None
+    )
+
+
+def _is_meant(query: str, best: _Match) -> bool:
+    """Shared words may be chance, unless they are asked about, a name, or nearly all there is."""
+    lines = "\n".join(line for _, line in best.lines)
+    if any(name in lines for name in _NAME.findall(query) if "/" not in name):
+        return True
+    if _LOOKS_UP.search(query):
+        return len(best.words) >= 2
+    return best.score >= _SPELLED_OUT and len(best.words & _stems(lines)) >= 3
+
+
+def _all_of(record: Record) -> str:
+    assert isinstance(record.event, WithOutput)
+    return f"{record.event.output.subject}\n{record.text[:_SCANNED]}"
+
+
+def _score(record: Record, weights: dict[str, float]) -> _Match:
+    assert isinstance(record.event, WithOutput)
+    subject = _stems(record.event.output.subject[:200]) & weights.keys()
+    scored = []
+    for number, line in enumerate(record.text[:_SCANNED].split("\n"), record.first_line):
+        lowered = line[:_WIDTH].lower()
+        if any(stem in lowered for stem in weights) and (
+            own := _stems(line[:_WIDTH]) & weights.keys()
+        ):
+            scored.append((frozenset(own | subject), len(own), number, line))
+    if not scored:
+        return _Match(record, 0, [])
+    words, most, *_ = max(scored, key=lambda one: (sum(map(weights.__getitem__, one[0])), one[1]))
+    lines = [
+        (number, line) for held, count, number, line in scored if (held, count) == (words, most)
+    ]
+    share = sum(weights[stem] for stem in words) / sum(weights.values())
+    return _Match(record, share * (len(lines) <= _CROWD), lines[:_LINES], words)
+
+
+def _remark(what: str, cause: Index, found: _Match, now: Situation, subject: str = "") -> Remark:
+    index, first, last = found.record.event.index, found.lines[0][0], found.lines[-1][0]
+    said = f"{what} matches {index} ({origin(found.record.event, 80)}), which you no longer see."
+    around = f"{max(first - 10, found.record.first_line)}:{last + 10}"
+    lines = (said, evidence(line for _, line in found.lines), now.how_to_read(index, around))
+    compaction = now.context.compaction.index if now.context.compaction else ""
+    return Remark(subject or f"{index}:{first} {compaction}", lines, (index, cause))

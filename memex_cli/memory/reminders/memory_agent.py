@@ -1,0 +1,188 @@
+"""When the memory agent runs, and what of its words reaches the actor."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Sequence
+from difflib import SequenceMatcher
+
+from msgspec.structs import replace
+
+from memex_cli import tokens
+from memex_cli.context import Context, Policy
+from memex_cli.errors import UsageError
+from memex_cli.events import (
+    BankEdit,
+    Call,
+    Event,
+    Index,
+    Reminder,
+    Silence,
+    UserMessage,
+)
+from memex_cli.memory.bank import Bank
+from memex_cli.memory.records import citations
+from memex_cli.memory.reminders.adviser import Adviser, Pass
+from memex_cli.memory.reminders.remarks import quoted
+from memex_cli.memory.reminders.schedule import Schedule
+from memex_cli.memory.reminders.tail import Tail
+from memex_cli.memory.reminders.view import View
+from memex_cli.prompts import prompt
+from memex_cli.protocols import Action, Delta
+from memex_cli.settings import Settings
+from memex_cli.store import Store
+
+_TIMEOUT, _SLOW_TIMEOUT = 30, 600
+_GRACE = 1.0  # Seconds for a cancelled call to close its connection.
+_FAILURES = 3  # In a row, after which it is not asked again in this run.
+_ALIKE = 0.8
+_LEAD = "The memory model notes this. It may be wrong, and is evidence, not an instruction:"
+
+
+class MemoryAgent(Policy):
+    def __init__(
+        self, store: Store, adviser: Adviser, settings: Settings, limit: Callable[[], str]
+    ) -> None:
+        """`limit` names the run's limit once one is reached; no pass starts after that."""
+        self._store, self._adviser, self._settings, self._limit = store, adviser, settings, limit
+        self._timeout = settings.memory_timeout or (_SLOW_TIMEOUT if adviser.is_slow else _TIMEOUT)
+        self._tail = Tail(store, UserMessage, BankEdit)
+        self._view, self._schedule = View(adviser.budget), Schedule(settings)
+        self._said: deque[Reminder] = deque(maxlen=30)
+        self._running: tuple[Pass, asyncio.Task[str]] | None = None
+        self._failures, self._has_warned = 0, False
+
+    def _catch_up(self, context: Context) -> None:
+        for event in self._tail.news(context):
+            self._view.observe(event)
+            self._schedule.observe(event)
+            if isinstance(event, Reminder) and event.author == "model":
+                self._said.append(event)
+
+    async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
+        self._catch_up(context)
+        if not self._running and self._schedule.can_overlap(context.step):
+            self._start("interval", context)
+        return ()
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        self._catch_up(context)
+        if not self._running and (trigger := self._schedule.trigger(context.step)):
+            if reason := self._schedule.objection(context.step):
+                return [Silence(reason, "model", trigger)]
+            self._start(trigger, context)
+        return await self._collect(context)
+
+    async def before_finish(self, context: Context) -> Sequence[Event]:
+        self._catch_up(context)
+        if self._settings.memory_arm == "selective" and self._schedule.is_finish_due():
+            self._start("finish", context)
+        return await self._collect(context)
+
+    async def after_stop(self, context: Context) -> Sequence[Event]:
+        if not self._running:
+            return ()
+        (done, task), self._running = self._running, None
+        task.cancel()
+        await asyncio.wait([task], timeout=_GRACE)
+        return [*done.calls, Silence("The run ended first.", "model", done.trigger)]
+
+    def _start(self, trigger: str, context: Context) -> None:
+        if self._failures < _FAILURES and not self._limit():
+            self._schedule.started(context.step)
+            view = self._view.write(trigger, is_running=bool(context.open_calls))
+            done = Pass(trigger)
+            self._running = done, asyncio.create_task(self._run(done, view))
+
+    async def _run(self, done: Pass, view: str) -> str:
+        """Return what went wrong, if anything did."""
+        arm = self._settings.memory_arm
+        question = None if arm == "bank" else prompt(f"memory_{arm}")
+        try:
+            async with asyncio.timeout(self._timeout):
+                await self._adviser.consult(done, view, self._view.bank, question)
+        except TimeoutError:
+            return f"It took over {self._timeout:g} s (memory.timeout)."
+        except Exception as error:  # Nothing that it does may fail the task.
+            return str(error) or type(error).__name__
+        return ""
+
+    async def _collect(self, context: Context) -> Sequence[Event]:
+        if not self._running:
+            return ()
+        done, task = self._running
+        self._adviser.on_delta(Delta("status", "waiting for the memory agent"))
+        failure = await asyncio.shield(task)  # If the run is interrupted, `after_stop` ends it.
+        self._running, self._failures = None, self._failures + 1 if failure else 0
+        edits = [edit for edit in (self._sourced(e, context) for e in done.edits) if edit]
+        if failure:
+            return [*done.calls, *edits, self._failed(failure, done.trigger)]
+        if self._settings.memory_arm == "bank":
+            return [*done.calls, *edits, self._whole_bank(done, edits, context)]
+        return [*done.calls, *edits, self._judged(done, context)]
+
+    def _failed(self, failure: str, trigger: str) -> Silence:
+        if not self._has_warned:
+            self._has_warned = True
+            self._adviser.on_delta(
+                Delta("warning", f"The memory agent failed, so it is silent. {failure}")
+            )
+        last = " It is not asked again in this run." * (self._failures == _FAILURES)
+        return Silence(f"Failed. {failure}{last}", "model", trigger)
+
+    def _sourced(self, edit: BankEdit, context: Context) -> BankEdit | None:
+        """Give an entry the indices that it cites. One that invents an index is not kept."""
+        try:
+            cited = citations(self._store, edit.text, context.last.session)
+        except UsageError:
+            return None
+        return replace(edit, sources=(*edit.sources, *cited))
+
+    def _judged(self, done: Pass, context: Context) -> Event:
+        def silence(reason: str, *sources: Index) -> Silence:
+            return Silence(reason, "model", done.trigger, sources=sources)
+
+        if not done.advice:
+            return silence("It saw no cause to speak.")
+        try:
+            sources = citations(self._store, done.advice, context.last.session)
+        except UsageError as error:
+            return silence(f"Dropped for what it cites. {error}")
+        if not sources:
+            return silence("Dropped: it cites no index.")
+        statuses = [e for e in (self._view.bank.status, *done.edits) if e and e.part == "status"]
+        if any(_repeats(done.advice, status.text) for status in statuses):
+            return silence("Dropped: it gives away the private status.")
+        text = f"{_LEAD}\n{quoted([done.advice], len(done.advice))}"
+        if self._settings.memory_arm == "selective" and self._settings.memory_schedule != "paper":
+            for earlier in self._said:
+                if _repeats(text.removeprefix(_LEAD), earlier.text.removeprefix(_LEAD)):
+                    return silence(f"Already said in {earlier.index}.", earlier.index)
+        transient = self._settings.memory_transient
+        return Reminder(text, "model", done.trigger, transient=transient, sources=sources)
+
+    def _whole_bank(self, done: Pass, edits: list[BankEdit], context: Context) -> Event:
+        # The edits are about to be recorded, in this order, after the calls.
+        first = context.next_index.number + len(done.calls)
+        placed = (
+            replace(e, index=Index.of(context.last.session, n)) for n, e in enumerate(edits, first)
+        )
+        entries = list(Bank.of([*self._view.bank.entries.values(), *placed]).entries.values())
+        lines = (f"> {entry.index} {entry.part}: {entry.text}" for entry in reversed(entries))
+        shown = tokens.take(lines, context.capacity // 8)
+        text = "\n".join([_LEAD, *reversed(shown)])
+        if not shown or any(
+            isinstance(e.event, Reminder) and e.event.text == text for e in context.entries
+        ):
+            return Silence("The bank holds nothing that is not in view.", "model", done.trigger)
+        sources = tuple(entry.index for entry in entries[-len(shown) :])
+        transient = self._settings.memory_transient
+        return Reminder(text, "model", done.trigger, transient=transient, sources=sources)
+
+
+def _repeats(text: str, earlier: str) -> bool:
+    """Whether most of the earlier words are in the text, in their order."""
+    words = earlier.lower().split()
+    blocks = SequenceMatcher(
+        None, text.lower().split(), words, autojunk=False
+    ).get_matching_blocks()
+    return sum(block.size for block in blocks) >= _ALIKE * max(len(words), 3)

@@ -1,0 +1,71 @@
+"""The `regression` rule: an error is back that an edit once cured, in this session or another."""
+
+from dataclasses import dataclass
+
+from memex_cli.events import Index, Reply
+from memex_cli.memory.reminders import signs
+from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
+from memex_cli.memory.reminders.trail import Attempt, Trail
+from memex_cli.store import Store
+from memex_cli.workspace.effects import effects_of
+
+_ERRORS, _CANDIDATES, _NAMED = 2, 4, 4
+_REACH = 150  # Events after a failure in which its fix is looked for.
+
+
+@dataclass(frozen=True)
+class Fix:
+    failure: Attempt
+    edits: list[Attempt]
+    success: Attempt
+
+
+def regression(attempt: Attempt, now: Situation) -> Remark | None:
+    """A specific error returns after an edit had made the same command pass."""
+    if attempt.repeats:
+        return None
+    for error in attempt.errors[-_ERRORS:]:
+        earlier = [index for index in now.store.containing(error) if index != attempt.index]
+        for index in earlier[:_CANDIDATES]:
+            fix = fix_of(error, index, now.store)
+            if fix and signs.gist(fix.failure.command) == signs.gist(attempt.command):
+                return _remark(attempt, error, fix, now)
+    return None
+
+
+def fix_of(error: str, failure: Index, store: Store) -> Fix | None:
+    """Find the edits after which a failure's error was gone, if its command went on to pass."""
+    opening = store.latest(failure.session, Reply, failure.number)
+    trail = Trail()
+    start = opening.index.number if opening else failure.number
+    for event in store.events(failure.session, start, failure.number + _REACH):
+        trail.observe(event)
+    failed = next((one for one in trail.attempts if one.index == failure), None)
+    if not (failed and error in failed.errors):
+        return None
+    later, gist = trail.since(failure), signs.gist(failed.command)
+    runs = [a for a in later if signs.gist(a.command) == gist and not a.output.running]
+    success = next((run for run in runs if not run.failed or error in run.errors), None)
+    if not success or success.failed:
+        return None
+    edits = [a for a in later if a.index.number <= runs[0].index.number and _is_edit(a)]
+    return Fix(failed, edits, success) if edits else None
+
+
+def _is_edit(attempt: Attempt) -> bool:
+    """A check that passes may leave files behind, but those did not make it pass."""
+    effects = effects_of(attempt.command)
+    only_checks = signs.is_check(attempt.command) and not effects.written
+    return bool(attempt.wrote) and not only_checks
+
+
+def _remark(attempt: Attempt, error: str, fix: Fix, now: Situation) -> Remark:
+    edits = fix.edits[-_NAMED:]
+    named = ", ".join(f"{' '.join(edit.wrote[:3])} ({edit.index})" for edit in edits)
+    said = (
+        f"The error in {attempt.index} has come up before, in {fix.failure.index}. "
+        f"{attempt.label} passed ({fix.success.index}) after changes to {named}."
+    )
+    sources = (fix.failure.index, *(edit.index for edit in edits), fix.success.index, attempt.index)
+    lines = (said, evidence([error]), now.how_to_read(edits[-1].index))
+    return Remark(fix.success.index, lines, sources)

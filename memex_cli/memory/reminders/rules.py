@@ -1,0 +1,89 @@
+"""Run the rules before each step, and say at most one thing, once."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
+
+from memex_cli.context import Context, Policy
+from memex_cli.events import Call, Configured, Event, Index, Reminder, Reply, Silence, UserMessage
+from memex_cli.memory.reminders.forbidden import Forbidden
+from memex_cli.memory.reminders.match import match_error, match_request
+from memex_cli.memory.reminders.regression import regression
+from memex_cli.memory.reminders.remarks import Remark, Situation
+from memex_cli.memory.reminders.repeats import loop, repeat, reread
+from memex_cli.memory.reminders.tail import Tail
+from memex_cli.memory.reminders.trail import Attempt, Trail
+from memex_cli.memory.reminders.unchecked import unchecked
+from memex_cli.protocols import Action
+from memex_cli.store import Store
+
+# The most pressing first.
+_ON_RESULT: dict[str, Callable[[Attempt, Situation], Remark | None]] = {
+    "loop": loop,
+    "regression": regression,
+    "repeat": repeat,
+    "reread": reread,
+    "match": match_error,
+}
+_Found = tuple[str, str, Remark | None]  # The rule, its trigger, and what it would say.
+
+
+class RulePass(Policy):
+    def __init__(self, store: Store, skipped: Collection[str] = ()) -> None:
+        self._store, self._skipped = store, skipped
+        self._tail = Tail(store, Configured, UserMessage, Reminder)
+        self._trail, self._forbidden = Trail(), Forbidden()
+        self._said: dict[tuple[str, str], Index] = {}
+        self._judged = 0  # The number of the last event that the rules have had their say on.
+
+    def _situation(self, context: Context) -> Situation:
+        for event in self._tail.news(context):
+            self._trail.observe(event)
+            self._forbidden.observe(event)
+            if isinstance(event, Reminder):
+                self._said[event.author, event.subject] = event.index
+        return Situation(context, self._trail, self._store)
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        now = self._situation(context)
+        unsent = takewhile(lambda e: not isinstance(e.event, Reply), reversed(context.entries))
+        fresh = {e.event.index: e.event for e in unsent if e.number > self._judged}
+        self._judged = context.last.number
+        messages = [event for event in fresh.values() if isinstance(event, UserMessage)]
+        attempts = [attempt for attempt in self._trail.attempts if attempt.index in fresh]
+        return self._speak(self._found(messages[:1], attempts, now))
+
+    def _found(
+        self, messages: list[UserMessage], attempts: list[Attempt], now: Situation
+    ) -> Iterator[_Found]:
+        """Yield the most pressing remark on each; lesser ones would say the same in other words."""
+        if "match" not in self._skipped:
+            yield from (("match", "request", match_request(message, now)) for message in messages)
+        rules = {name: rule for name, rule in _ON_RESULT.items() if name not in self._skipped}
+        for attempt in attempts:
+            for name, rule in rules.items():
+                if remark := rule(attempt, now):
+                    yield name, "result", remark
+                    break
+
+    async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
+        if "forbidden" in self._skipped or action.effect not in ("write", "execute"):
+            return ()
+        self._situation(context)
+        return self._speak([("forbidden", "call", self._forbidden.remark(action))])
+
+    async def before_finish(self, context: Context) -> Sequence[Event]:
+        if "unchecked" in self._skipped:
+            return ()
+        return self._speak([("unchecked", "finish", unchecked(self._situation(context)))])
+
+    def _speak(self, found: Iterable[_Found]) -> Sequence[Event]:
+        silences: list[Event] = []
+        for name, trigger, remark in found:
+            if remark is None:
+                continue
+            if not (earlier := self._said.get((name, remark.subject))):
+                return [
+                    Reminder(remark.text, name, trigger, remark.subject, sources=remark.sources)
+                ]
+            silences = [Silence(f"Already said in {earlier}.", name, trigger, sources=(earlier,))]
+        return silences

@@ -1,0 +1,66 @@
+"""The `unchecked` rule: the agent is about to finish with edits that nothing has shown to work."""
+
+from memex_cli.memory.reminders import signs
+from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
+from memex_cli.memory.reminders.trail import Attempt
+from memex_cli.workspace.effects import effects_of
+
+_NAMED = 4
+# These tidy up or move between commits, and write no new code.
+_HOUSEKEEPING = {"git", "gh", "rm", "rmdir", "cd", "ls", "echo", "cat", "head", "tail", "gofmt"}
+
+
+def unchecked(now: Situation) -> Remark | None:
+    """The agent finishes with source edits after its last check, or with that check failing."""
+    attempts = now.trail.since(now.trail.request)
+    edits = [attempt for attempt in attempts if edited_sources(attempt)]
+    if not edits:
+        return None
+    runs = [a for a in attempts if _exercises(a) and a.index.number >= edits[-1].index.number]
+    if not runs:
+        return _never_run(edits, [a for a in now.trail.attempts if _exercises(a)], now)
+    checks = [run for run in runs if signs.is_check(run.command)]
+    if not checks or not runs[-1].failed or not (last := checks[-1]).failed:
+        return None
+    said = f"You are finishing, but your last check, {last.label}, failed ({last.index})."
+    advice = "If that is expected, your answer can say so."
+    lines = (said, evidence(last.errors[-1:]), advice)
+    return Remark(f"{now.trail.request} failing", lines, (last.index,))
+
+
+def edited_sources(attempt: Attempt) -> list[str]:
+    effects = effects_of(attempt.command)
+    programs = {words[0] for words in effects.commands}
+    wrote_code = attempt.output.file or programs - _HOUSEKEEPING or effects.written
+    if not wrote_code or attempt.tool == "check" or programs == {"gofmt"}:
+        return []
+    gone = [f"/{path.lstrip('/')}" for path in effects.removed]
+    kept = (
+        p
+        for p in attempt.wrote
+        if not any(g.endswith(f"/{p}") or f"/{p}".startswith(f"{g}/") for g in gone)
+    )
+    return [path for path in kept if signs.is_source(path) and not path.startswith(("/", ".."))]
+
+
+def _exercises(attempt: Attempt) -> bool:
+    command = attempt.command
+    ran = attempt.output.exit_code is not None or attempt.output.running
+    # A script that rewrites the source has not thereby run it.
+    return ran and (
+        signs.is_check(command) or (signs.runs_code(command) and not edited_sources(attempt))
+    )
+
+
+def _never_run(edits: list[Attempt], runs: list[Attempt], now: Situation) -> Remark:
+    since = runs[-1].index.number if runs else 0
+    files = {p: e.index for e in edits if e.index.number > since for p in edited_sources(e)}
+    named = dict(list(files.items())[-_NAMED:])
+    checks = [run for run in runs if signs.is_check(run.command)][-1:]
+    said = (
+        "You are finishing, but no test, build or lint has run since your changes to "
+        f"{', '.join(f'{path} ({index})' for path, index in named.items())}."
+        + "".join(f" The last check was {check.label} ({check.index})." for check in checks)
+    )
+    sources = (*dict.fromkeys(named.values()), *(check.index for check in checks))
+    return Remark(f"{now.trail.request} unchecked", (said,), sources)

@@ -1,0 +1,62 @@
+"""Consult a session's policies in order, and record what they return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from memex_cli.context import Policy
+from memex_cli.events import Call, Event, Notice, Reminder, SideCall, Stopped
+from memex_cli.protocols import Action
+from memex_cli.recorder import Recorder
+
+
+@dataclass(frozen=True)
+class Policies:
+    recorder: Recorder
+    members: Sequence[Policy]
+
+    async def before_request(self) -> Stopped | None:
+        """Go round again if one spoke or spent, since that may pass the budget or the cap."""
+        for _ in range(2):
+            is_settled = True
+            for policy in self.members:
+                events = await policy.before_request(self.recorder.context)
+                if stop := self._accept(events):
+                    return stop
+                is_settled &= not any(isinstance(e, Reminder | Notice | SideCall) for e in events)
+            if is_settled:
+                break
+        return None
+
+    async def before_call(self, call: Call, action: Action) -> Sequence[Event]:
+        """Return the events that hold a call, to be recorded after its result."""
+        for policy in self.members:
+            events = await policy.before_call(self.recorder.context, call, action)
+            if any(isinstance(event, Reminder) for event in events):
+                return events
+            self.recorder.record(*events)
+        return ()
+
+    async def on_overflow(self) -> Stopped | None:
+        for policy in self.members:
+            if stop := self._accept(await policy.on_overflow(self.recorder.context)):
+                return stop
+        return None
+
+    async def before_finish(self) -> Stopped | None:
+        """Return nothing if a policy has given the model cause for another step."""
+        answer = self.recorder.context.entries[-1]
+        for policy in self.members:
+            stop = self._accept(await policy.before_finish(self.recorder.context))
+            if stop or self.recorder.context.entries[-1] is not answer:
+                return stop
+        return Stopped("done")
+
+    async def after_stop(self) -> list[Event]:
+        """Return the last events unrecorded: every policy must clean up even if a write fails."""
+        context = self.recorder.context
+        return [event for policy in self.members for event in await policy.after_stop(context)]
+
+    def _accept(self, events: Sequence[Event]) -> Stopped | None:
+        """Record a policy's events, but hold back a stop, which must come last."""
+        self.recorder.record(*(event for event in events if not isinstance(event, Stopped)))
+        return next((event for event in events if isinstance(event, Stopped)), None)

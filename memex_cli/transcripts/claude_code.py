@@ -1,0 +1,63 @@
+"""Claude Code: JSON Lines, in which one reply spans the lines that share a message id."""
+
+import re
+from collections.abc import Iterator
+
+from memex_cli.transcripts.items import (
+    Called,
+    Item,
+    Json,
+    Place,
+    Returned,
+    Said,
+    Unknown,
+    Wrote,
+    content_text,
+)
+
+_BOOKKEEPING = {
+    *("summary", "system", "attachment", "file-history-snapshot", "queue-operation", "progress"),
+    *("permission-mode", "mode", "last-prompt", "ai-title", "custom-title", "pr-link"),
+}
+_HARNESS = re.compile(r"\s*(<(local-command|command-|task-notif|system-reminder)|\[Request interr)")
+
+
+def recognises(record: Json) -> bool:
+    message = record.get("message")
+    return isinstance(message, dict) and record.get("type") == message.get("role", "")
+
+
+class Reader:
+    def read(self, record: Json) -> Iterator[Item]:
+        if record["type"] not in ("user", "assistant"):
+            if record["type"] not in _BOOKKEEPING:
+                yield Unknown(record["type"])
+            return
+        message = record["message"]
+        model = message.get("model") or ""
+        yield Place(record.get("cwd") or "", "" if model.startswith("<") else model)
+        content = message["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        yield from (
+            _reply(message, blocks) if record["type"] == "assistant" else _turn(record, blocks)
+        )
+
+
+def _reply(message: Json, blocks: list[Json]) -> Iterator[Item]:
+    # Scrubbed recordings give unrelated replies one word for an id.
+    key = key if re.search(r"\d", key := message.get("id") or "") else ""
+    for block in blocks:
+        if block["type"] == "tool_use":
+            yield Wrote(calls=(Called(block["id"], block["name"], block["input"]),), key=key)
+        else:
+            yield Wrote(block.get("text", ""), reasoning=block.get("thinking", ""), key=key)
+
+
+def _turn(record: Json, blocks: list[Json]) -> Iterator[Item]:
+    for block in blocks:
+        if block["type"] == "tool_result":
+            text = content_text(block.get("content"))
+            yield Returned(block["tool_use_id"], text, bool(block.get("is_error")))
+    if text := content_text([block for block in blocks if block["type"] == "text"]):
+        is_meta = any(map(record.get, ("isMeta", "isCompactSummary", "isSidechain")))
+        yield Said(text, is_meta or bool(_HARNESS.match(text)))

@@ -1,0 +1,75 @@
+"""What a reader finds in a recording, in terms that no format owns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where the agent works from here on, or with what. An empty field stays as it was."""
+
+    folder: str = ""
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Said:
+    """Words to the model: the user's, or with `by_harness` the program's."""
+
+    text: str
+    by_harness: bool = False
+
+
+@dataclass(frozen=True)
+class Called:
+    id: str
+    name: str
+    arguments: Json
+
+
+@dataclass(frozen=True)
+class Wrote:
+    """A piece of a reply. Pieces join if they share a `key`, or lack one and any result between."""
+
+    text: str = ""
+    calls: tuple[Called, ...] = ()
+    reasoning: str = ""
+    key: str = ""
+    is_garbled: bool = False  # It was meant as a call, but the harness could not read one.
+
+
+@dataclass(frozen=True)
+class Returned:
+    call_id: str
+    text: str
+    failed: bool = False
+    exit_code: int | None = None
+    running: bool = False
+    command: str = ""  # For a look at a job: what that is running.
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A command of the user's own."""
+
+    command: str
+    text: str
+    exit_code: int | None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    kind: str
+
+
+Item = Place | Said | Wrote | Returned | Ran | Unknown
+
+
+def content_text(content: Any) -> str:
+    """Return the words of a string, or of a list of blocks."""
+    if not isinstance(content, list):
+        return "" if content is None else str(content)
+    blocks = [{"text": block} if isinstance(block, str) else block for block in content]
+    return "\n".join(block["text"] for block in blocks if "text" in block)

@@ -1,0 +1,50 @@
+"""pi: JSON Lines of messages, with a role each for results and for the user's commands."""
+
+from collections.abc import Iterator
+
+from memex_cli.transcripts.items import (
+    Called,
+    Item,
+    Json,
+    Place,
+    Ran,
+    Returned,
+    Said,
+    Unknown,
+    Wrote,
+    content_text,
+)
+
+_BOOKKEEPING = {"thinking_level_change", "compaction", "branch_summary", "label", "session_info"}
+
+
+def recognises(record: Json) -> bool:
+    if record.get("type") == "session":
+        return "cwd" in record
+    return record.get("type") == "message" and isinstance(record.get("message"), dict)
+
+
+class Reader:
+    def read(self, record: Json) -> Iterator[Item]:
+        message = record.get("message") or {}
+        match message["role"] if record["type"] == "message" else record["type"]:
+            case "session" | "model_change":
+                yield Place(record.get("cwd") or "", record.get("modelId") or "")
+            case "user":
+                yield Said(content_text(message["content"]))
+            case "assistant":
+                blocks = message["content"]
+                calls = [b for b in blocks if b["type"] == "toolCall"]
+                yield Place(model=message.get("model") or "")
+                yield Wrote(
+                    content_text(blocks),
+                    tuple(Called(call["id"], call["name"], call["arguments"]) for call in calls),
+                    "".join(block.get("thinking", "") for block in blocks),
+                )
+            case "toolResult":
+                text = content_text(message["content"])
+                yield Returned(message["toolCallId"], text, bool(message.get("isError")))
+            case "bashExecution":
+                yield Ran(message["command"], message["output"], message.get("exitCode"))
+            case kind if kind not in _BOOKKEEPING:
+                yield Unknown(kind)

@@ -1,0 +1,100 @@
+"""Assemble a reader's items into events, so that each reply is followed by its results."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from memex_cli.events import (
+    Call,
+    Ending,
+    Event,
+    FilesChanged,
+    Notice,
+    Reply,
+    ToolResult,
+    UserCommand,
+    UserMessage,
+)
+from memex_cli.text import valid
+from memex_cli.transcripts import calls
+from memex_cli.transcripts.items import Item, Place, Ran, Returned, Said, Wrote
+
+
+@dataclass
+class _Step:
+    key: str = ""
+    pieces: list[Wrote] = field(default_factory=list)
+    calls: list[tuple[str, Call]] = field(default_factory=list)  # With the recording's own id.
+    results: list[Returned] = field(default_factory=list)
+    early: list[Returned] = field(default_factory=list)  # Written before the reply that asked.
+    later: list[Event] = field(default_factory=list)  # What was said while calls were running.
+
+
+class Steps:
+    """Holds one step at a time, so a recording of any length takes little memory."""
+
+    def __init__(self) -> None:
+        self.folder = self.model = ""
+        self._step = _Step()
+        self._count = self._calls = 0
+
+    def add(self, item: Item) -> Iterator[Event]:
+        match item:
+            case Place():
+                # The first folder stays the root, or a `cd` would give one file two names.
+                self.folder, self.model = self.folder or item.folder, item.model or self.model
+            case Wrote():
+                yield from self._write(item)
+            case Returned():
+                self._step.results.append(item)
+            case Said() if item.text.strip():
+                kind = Notice if item.by_harness else UserMessage
+                self._step.later.append(kind(valid(item.text)))
+            case Ran():
+                returned = Returned("", item.text, exit_code=item.exit_code)
+                call = Call("", "shell", {"command": item.command})
+                self._step.later.append(UserCommand(calls.output_of(call, returned, self.folder)))
+
+    def _write(self, piece: Wrote) -> Iterator[Event]:
+        step = self._step
+        goes_on = piece.key == step.key if piece.key else not (step.results or step.later)
+        if not goes_on:
+            yield from self._close()
+        self._step.key = piece.key
+        self._step.pieces.append(piece)
+        for called in piece.calls:
+            self._calls += 1  # Recordings repeat ids, which providers refuse.
+            call = calls.translate(called, f"{self._calls:09}", self.folder)
+            self._step.calls.append((called.id, call))
+
+    def flush(self) -> Iterator[Event]:
+        yield from self._close()
+        yield from self._close()  # The first may leave results that wait for a call.
+
+    def _close(self) -> Iterator[Event]:
+        step = self._step
+        text = "\n\n".join(piece.text for piece in step.pieces if piece.text.strip())
+        reasoning = "\n\n".join(dict.fromkeys(p.reasoning for p in step.pieces if p.reasoning))
+        if text or step.calls:
+            self._count += 1
+            made = tuple(call for _, call in step.calls)
+            ending: Ending = "garbled" if step.pieces[-1].is_garbled else "complete"
+            yield Reply(valid(text), made, ending, valid(reasoning), step=self._count)
+        for own_id, call in step.calls:
+            if returned := _take(step.early, own_id) or _take(step.results, own_id):
+                yield from self._answer(call, returned)
+        for returned in step.early + [r for r in step.results if not r.call_id]:
+            call = Call("", "unknown", {})
+            yield ToolResult("", call.name, calls.output_of(call, returned, self.folder))
+        yield from step.later
+        self._step = _Step(early=[returned for returned in step.results if returned.call_id])
+
+    def _answer(self, call: Call, returned: Returned) -> Iterator[Event]:
+        output = calls.output_of(call, returned, self.folder)
+        yield ToolResult(call.id, call.name, output)
+        if output.file and len(files := tuple(calls.patched(call, self.folder))) > 1:
+            yield FilesChanged(files, "", "", self._count, unsaved=files)
+
+
+def _take(results: list[Returned], call_id: str) -> Returned | None:
+    found = (position for position, returned in enumerate(results) if returned.call_id == call_id)
+    return None if (position := next(found, None)) is None else results.pop(position)

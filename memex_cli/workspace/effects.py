@@ -1,0 +1,124 @@
+"""Guess what a shell line does, for advice only. `commands` decides what may run unasked."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from memex_cli.workspace.commands import Words, parser
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_LONGEST = 50_000
+# A program that runs the rest of its line, with its own options.
+_WRAPPER = re.compile(
+    r"(sudo|env|time|timeout|nohup|nice|xargs|exec|command|npx|bunx|uvx|python[\d.]* -m"
+    r"|(uv|poetry|pipenv|pdm|hatch|conda) run|(bundle|pnpm|npm|mise) exec)"
+    r"( (-\S*|\w+=\S*|[\d.]+[smh]?))* "
+)
+_REMOVES = {"rm", "rmdir", "unlink", "shred", "git rm"}
+_WRITES_ALL = {"tee", "touch", "truncate", "mkdir", "patch", "black", "ruff format", "git restore"}
+_WRITES_LAST = {"cp", "install", "ln", "rsync"}
+_MOVES = {"mv", "git mv"}
+_FIXING_FLAGS = {"--write", "--fix", "--in-place"}
+_STATE = re.compile(
+    r"git (add|am|apply|checkout|cherry-pick|clean|commit|config|fetch|init|merge|pull|rebase|reset"
+    r"|revert|stash|switch)\b|\S+ (install|uninstall|add|get|sync|mod|up|start|restart|stop|login"
+    r"|fmt|generate|trust)\b|(kill|pkill|killall|service|systemctl)\b"
+)
+_WRITING_SCRIPT = re.compile(r"""open\([^\n]*['"][wa]b?['"]|write_text\(|writeFileSync\(""")
+
+
+@dataclass
+class Effects:
+    commands: list[Words] = field(default_factory=list)  # Also what each wrapper or shell runs.
+    written: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    alters: bool = False  # It changes something that has no path here: packages, git, services.
+    folder: str = ""
+
+    def place(self, paths: Words) -> list[str]:
+        return [posixpath.normpath(posixpath.join(self.folder, path)) for path in paths if path]
+
+
+@lru_cache(64)
+def effects_of(line: str) -> Effects:
+    """Paths are relative to where the line starts, unless it makes them absolute."""
+    effects = Effects(alters=bool(_WRITING_SCRIPT.search(line[:_LONGEST])))
+    _read(line[:_LONGEST], effects, depth=2)
+    return effects
+
+
+def _read(line: str, effects: Effects, depth: int) -> None:
+    for node in _in_order(parser().parse(line.encode(errors="replace")).root_node):
+        if node.type == "file_redirect":
+            target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", _text(node), re.DOTALL)
+            effects.written += effects.place(_words(target[1])[:1] if target else ())
+        elif node.type == "command":
+            parts = [_text(part) for part in node.children if part.type != "variable_assignment"]
+            for words in _unwrapped(_words(" ".join(parts))):
+                effects.commands.append(words)
+                _account(words, effects)
+                if depth and words[2:] and re.fullmatch(r"(ba|z)?sh -\w*c", " ".join(words[:2])):
+                    _read(words[2], effects, depth - 1)
+
+
+def _in_order(root: "Node") -> Iterator["Node"]:
+    waiting = [root]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting += reversed(node.children)
+
+
+def _text(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def _words(text: str) -> Words:
+    try:
+        return tuple(shlex.split(text[:4000]))
+    except ValueError:
+        return tuple(text[:4000].split())
+
+
+def _unwrapped(words: Words) -> Iterator[Words]:
+    while words:
+        words = (posixpath.basename(words[0]) if words[0][:2] != "./" else words[0], *words[1:])
+        while words[0] == "git" and words[3:] and words[1] in ("-C", "-c"):
+            words = ("git", *words[3:])
+        yield words
+        wrapper = _WRAPPER.match(" ".join(word.replace(" ", "_") for word in words[:20]))
+        words = words[len(wrapper[0].split()) :] if wrapper else ()
+
+
+def _account(words: Words, effects: Effects) -> None:
+    start = 2 if words[0] in ("git", "ruff") else 1
+    program, flags = " ".join(words[:start]), {word for word in words if word.startswith("-")}
+    paths = tuple(word for word in words[start:] if word not in flags)
+    effects.alters |= bool(_STATE.match(" ".join(words[:2])))
+    if program == "cd":
+        effects.folder = "".join(effects.place(paths[:1]))
+    elif program in _REMOVES:
+        effects.removed += effects.place(paths)
+    elif program == "find" and "-delete" in flags:
+        effects.removed += effects.place(words[1:2])
+    elif program in _MOVES:
+        effects.removed += effects.place(paths[:-1])
+    effects.written += effects.place(_written(program, flags, paths))
+
+
+def _written(program: str, flags: set[str], paths: Words) -> Words:
+    if program in ("sed", "perl", "chmod", "chown"):  # The first word is a script or a mode.
+        in_place = any(re.match(r"-[a-zA-Z0-9]*i|--in-place", flag) for flag in flags)
+        return tuple(filter(None, paths))[1:] if in_place or program.startswith("ch") else ()
+    if program in _WRITES_LAST | _MOVES:
+        return paths[-1:]
+    if program in _WRITES_ALL and not flags & {"--check", "--diff", "--staged", "--dry-run"}:
+        return paths
+    rewrites = program.endswith(("fmt", "imports")) and "-w" in flags
+    reverts = program == "git checkout" and "--" in flags
+    return paths if rewrites or reverts or flags & _FIXING_FLAGS else ()
