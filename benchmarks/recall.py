@@ -25,7 +25,7 @@ class Case:
     question: str
 
 
-# memex was tuned with the first two sets in view. Write a new one to test a change fairly.
+# memex was tuned with the first three sets in view. Write a new one to test a change fairly.
 SETS = {
     "first": [
         Case("config/db.ini", "port = {}", "Which port did config/db.ini set?"),
@@ -56,6 +56,16 @@ SETS = {
         Case("./reindex", "wrote {} documents", "How many documents did the reindexing write?"),
         Case("docs/oncall.txt", "Escalation extension: {}", "Who do I dial to escalate?"),
         Case("./smoke", "checkout returned order {}", "Note the order from the smoke checkout."),
+    ],
+    "fourth": [
+        Case("./rotate-keys", "new key version {}", "After the rotation, what is the key version?"),
+        Case("lib/limits.rb", "UPLOAD_CAP_KB = {}", "How large may an upload be?"),
+        Case("./vacuum", "reclaimed {} pages", "How much did the vacuum reclaim?"),
+        Case("k8s/web.yaml", "  nodePort: {}", "I forget the node port. What is it?"),
+        Case("./sign", "certificate serial {}", "Tell me the serial of the signing certificate."),
+        Case("./soak", "leaked {} descriptors", "Did the soak test leak, and how many?"),
+        Case("TODO.txt", "Blocked on purchase request {}", "What are we blocked on?"),
+        Case("./publish", "HTTP 409 from registry, trace {}", "Which trace came with the 409?"),
     ],
 }
 
@@ -97,7 +107,7 @@ async def main(name: str, model: str, api_base: str | None, memory: str) -> None
             )
             reminded = any(answer in reminder.text for reminder in run.of(Reminder))
             said = run.of(Reply)[-1].text if run.stop.reason == "done" else run.stop.message
-            right += (is_right := (recalled or reminded) and answer in said)
+            right += (is_right := (recalled or reminded) and answer in said.replace(",", ""))
             calls = [f"{c.name}{c.arguments}" for reply in run.of(Reply) for c in reply.calls]
             calls, steps = ["reminded"] * reminded + calls, steps + len(run.of(Reply))
             print(
@@ -110,7 +120,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True, help="one that needs no key")
     parser.add_argument("--api-base")
-    parser.add_argument("--set", choices=SETS, default="third")
+    parser.add_argument("--set", choices=SETS, default="fourth")
     parser.add_argument("--memory", choices=["off", "rules"], default="rules")
     given = parser.parse_args()
     asyncio.run(main(given.set, given.model, given.api_base, given.memory))

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 _LONGEST = 50_000
 # A program that runs the rest of its line, with its own options.
 _WRAPPER = re.compile(
-    r"(sudo|env|time|timeout|nohup|nice|xargs|exec|command|npx|bunx|uvx|python[\d.]* -m"
+    r"(sudo|env|time|timeout|nohup|nice|xargs|exec|command|npx|bunx|uvx"
+    r"|python[\d.]*( -[A-Za-z]+)* -m"
     r"|(uv|poetry|pipenv|pdm|hatch|conda) run|(bundle|pnpm|npm|mise) exec)"
     r"( (-\S*|\w+=\S*|[\d.]+[smh]?))* "
 )
@@ -91,6 +92,8 @@ def _unwrapped(words: Words) -> Iterator[Words]:
         while words[0] == "git" and words[3:] and words[1] in ("-C", "-c"):
             words = ("git", *words[3:])
         yield words
+        if words[0] in ("bash", "sh") and words[1:] and not words[1].startswith("-"):
+            yield (f"./{words[1].removeprefix('./')}", *words[2:])
         wrapper = _WRAPPER.match(" ".join(word.replace(" ", "_") for word in words[:20]))
         words = words[len(wrapper[0].split()) :] if wrapper else ()
 

@@ -53,7 +53,7 @@ _CLASSIFIER = re.compile(
 )
 _SEPARATOR = re.compile(r",? (?:or|and|nor) |, | \(")
 _BOUNDARY = re.compile(
-    r"$|[.,;:!)(—]| (?:[-(—]|(?:or|and|nor|but|at|unless|until|because|since|as|yet|again|ever"
+    r"$|[.,;:!?)(—]| (?:[-(—]|(?:or|and|nor|but|at|unless|until|because|since|as|yet|again|ever"
     r"|directly|manually|by|here|in|on|for|to|while|when|without|under|please|though|instead|it)\b)",
     re.IGNORECASE,
 )

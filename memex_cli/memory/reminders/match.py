@@ -5,7 +5,7 @@ Small models do not reach for the archive by themselves, so this brings the line
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from memex_cli.events import Index, UserMessage, WithOutput
@@ -31,7 +31,7 @@ _NAME = re.compile(
     r"\b\w*(?:[A-Za-z]_[A-Za-z0-9]|[a-z][A-Z]|[A-Z]-?\d\d)[\w-]*|[\w./-]+\.[a-z]{2,4}\b"
 )
 _LOOKS_UP = re.compile(
-    r"(?i)\b(what(?!'s)|which|when|where|who|how (many|much|long|big|large|often|fast))\b[^.]*\?"
+    r"(?i)\b(what(?!'s)|which|when|where|who|how (?!do|can|would|should|about|is|are)\w+)\b[^.]*\?"
     r"|^(what|which)\b|\b(remind me|tell me|give me|I need the|recall|earlier|look up)\b"
 )
 _LONGEST_REQUEST = 300  # Characters. A longer one brings its own context.
@@ -39,9 +39,10 @@ _CANDIDATES, _SCANNED, _WIDTH = 12, 300_000, 200
 _LINES = 3  # Quoted.
 _CROWD = 6  # More lines than this that match equally single out nothing.
 _RARE = 3  # The most records that a telling word is in.
-_COVERED, _SPELLED_OUT = 0.55, 0.9  # Of a request's words, weighted by their rarity.
+_COVERED, _SPELLED_OUT = 0.55, 0.8  # Of a request's words, weighted by their rarity.
 _RIVALS = _ERRORS = 2
-_LONG_ENOUGH = 20
+_LONG_ENOUGH = 20  # Characters of an error's message.
+_ROOT = 5  # Letters that two forms of a word must share.
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,20 @@ def match_error(attempt: Attempt, now: Situation) -> Remark | None:
         for record in _hidden(now.store.containing(text), now):
             lines = list(enumerate(record.text[:_SCANNED].split("\n"), record.first_line))
             at = next((n for n, (_, line) in enumerate(lines) if text in line), None)
-            if at is not None:
+            if at is not None and not _is_named(record, error, attempt):
                 found = _Match(record, 1, lines[at : at + _LINES])
                 return _remark(f"The error in {attempt.index}", attempt.index, found, now, text)
     return None
+
+
+def _is_named(record: Record, error: str, attempt: Attempt) -> bool:
+    """Whether the error says that it comes from the file in this record, which is then no news."""
+    assert isinstance(record.event, WithOutput)
+    line = next((line for line in attempt.output.preview.splitlines() if error in line), "")
+    return any(
+        f"{name}:" in line
+        for name in re.findall(r"[\w-]+\.\w+", record.event.output.subject[:_WIDTH])
+    )
 
 
 def _can_hide(now: Situation) -> bool:
@@ -99,7 +110,18 @@ def _hidden(indices: list[Index], now: Situation) -> Iterator[Record]:
 
 def _stems(text: str) -> set[str]:
     words = (word.lower() for word in _WORD.findall(text))
-    return {_ENDING.sub("", word)[:6] for word in words if word not in _PLAIN and len(word) > 1}
+    return {_ENDING.sub("", word) for word in words if word not in _PLAIN and len(word) > 1}
+
+
+def _shared(asked: Collection[str], text: str) -> set[str]:
+    """Return the stems that the text has, or has a longer or shorter form of."""
+    return {
+        stem
+        for own in _stems(text[:_WIDTH])
+        for stem in asked
+        if stem == own
+        or (min(len(stem), len(own)) >= _ROOT and (stem.startswith(own) or own.startswith(stem)))
+    }
 
 
 def _best(query: str, now: Situation) -> _Match | None:
@@ -109,9 +131,11 @@ def _best(query: str, now: Situation) -> _Match | None:
     if not asked or (len(asked) == 1 and not _NAME.search(query)):
         return None
     scope = now.store.lineage(now.context.last.session, now.context.compaction.cut - 1)
-    hits = now.store.search(" ".join(sorted(asked)), scope, _CANDIDATES * 2)
+    hits = now.store.search(
+        " ".join(sorted(stem[:_ROOT] for stem in asked)), scope, _CANDIDATES * 2
+    )
     records = list(_hidden([hit.index for hit in hits], now))
-    held = [{stem for stem in asked if stem in _all_of(record).lower()} for record in records]
+    held = [{stem for stem in asked if stem[:_ROOT] in text} for text in map(_all_of, records)]
     # A word that no record holds is the asker's own paraphrase, and counts for less.
     counts = {stem: sum(stem in stems for stems in held) for stem in asked}
     weights = {stem: 1 / math.sqrt(n) if n else 0.5 for stem, n in counts.items()}
@@ -136,24 +160,24 @@ def _is_meant(query: str, best: _Match) -> bool:
     if any(name in lines for name in _NAME.findall(query) if "/" not in name):
         return True
     if _LOOKS_UP.search(query):
-        return len(best.words) >= 2
-    return best.score >= _SPELLED_OUT and len(best.words & _stems(lines)) >= 3
+        return len(best.words) >= 2 or len(best.lines) == 1
+    return (
+        best.score >= _SPELLED_OUT and len(best.words) >= 3 and len(_shared(best.words, lines)) >= 2
+    )
 
 
 def _all_of(record: Record) -> str:
     assert isinstance(record.event, WithOutput)
-    return f"{record.event.output.subject}\n{record.text[:_SCANNED]}"
+    return f"{record.event.output.subject}\n{record.text[:_SCANNED]}".lower()
 
 
 def _score(record: Record, weights: dict[str, float]) -> _Match:
     assert isinstance(record.event, WithOutput)
-    subject = _stems(record.event.output.subject[:200]) & weights.keys()
+    subject = _shared(weights, record.event.output.subject)
     scored = []
     for number, line in enumerate(record.text[:_SCANNED].split("\n"), record.first_line):
         lowered = line[:_WIDTH].lower()
-        if any(stem in lowered for stem in weights) and (
-            own := _stems(line[:_WIDTH]) & weights.keys()
-        ):
+        if any(stem[:_ROOT] in lowered for stem in weights) and (own := _shared(weights, line)):
             scored.append((frozenset(own | subject), len(own), number, line))
     if not scored:
         return _Match(record, 0, [])

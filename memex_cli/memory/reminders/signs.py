@@ -41,7 +41,8 @@ _POSITION = re.compile(r":\d+(:\d+)?: ")
 # Lines that many unrelated failures share.
 _GENERIC = re.compile(
     r"(?i)\S+:? (assert |\S+ != \S+$|\w+ is not (true|false|none)|test failed|could not compile"
-    r"|command failed|exit status|aborting|process|lifecycle|test_\w+ \(|failed to push|invalid syntax)"
+    r"|command failed|exit status|aborting|process|lifecycle"
+    r"|\w+ \([\w.]+\)|failed to push|invalid syntax)"
 )
 _SHORTEST_ERROR, _LONGEST_LINE = 20, 300
 _VOLATILE = re.compile(
