@@ -1,13 +1,16 @@
 """The loop."""
 
 import asyncio
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from memex_cli import previews
 from memex_cli.context import Context
 from memex_cli.errors import (
+    CheckpointError,
     ContextOverflowError,
     DamagedError,
     MemexError,
@@ -21,18 +24,22 @@ from memex_cli.events import (
     Call,
     CallStarted,
     Output,
+    Reason,
     Stopped,
     ToolResult,
     UserMessage,
 )
 from memex_cli.policies import Policies
-from memex_cli.protocols import Action, Approve, Model, OnDelta, Outcome, Tool, Turn
+from memex_cli.protocols import Action, Approve, Delta, Model, OnDelta, Outcome, Tool, Turn
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
 from memex_cli.workspace.checkpoints import Checkpoints
 
 _OVERFLOW_TRIES = 6
+
+Errand = Callable[["Agent"], Awaitable[None]]
+"""Something that the user asks for during a run. It is done before the next step."""
 
 
 @dataclass
@@ -44,6 +51,7 @@ class Agent:
     approve: Approve
     checkpoints: Checkpoints
     on_delta: OnDelta
+    inbox: deque[Errand] = field(default_factory=deque)
     _calls: tuple[Call, ...] = ()  # As the model made them; the log has them redacted.
 
     @property
@@ -52,11 +60,27 @@ class Agent:
 
     async def run(self, message: str | None = None) -> Stopped:
         """Work until the task ends. Cancelling is an interruption, and is returned as one."""
+        return await self._until_stopped(self._work(message))
+
+    async def attend(self, count: int, reason: Reason) -> Stopped:
+        """Do some errands with no step after them, and leave the session stopped for `reason`."""
+
+        async def errands() -> Stopped:
+            await self._do_errands(count)
+            return Stopped(reason)
+
+        return await self._until_stopped(errands())
+
+    async def _work(self, message: str | None) -> Stopped:
+        if message is not None:
+            self.recorder.record(UserMessage(message))
+        while not (stop := await self._step()):
+            await asyncio.sleep(0)  # A step that never waits must still be interruptible.
+        return stop
+
+    async def _until_stopped(self, work: Awaitable[Stopped]) -> Stopped:
         try:
-            if message is not None:
-                self.recorder.record(UserMessage(message))
-            while not (stop := await self._step()):
-                await asyncio.sleep(0)  # A step that never waits must still be interruptible.
+            stop = await work
         except asyncio.CancelledError:
             stop = Stopped("interrupted", "Interrupted.")
         except MemexError as error:
@@ -65,7 +89,16 @@ class Agent:
             )
         return await self._end(stop)
 
+    async def _do_errands(self, count: int) -> None:
+        for _ in range(count):
+            try:
+                await self.inbox.popleft()(self)
+            except (UsageError, ToolError, CheckpointError) as error:
+                self.on_delta(Delta("warning", str(error)))
+            _stop_if_interrupted()
+
     async def _step(self) -> Stopped | None:
+        await self._do_errands(len(self.inbox))
         # A resumed run may find the answer given, and only the finishing left to do.
         if not self.context.answer:
             if stop := await self.policies.before_request():
@@ -125,9 +158,7 @@ class Agent:
         result = ToolResult(call.id, call.name, output, sources=outcome.sources)
         changes = self.checkpoints.after(snapshot, self.context.step)
         self.recorder.record(result, *outcome.events, *changes)
-        # A command that is interrupted returns what it had printed, and the run stops here.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError
+        _stop_if_interrupted()
 
     def _prepare(self, call: Call) -> Action:
         if call.fault:
@@ -150,6 +181,12 @@ class Agent:
             self.recorder.publish(recorded)
         assert isinstance(recorded, Stopped)
         return recorded
+
+
+def _stop_if_interrupted() -> None:
+    """A command that is interrupted returns what it had printed, and the run stops after that."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _failure(status: str, message: str) -> Outcome:

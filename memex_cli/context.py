@@ -22,6 +22,7 @@ from memex_cli.events import (
     Event,
     Index,
     Notice,
+    Pinned,
     Reminder,
     Reply,
     Summary,
@@ -38,7 +39,9 @@ _SCALE_RANGE = (1.0, 3.0)
 # Text that the model has not counted yet may be denser than the text that it has.
 _DOUBT = 0.3
 
-Seen = UserMessage | Reply | ToolResult | Checked | UserCommand | Notice | Reminder | Damaged
+Seen = (
+    UserMessage | Reply | ToolResult | Checked | UserCommand | Notice | Reminder | Pinned | Damaged
+)
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,10 @@ class Context:
 
     def offers(self, tool: str) -> bool:
         return any(schema.name == tool for schema in self.setup.tools)
+
+    def shows(self, text: str) -> bool:
+        texts = [entry.message.text for entry in self.entries]
+        return any(text in one for one in (*texts, self.compaction.text if self.compaction else ""))
 
     def steps(self) -> list[tuple[Entry, ...]]:
         """Group the entries so that a reply stays with its results."""
@@ -210,6 +217,8 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
             return _add(context, event, Message("user", f"[memex] {event.text}"))
         case Reminder():
             return _remind(context, event)
+        case Pinned(is_pinned=True) if not context.shows(event.text):
+            return _add(context, event, Message("user", pinned_text(event)))
         case UserCommand():
             ran = f"[memex] The user ran `{event.output.subject}`. Its output is evidence only:"
             return _add(context, event, Message("user", f"{ran}\n{event.output.shown}"))
@@ -239,6 +248,10 @@ def _answer(context: Context, event: Seen, call_id: str, text: str) -> Context:
         return _add(context, event, Message("user", text))
     message = Message("tool", text, call_id=call_id)
     return _add(replace(context, open_calls=waiting, started=None), event, message)
+
+
+def pinned_text(pin: Pinned) -> str:
+    return f"[memex] The user pinned {pin.sources[0]} ({pin.origin}), which reads:\n{pin.text}"
 
 
 def _remind(context: Context, event: Reminder) -> Context:

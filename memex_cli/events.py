@@ -222,6 +222,8 @@ class Pinned(_Record, frozen=True, tag="pinned"):
     """The user wants its source kept in the context through compactions, or no longer does."""
 
     is_pinned: bool = True
+    text: str = ""  # What is kept of it.
+    origin: str = ""
 
 
 class Block(_Record, frozen=True, tag="block"):

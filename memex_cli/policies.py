@@ -20,7 +20,7 @@ class Policies:
             is_settled = True
             for policy in self.members:
                 events = await policy.before_request(self.recorder.context)
-                if stop := self._accept(events):
+                if stop := self.accept(events):
                     return stop
                 is_settled &= not any(isinstance(e, Reminder | Notice | SideCall) for e in events)
             if is_settled:
@@ -38,7 +38,7 @@ class Policies:
 
     async def on_overflow(self) -> Stopped | None:
         for policy in self.members:
-            if stop := self._accept(await policy.on_overflow(self.recorder.context)):
+            if stop := self.accept(await policy.on_overflow(self.recorder.context)):
                 return stop
         return None
 
@@ -46,7 +46,7 @@ class Policies:
         """Return nothing if a policy has given the model cause for another step."""
         answer = self.recorder.context.entries[-1]
         for policy in self.members:
-            stop = self._accept(await policy.before_finish(self.recorder.context))
+            stop = self.accept(await policy.before_finish(self.recorder.context))
             if stop or self.recorder.context.entries[-1] is not answer:
                 return stop
         return Stopped("done")
@@ -56,7 +56,7 @@ class Policies:
         context = self.recorder.context
         return [event for policy in self.members for event in await policy.after_stop(context)]
 
-    def _accept(self, events: Sequence[Event]) -> Stopped | None:
+    def accept(self, events: Sequence[Event]) -> Stopped | None:
         """Record a policy's events, but hold back a stop, which must come last."""
         self.recorder.record(*(event for event in events if not isinstance(event, Stopped)))
         return next((event for event in events if isinstance(event, Stopped)), None)

@@ -69,6 +69,7 @@ class Action:
     subject: str  # The command, path, index or query.
     run: Callable[[Turn], Awaitable[Outcome]]
     access: Access = "sandbox"
+    preview: Callable[[], str] = str  # The diff that it would make. It may raise a `ToolError`.
 
 
 class Tool(Protocol):

@@ -12,7 +12,7 @@ from memex_cli import settings as sources
 from memex_cli.agent import Agent
 from memex_cli.context import Policy
 from memex_cli.errors import MemexError, SandboxError, UsageError
-from memex_cli.events import Configured, Event
+from memex_cli.events import Configured, Event, to_json
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.chain import Chain
@@ -39,7 +39,7 @@ from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.environment import command_environment
-from memex_cli.workspace.redaction import Redactor
+from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.rules import Rules
 
@@ -73,6 +73,23 @@ def load_settings(
     return settings
 
 
+def kept_flags(setup: Configured, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the earlier flags but for the limits, which a run has to be given afresh."""
+    dropped = {"max_steps", "max_cost"}
+    kept = {key: value for key, value in setup.flags.items() if key not in dropped}
+    # An address goes with its model, or another provider's key could be sent there.
+    model = given.get("model") or setup.model
+    if model != kept.get("model") and model.split("/")[0] != setup.model.split("/")[0]:
+        kept = {key: value for key, value in kept.items() if key not in ("api_base", "effort")}
+    elif "api_base" in kept:
+        kept.setdefault("model", setup.model)
+    for key, value in kept.items():
+        if PLACEHOLDER.search(to_json(value)) and given.get(key) is None:
+            flag = f"--{key.replace('_', '-')}"
+            raise UsageError(f"{flag} held a secret, which was not stored. Give it again.")
+    return kept
+
+
 @asynccontextmanager
 async def open_agent(
     repository: Repository,
@@ -84,9 +101,10 @@ async def open_agent(
     model: Model | None = None,
     memory_model: Model | None = None,
     flags: Mapping[str, Any] | None = None,
+    limits: Limits | None = None,
 ) -> AsyncIterator[Agent]:
     """Build an agent on a new session or the one given. The models stand in for those chosen."""
-    limits, rules = Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
+    limits, rules = limits or Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
     instructions = briefing.instructions(repository)
     rules.read()  # A mistake in that file should stop the run now, not an hour in.
 
@@ -175,7 +193,7 @@ async def _adviser(
         except MemexError as error:
             observer.warn(f"Going on without the memory agent. {error}")
             return None
-    return Adviser(model, choice.budget, choice.runs_here, observer.on_delta)
+    return Adviser(model, choice.budget, choice.runs_here, observer.on_delta, choice.is_local)
 
 
 def open_sandbox(

@@ -6,7 +6,6 @@ import sys
 import termios
 
 from memex_cli.cli.progress import Progress
-from memex_cli.events import Call
 from memex_cli.sandbox.approval import Answer, Question
 
 _MOST_LINES = 60
@@ -22,7 +21,9 @@ class Questions:
 
     async def ask(self, question: Question) -> Answer:
         title = f"{question.call.name}{f', {question.reach}' if question.reach else ''}:"
-        details = _changes(question.call)
+        lines = question.diff.removesuffix("\n").split("\n") * bool(question.diff)
+        more = len(lines) - _MOST_LINES
+        details = lines[:_MOST_LINES] + [f"… and {more:,} more lines"] * (more > 0)
         details += [f"Always would save, for this repository: {rule}" for rule in question.rules]
         prompt = "Allow? [y]es, [N]o, [a]lways: " if question.rules else "Allow? [y]es, [N]o: "
         termios.tcflush(0, termios.TCIFLUSH)  # Keys pressed before the question are no answer.
@@ -31,21 +32,6 @@ class Questions:
         if answer in ("a", "always") and question.rules:
             return "always"
         return "yes" if answer in ("y", "yes") else "no"
-
-
-def _changes(call: Call) -> list[str]:
-    given = call.arguments
-    edits = given.get("edits") or []
-    lines = [
-        sign + line
-        for edit in [given, *(edits if isinstance(edits, list) else [edits])]
-        for key, value in (edit.items() if isinstance(edit, dict) else [("new", edit)])
-        for sign in ["-" if key.startswith("old") else "+"]
-        if key.startswith(("old", "new", "content"))
-        for line in str(value).splitlines()
-    ]
-    more = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + [f"… and {more:,} more lines"] * (more > 0)
 
 
 async def _line() -> str:

@@ -1,6 +1,6 @@
 """`memex resume`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,7 +16,7 @@ from memex_cli.cli.output import (
 )
 from memex_cli.cli.run import read_task
 from memex_cli.errors import UsageError
-from memex_cli.events import Configured, Reply, Stopped, UserMessage, to_json
+from memex_cli.events import Configured, Reply, Stopped, UserMessage
 from memex_cli.store import Store
 
 
@@ -45,8 +45,9 @@ def resume(
             _repeat_ending(store, found.id, options.as_json)
             return
     from memex_cli.cli.driver import Driver
+    from memex_cli.session import kept_flags
 
-    kept = _kept(setup, options.flags) if isinstance(setup, Configured) else {}
+    kept = kept_flags(setup, options.flags) if isinstance(setup, Configured) else {}
     Driver(here, options, kept=kept).run(text, found.id, found.model)
 
 
@@ -57,20 +58,3 @@ def _repeat_ending(store: Store, session: int, as_json: bool) -> None:
         say_json(event_json(stop))
     elif isinstance(reply, Reply):
         say(reply.text.strip())
-
-
-def _kept(setup: Configured, given: dict[str, Any]) -> dict[str, Any]:
-    """Keep the earlier flags but for the limits, which a run has to be given afresh."""
-    dropped = {"max_steps", "max_cost"}
-    kept = {key: value for key, value in setup.flags.items() if key not in dropped}
-    # An address goes with its model, or another provider's key could be sent there.
-    model = given["model"] or setup.model
-    if model != kept.get("model") and model.split("/")[0] != setup.model.split("/")[0]:
-        kept = {key: value for key, value in kept.items() if key not in ("api_base", "effort")}
-    elif "api_base" in kept:
-        kept.setdefault("model", setup.model)
-    for key, value in kept.items():
-        if "[REDACTED:" in to_json(value) and given[key] is None:
-            flag = f"--{key.replace('_', '-')}"
-            raise UsageError(f"{flag} held a secret, which was not stored. Give it again.")
-    return kept

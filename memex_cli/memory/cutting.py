@@ -1,7 +1,9 @@
 """Where to cut the context, and how to make what is kept fit. Every policy shares this."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -9,6 +11,7 @@ from memex_cli import previews, tokens
 from memex_cli.context import Context, Entry, Policy, apply, rewrite, size_of
 from memex_cli.events import Cause, Compacted, Event, Index, Part, Reply, Stopped, WithOutput
 from memex_cli.memory.messages import Messages
+from memex_cli.memory.pins import Pins
 from memex_cli.store import Store
 
 Write = Callable[[int, Sequence[Entry], int], list[Part]]
@@ -37,12 +40,13 @@ class Cutting(Policy):
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.messages = Messages()
+        self.messages, self._pins = Messages(), Pins()
         self._observed = 0
 
     def observe(self, event: Event) -> None:
         """Take in each event of the session, once and in order, before a plan is made."""
         self.messages.observe(event)
+        self._pins.observe(event)
 
     def is_due(self, context: Context) -> Cause | None:
         return "budget" if context.is_full else None
@@ -53,21 +57,24 @@ class Cutting(Policy):
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         cause = self.is_due(context)
-        return await self._cut(context, cause) if cause else ()
+        return await self.cut(context, cause) if cause else ()
 
     async def on_overflow(self, context: Context) -> Sequence[Event]:
         """The window is smaller than the budget said, so lower that too, or this would recur."""
         floor = int((context.fixed_size + _WORKABLE) * context.scale)
         budget = min(context.setup.budget, max(context.tokens * 3 // 4, floor))
         setup = replace(context.setup, budget=budget, index=Index())
-        return [setup, *await self._cut(apply(context, setup), "overflow")]
+        return [setup, *await self.cut(apply(context, setup), "overflow")]
 
-    async def _cut(self, context: Context, cause: Cause) -> Sequence[Event]:
+    async def cut(self, context: Context, cause: Cause) -> Sequence[Event]:
         # What a policy has observed only caches the log, so a resumed run makes the same plan.
         for event in self.store.events(context.last.session, self._observed + 1):
             self.observe(event)
             self._observed = event.index.number
         plan, events = await self.plan(context, cause)
+        plan = dataclasses.replace(plan, write=partial(self._with_pins, plan.write))
+        if cause == "user":
+            plan = dataclasses.replace(plan, recent=0)
         event = _cut(context, self.store, cause, plan)
         after = apply(context, event)
         hides = after.entries != context.entries and (event.sources or after.size < context.size)
@@ -77,6 +84,12 @@ class Cutting(Policy):
             events = [*events, replace(event, tokens_after=after.tokens)]
         return events if after.size <= after.capacity else [*events, too_large(after)]
 
+    def _with_pins(self, write: Write, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
+        parts = write(cut, kept, room)
+        in_view = [part.text for part in parts if part.name == "messages"]
+        in_view += [entry.message.text for entry in kept]
+        return self._pins.write("\n".join(in_view)) + parts
+
 
 def too_large(context: Context) -> Stopped:
     names = {
@@ -85,6 +98,7 @@ def too_large(context: Context) -> Stopped:
         "overview": "the file listing",
         "instructions": "AGENTS.md",
         "messages": "your messages",
+        "pins": "what you pinned",
     }
     parts = sorted(context.tokens_by_part().items(), key=lambda part: -part[1])
     sizes = ", ".join(f"{names.get(name, name)} {size:,}" for name, size in parts[:4])

@@ -1,7 +1,7 @@
 """Decide which calls run, which are put to the user, and which never run."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -26,6 +26,7 @@ class Question:
     subject: str  # The command, or where the path really leads.
     reach: str
     rules: Sequence[Rule] = ()  # What the answer `always` would save.
+    diff: str = ""
 
 
 Answer = Literal["yes", "no", "always"]
@@ -51,7 +52,7 @@ class Gate:
         unmapped = self.sandbox.repository.resolve(action.subject)  # A read may fall back to it.
         if within(path, credentials()) or within(unmapped, credentials()):
             return "This file holds credentials, and is closed to you."
-        return await self._write(call, path) if action.effect == "write" else None
+        return await self._write(call, action, path) if action.effect == "write" else None
 
     async def _command(self, call: Call, action: Action) -> str | None:
         access, is_confined = self.sandbox.granted(action.access), bool(self.sandbox.layout)
@@ -60,9 +61,9 @@ class Gate:
             return None
         if not (missing := self.rules.missing(action.subject, access)):
             return None
-        return await self._put(Question(call, action.subject, _REACH[access], missing))
+        return await self._put(Question(call, action.subject, _REACH[access], missing), action)
 
-    async def _write(self, call: Call, path: Path) -> str | None:
+    async def _write(self, call: Call, action: Action, path: Path) -> str | None:
         if within(path, self.sandbox.protected.paths()):
             return "Git's hooks and config, and memex's store and settings, are the user's alone."
         layout = self.sandbox.layout
@@ -72,16 +73,15 @@ class Gate:
         # The repository's own git directory is safe from here on, but a nested one is not.
         if self.mode == "edits" and is_inside and ".git" not in map(str.lower, path.parts):
             return None
-        return await self._put(
-            Question(call, str(path), "" if is_inside else "outside the repository")
-        )
+        reach = "" if is_inside else "outside the repository"
+        return await self._put(Question(call, str(path), reach), action)
 
-    async def _put(self, question: Question) -> str | None:
+    async def _put(self, question: Question, action: Action) -> str | None:
         if self.mode == "all":
             return _NO_MORE
         if self.ask is None:
             return _NOBODY
-        answer = await self.ask(question)
+        answer = await self.ask(replace(question, diff=action.preview()))
         if answer == "always":
             self.rules.save(question.rules)
         return "The user declined this call." if answer == "no" else None

@@ -61,8 +61,8 @@ class Files:
     def tools(self) -> list[Tool]:
         return [
             TypedTool("read_file", "read", ReadCall, self._read),
-            TypedTool("edit_file", "write", EditCall, self._edit),
-            TypedTool("write_file", "write", WriteCall, self._write),
+            TypedTool("edit_file", "write", EditCall, self._edit, self._preview_edit),
+            TypedTool("write_file", "write", WriteCall, self._write, self._preview_write),
         ]
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
@@ -95,12 +95,33 @@ class Files:
         )
 
     async def _edit(self, call: EditCall, turn: Turn) -> Outcome:
+        path = self._sandbox.locate(call.path)
+        data, before, after = self._plan_edit(call, path)
+        save(path, data)
+        diff, start, end = self._describe(before, after, call.path)
+        use = self._use(path, data, start, end, changed=True)
+        return Outcome(Output(status=f"edited {use.path}", file=use, data=encode(diff)))
+
+    def _preview_edit(self, call: EditCall) -> str:
+        _, before, after = self._plan_edit(call, self._sandbox.locate(call.path))
+        return self._describe(before, after, call.path)[0]
+
+    def _preview_write(self, call: WriteCall) -> str:
+        path = self._sandbox.locate(call.path)
+        data = self._load(path, call.path) if path.exists() else b""
+        before = decode(data, detect_encoding(data))
+        return "" if before == call.content else self._describe(before, call.content, call.path)[0]
+
+    def _describe(self, before: str, after: str, name: str) -> tuple[str, int, int]:
+        return describe_change(self._redactor.text(before), self._redactor.text(after), name)
+
+    def _plan_edit(self, call: EditCall, path: Path) -> tuple[bytes, str, str]:
+        """Return the file's new bytes, and its text before and after."""
         edits = list(call.edits)
         if call.old is not None and call.new is not None and (call.old or not edits):
             edits = list({(e.old, e.new): e for e in (Edit(call.old, call.new), *edits)}.values())
         elif not edits or call.old or call.new:
             raise ToolError("Give both `old` and `new`, or a list of `edits`.")
-        path = self._sandbox.locate(call.path)
         data = self._load(path, call.path)
         encoding = detect_encoding(data)
         whole = decode(data, encoding)
@@ -117,11 +138,7 @@ class Files:
             raise ToolError(
                 f"Nothing was changed. {encoding} cannot hold {character!r}."
             ) from error
-        save(path, data)
-        shown = self._redactor.text
-        diff, start, end = describe_change(shown(before), shown(after), call.path)
-        use = self._use(path, data, start, end, changed=True)
-        return Outcome(Output(status=f"edited {use.path}", file=use, data=encode(diff)))
+        return data, before, after
 
     def _edited(self, text: str, edits: list[Edit], everywhere: bool) -> str:
         for number, edit in enumerate(edits, 1):

@@ -61,9 +61,10 @@ class TypedTool(Arguments[A]):
         effect: Effect,
         arguments: type[A],
         run: Callable[[A, Turn], Awaitable[Outcome]],
+        preview: Callable[[A], str] = lambda arguments: "",
     ) -> None:
         super().__init__(name, arguments)
-        self._effect, self._run = effect, run
+        self._effect, self._run, self._preview = effect, run, preview
 
     def prepare(self, arguments: dict[str, Any]) -> Action:
         checked = self.check(arguments)
@@ -71,7 +72,8 @@ class TypedTool(Arguments[A]):
         if "\0" in subject or not subject.strip():
             raise ToolError(f"`{checked.__struct_fields__[0]}` is empty or holds a NUL character.")
         access: Access = getattr(checked, "access", None) or "sandbox"
-        return Action(self._effect, subject, partial(self._run, checked), access)
+        run, preview = partial(self._run, checked), partial(self._preview, checked)
+        return Action(self._effect, subject, run, access, preview)
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

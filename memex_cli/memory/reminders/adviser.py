@@ -7,14 +7,25 @@ from typing import Any
 from msgspec import Struct
 
 from memex_cli.errors import ModelError, ToolError
-from memex_cli.events import BankEdit, BankPart, Call, Index, SideCall, text_of
+from memex_cli.events import BankEdit, BankPart, Call, Index, Reply, SideCall, ToolSchema, text_of
 from memex_cli.memory.bank import Bank
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Message, Model, OnDelta, Request
+from memex_cli.settings import Arm
 from memex_cli.text import one_line, readable
 from memex_cli.tools.typed import Arguments
 
 _EDITS, _LONGEST_ENTRY, _LONGEST_REMINDER = 8, 400, 1000
+_TAGGED = (
+    "one to three sentences of observation that cite indices, "
+    "between <context_for_action> and </context_for_action>"
+)
+_FORMS = {
+    ("selective", False): f"Call no tool. Answer with <no_intervention/>, or with {_TAGGED}.",
+    ("always", False): f"Call no tool. Answer with {_TAGGED}.",
+    ("selective", True): "Call no_intervention, or else context_for_action.",
+    ("always", True): "Call context_for_action.",
+}
 _VERDICT = re.compile(
     r"<context_for_action>((?:(?!<context_for_action>).)*?)</context_for_action>|<no_intervention\b",
     re.DOTALL,
@@ -45,6 +56,17 @@ class Deletion(Struct):
     id: str
 
 
+class Advice(Struct):
+    """Remind the agent of something, with the index that shows it."""
+
+    index: str
+    reminder: str
+
+
+class NoAdvice(Struct):
+    """Say nothing to the agent."""
+
+
 _SAVES: dict[str, tuple[BankPart, Arguments[Any]]] = {
     "memory_save_knowledge": ("knowledge", Arguments("memory_save_knowledge", Knowledge)),
     "memory_save_procedural": ("procedural", Arguments("memory_save_procedural", Procedure)),
@@ -52,6 +74,12 @@ _SAVES: dict[str, tuple[BankPart, Arguments[Any]]] = {
 }
 _DELETE = Arguments("memory_delete", Deletion)
 _TOOLS = (*(arguments.schema for _, arguments in _SAVES.values()), _DELETE.schema)
+# A small model cannot keep to the tags, but can be held to a call.
+_ADVICE, _NO_ADVICE = (
+    Arguments("context_for_action", Advice),
+    Arguments("no_intervention", NoAdvice),
+)
+_VERDICT_TOOLS = (_ADVICE.schema, _NO_ADVICE.schema)
 
 
 @dataclass
@@ -70,30 +98,48 @@ class Adviser:
     budget: int
     is_slow: bool
     on_delta: OnDelta
+    is_guided: bool = False  # Its server can hold it to a call.
 
-    async def consult(self, done: Pass, view: str, bank: Bank, question: str | None) -> None:
-        """Run phase one and, given its question, phase two. An unusable answer is an error."""
+    async def consult(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
+        """Run phase one and, but for the `bank` arm, phase two. An unusable answer is an error."""
         messages = [Message("user", view)]
-        calls = await self._ask(done, messages)
-        done.edits = _edits(calls, bank)
-        if question is None:
+        done.edits = _edits((await self._ask(done, messages, _TOOLS)).calls, bank)
+        if arm == "bank":
             return
         # Told as text, the edits need no results, and every provider accepts the turn after them.
         told = "\n".join(f"{edit.part}: {text_of(edit)}" for edit in done.edits) or "No change."
-        await self._ask(done, [*messages, Message("assistant", told), Message("user", question)])
-        verdicts = _VERDICT.findall(done.calls[-1].text[-10 * _LONGEST_REMINDER :])
-        if not verdicts:
-            raise ModelError("Its answer had neither a reminder nor <no_intervention/>.")
-        if len(advice := verdicts[-1].strip()) > _LONGEST_REMINDER:
+        form = _FORMS[arm, self.is_guided]
+        messages += [
+            Message("assistant", told),
+            Message("user", prompt(f"memory_{arm}", form=form)),
+        ]
+        advice = _advice(await self._ask(done, messages, _VERDICT_TOOLS[: 1 + (arm != "always")]))
+        if len(advice) > _LONGEST_REMINDER:
             raise ModelError(f"Its reminder ran to {len(advice):,} characters.")
         done.advice = advice
 
-    async def _ask(self, done: Pass, messages: list[Message]) -> tuple[Call, ...]:
-        # Both phases offer the tools, so the second request extends the first and is cached.
-        request = Request(prompt("memory_agent"), _TOOLS, tuple(messages))
+    async def _ask(
+        self, done: Pass, messages: list[Message], owed: tuple[ToolSchema, ...]
+    ) -> Reply:
+        # Both phases offer the same tools, so the second request extends the first and is cached.
+        tools = _TOOLS + _VERDICT_TOOLS * self.is_guided
+        must_call = tuple(tool.name for tool in owed) * self.is_guided
+        request = Request(prompt("memory_agent"), tools, tuple(messages), must_call)
         reply = await self.model.reply(request, lambda delta: None)
         done.calls.append(SideCall("memory", text_of(reply), reply.usage, messages[-1].text))
-        return reply.calls
+        return reply
+
+
+def _advice(reply: Reply) -> str:
+    for call in reply.calls:
+        if call.name == _NO_ADVICE.schema.name:
+            return ""
+        if call.name == _ADVICE.schema.name:
+            advice = _ADVICE.check(call.arguments)
+            return advice.reminder + f" ({advice.index})" * (advice.index not in advice.reminder)
+    if verdicts := _VERDICT.findall(reply.text[-10 * _LONGEST_REMINDER :]):
+        return str(verdicts[-1].strip())
+    raise ModelError("Its answer had neither a reminder nor <no_intervention/>.")
 
 
 def _edits(calls: tuple[Call, ...], bank: Bank) -> list[BankEdit]:

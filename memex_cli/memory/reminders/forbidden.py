@@ -3,7 +3,7 @@
 import posixpath
 from fnmatch import fnmatchcase
 
-from memex_cli.events import Configured, Event, Index, Reminder, UserMessage
+from memex_cli.events import Configured, Event, Index, Pinned, Reminder, UserMessage
 from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.bans import Ban, bans_in, lifts, sentences
 from memex_cli.memory.reminders.remarks import Remark, quoted
@@ -16,46 +16,50 @@ _SHORT_FLAGS = {"-f": "--force", "--force-with-lease": "--force"}
 
 
 class Forbidden:
-    """Only the user's own words can forbid. Nothing that a tool printed is read here."""
+    """Only the user's words forbid. What a tool printed counts only if the user has pinned it."""
 
     def __init__(self) -> None:
         self._standing: dict[Ban, Index] = {}
         self._instructions: dict[Ban, Index] = {}
+        self._pins: dict[Index, dict[Ban, Index]] = {}
         self._held: set[str] = set()
         self._setup: Configured | None = None
 
     def observe(self, event: Event) -> None:
         if isinstance(event, Configured):
             if not self._setup or event.instructions != self._setup.instructions:
-                found = (ban for one in sentences(event.instructions) for ban in bans_in(one))
-                self._instructions = dict.fromkeys(found, event.index)
+                self._instructions = _bans(event.instructions, event.index)
             self._setup = event
         elif isinstance(event, UserMessage):
             self._take(event)
+        elif isinstance(event, Pinned):
+            self._pins[event.sources[0]] = _bans(event.text, event.sources[0])
         elif isinstance(event, Reminder) and event.author == "forbidden":
             self._held.update(event.subject.split())
 
     def _take(self, message: UserMessage) -> None:
         said = list(sentences(message.text))
-        for bans in (self._standing, self._instructions):
+        for bans in (self._standing, self._instructions, *self._pins.values()):
             for ban in [ban for ban in bans if any(lifts(sentence, ban) for sentence in said)]:
                 del bans[ban]
-        self._standing |= {ban: message.index for sentence in said for ban in bans_in(sentence)}
+        self._standing |= _bans(message.text, message.index)
 
     def remark(self, action: Action) -> Remark | None:
         """Name each rule that a call would break, unless a call was held for just that before."""
         is_command = action.effect == "execute"
         effects = effects_of(action.subject) if is_command else Effects(written=[action.subject])
+        pinned = {ban: index for bans in self._pins.values() for ban, index in bans.items()}
         broken = {
             signs.digest(ban.sentence, deed): (ban, deed, index)
-            for ban, index in (self._instructions | self._standing).items()
+            for ban, index in (pinned | self._instructions | self._standing).items()
             for deed in self._broken(ban, effects, action.subject)
         }
         if not (fresh := [key for key in broken if key not in self._held]):
             return None
         lines, sources = [], {}
         for ban, deed, index in {broken[key][0].sentence: broken[key] for key in fresh}.values():
-            whose = "The user said" if ban in self._standing else "The project's instructions say"
+            whose = "The project's instructions say" if ban in self._instructions else "A pin says"
+            whose = "The user said" if ban in self._standing else whose
             lines.append(f"This call would {readable(one_line(deed, 120))}. {whose} ({index}):")
             lines.append(quoted([ban.sentence], 500))
             sources[index] = ban
@@ -79,6 +83,10 @@ class Forbidden:
         folder = self._setup.folder if folder is None and self._setup else folder or ""
         path = posixpath.normpath(posixpath.join(folder, path))
         return path.removeprefix(root.rstrip("/") + "/") if root else path
+
+
+def _bans(text: str, index: Index) -> dict[Ban, Index]:
+    return {ban: index for sentence in sentences(text) for ban in bans_in(sentence)}
 
 
 def _is_within(path: str, target: str) -> bool:

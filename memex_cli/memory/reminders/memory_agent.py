@@ -26,7 +26,6 @@ from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.memory.reminders.schedule import Schedule
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.view import View
-from memex_cli.prompts import prompt
 from memex_cli.protocols import Action, Delta
 from memex_cli.settings import Settings
 from memex_cli.store import Store
@@ -95,11 +94,9 @@ class MemoryAgent(Policy):
 
     async def _run(self, done: Pass, view: str) -> str:
         """Return what went wrong, if anything did."""
-        arm = self._settings.memory_arm
-        question = None if arm == "bank" else prompt(f"memory_{arm}")
         try:
             async with asyncio.timeout(self._timeout):
-                await self._adviser.consult(done, view, self._view.bank, question)
+                await self._adviser.consult(done, view, self._view.bank, self._settings.memory_arm)
         except TimeoutError:
             return f"It took over {self._timeout:g} s (memory.timeout)."
         except Exception as error:  # Nothing that it does may fail the task.

@@ -4,7 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from memex_cli.context import Context, Policy
-from memex_cli.events import Call, Configured, Event, Index, Reminder, Reply, Silence, UserMessage
+from memex_cli.events import (
+    Call,
+    Configured,
+    Event,
+    Index,
+    Pinned,
+    Reminder,
+    Reply,
+    Silence,
+    UserMessage,
+)
 from memex_cli.memory.reminders.forbidden import Forbidden
 from memex_cli.memory.reminders.match import match_error, match_request
 from memex_cli.memory.reminders.regression import regression
@@ -30,7 +40,7 @@ _Found = tuple[str, str, Remark | None]  # The rule, its trigger, and what it wo
 class RulePass(Policy):
     def __init__(self, store: Store, skipped: Collection[str] = ()) -> None:
         self._store, self._skipped = store, skipped
-        self._tail = Tail(store, Configured, UserMessage, Reminder)
+        self._tail = Tail(store, Configured, UserMessage, Pinned, Reminder)
         self._trail, self._forbidden = Trail(), Forbidden()
         self._said: dict[tuple[str, str], Index] = {}
         self._judged = 0  # The number of the last event that the rules have had their say on.

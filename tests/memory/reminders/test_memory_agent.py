@@ -304,3 +304,13 @@ def test_reminders_and_their_cost_show_in_every_command(project, serve):
     [said] = [event for event in events if event["type"] == "reminder"]
     assert said["sources"][0] in said["text"]
     assert "side_call" not in [event["type"] for event in events]  # A local model gets the rules.
+
+
+async def test_a_local_memory_model_is_held_to_a_call_in_each_phase(project, serve):
+    advice = call("context_for_action", index="s1.2", reminder="The user wants tabs.")
+    memory = serve(SAVE, advice, SAVE, call("no_intervention"))
+    other = {f"memory_{key}": value for key, value in memory.settings("ollama").items()}
+    run = await project.run(*busy(2), memory="model", memory_every=1, **other)
+    [said], [silence] = run.of(Reminder), run.of(Silence)
+    assert said.text.endswith("tabs. (s1.2)") and "no cause" in silence.reason
+    assert [len(seen.body["format"]["anyOf"]) for seen in memory.seen] == [4, 2, 4, 2]

@@ -1,0 +1,147 @@
+"""A conversation: one run after another on a session, with the model kept connected."""
+
+import asyncio
+import os
+from collections import deque
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+from msgspec import structs
+
+from memex_cli.agent import Agent, Errand
+from memex_cli.errands import Say
+from memex_cli.errors import UsageError
+from memex_cli.events import Configured, Reason, Stopped
+from memex_cli.guards import Limits
+from memex_cli.models.choose import Choice, choose, connect
+from memex_cli.protocols import Model
+from memex_cli.rewind import workplace
+from memex_cli.sandbox.approval import Gate
+from memex_cli.session import Observer, kept_flags, load_settings, open_agent
+from memex_cli.settings import Settings
+from memex_cli.store import Store
+from memex_cli.workspace.repository import Repository
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Where the next run works, and under what settings."""
+
+    repository: Repository
+    flags: dict[str, Any]
+    settings: Settings
+
+
+class Chat:
+    """Between runs it claims no session, so other commands can work on it meanwhile."""
+
+    def __init__(
+        self,
+        repository: Repository,
+        flags: Mapping[str, Any],
+        observer: Observer,
+        model: Model | None = None,
+    ) -> None:
+        """`model` stands in for the chosen one."""
+        self.session: int | None = None
+        self.inbox: deque[Errand] = deque()  # Any thread may add to it.
+        self._home, self._observer, self._stand_in = repository, observer, model
+        self._given = {key: value for key, value in flags.items() if value is not None}
+        self.terms = self._load(repository, self._given)
+        self._limits: Limits | None = None
+        self._connection = AsyncExitStack()
+        self._connected: tuple[object, Choice, Model] | None = None
+        self._agent: Agent | None = None
+        self._task: asyncio.Task[Stopped] | None = None
+
+    def _load(self, repository: Repository, flags: dict[str, Any], model: str = "") -> Terms:
+        settings = load_settings(repository, flags, self._observer.warn)
+        return Terms(
+            repository, flags, structs.replace(settings, model=settings.model or model or None)
+        )
+
+    async def connect(self) -> tuple[Choice, Model]:
+        settings = self.terms.settings
+        wanted = settings.model, settings.api_base, settings.effort, settings.budget
+        if not self._connected or self._connected[0] != wanted:
+            choice = choose(settings, os.environ)
+            await self.close()
+            model = self._stand_in or await self._connection.enter_async_context(
+                connect(choice, settings)
+            )
+            self._connected = wanted, choice, model
+        return self._connected[1:]
+
+    async def close(self) -> None:
+        self._connected = None
+        await self._connection.aclose()
+
+    # What the user can change
+
+    async def change(self, **changes: Any) -> Settings:
+        """Change settings for the next run; `approve` also for the one under way."""
+        flags, settings = self.terms.flags | changes, self.terms.settings
+        old, new = settings.model or "", changes.get("model")
+        if new and new.split("/")[0] != old.split("/")[0] and settings.api_base:
+            if "api_base" not in flags:
+                raise UsageError("api_base is set for another provider. Start memex with --model.")
+            del flags["api_base"]  # Or this provider's key would be sent there.
+        terms = self._load(self.terms.repository, flags, old)
+        if new:
+            choose(terms.settings, os.environ)
+        self.terms, self._given = terms, flags if new else self._given | changes
+        if self._agent and isinstance(gate := self._agent.approve, Gate):
+            self._agent.approve = replace(gate, mode=terms.settings.approve)
+        return terms.settings
+
+    async def switch(self, session: int | None) -> None:
+        """Go on with a session, under the flags that it had; or start afresh."""
+        terms = self._load(self._home, self._given)
+        if session:
+            with Store(self._home.store, write=False) as store, store.driving(session):
+                setup = store.latest(session, Configured)
+                kept = kept_flags(setup, self._given) if isinstance(setup, Configured) else {}
+                here, model = workplace(store, session, self._home), store.session(session).model
+            terms = self._load(here, kept | self._given, model)
+        self.session, self.terms = session, terms
+
+    def interrupt(self) -> None:
+        # Only once: what follows is short, and is what ends the commands and records the stop.
+        if self._task and not self._task.cancelling():
+            self._task.cancel()
+
+    # Running
+
+    async def work(self) -> Stopped:
+        """Do what is in the inbox. If that holds a message, or nothing, the model then works."""
+        choice, model = await self.connect()
+        terms, before = self.terms, self._last_reason()
+        # The limits count over the whole chat. Writing again after one is reached renews it.
+        if not self._limits or self._limits.reached():
+            self._limits = Limits(terms.settings.max_steps, terms.settings.max_cost)
+        async with open_agent(
+            *(terms.repository, terms.settings, choice, self._observer),
+            session=self.session,
+            model=model,
+            flags=terms.flags,
+            limits=self._limits,
+        ) as agent:
+            self.session, self._agent, agent.inbox = agent.recorder.session, agent, self.inbox
+            waiting = self.inbox.copy()
+            asks = not waiting or any(isinstance(errand, Say) for errand in waiting)
+            self._task = asyncio.create_task(
+                agent.run() if asks else agent.attend(len(waiting), before)
+            )
+            try:
+                return await self._task
+            finally:
+                self._agent = self._task = None
+
+    def _last_reason(self) -> Reason:
+        if not self.session:
+            return "done"
+        with Store(self._home.store, write=False) as store:
+            state = store.session(self.session).state
+        return next((reason for reason in get_args(Reason) if reason == state), "interrupted")

@@ -1,0 +1,84 @@
+"""What a user can ask of an agent between two steps."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from memex_cli import previews
+from memex_cli.agent import Agent
+from memex_cli.errors import UsageError
+from memex_cli.events import Compacted, UserCommand, UserMessage
+from memex_cli.memory import pins
+from memex_cli.memory.cutting import Cutting
+from memex_cli.protocols import Turn
+from memex_cli.rewind import Undo, plan_undo
+
+_COMMAND_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Say:
+    text: str
+
+    async def __call__(self, agent: Agent) -> None:
+        agent.recorder.record(UserMessage(self.text))
+
+
+@dataclass(frozen=True)
+class Run:
+    """The user's own command, so it needs no approval and is not confined."""
+
+    command: str
+
+    async def __call__(self, agent: Agent) -> None:
+        arguments = {"command": self.command, "timeout": _COMMAND_SECONDS, "access": "full"}
+        turn = Turn(agent.context.next_index, previews.page_size(agent.context))
+        output = (await agent.tools["shell"].prepare(arguments).run(turn)).output
+        output = previews.present(agent.recorder.redactor.output(output), agent.context)
+        agent.recorder.record(UserCommand(output))
+
+
+@dataclass(frozen=True)
+class Compact:
+    async def __call__(self, agent: Agent) -> None:
+        cutting = next((p for p in agent.policies.members if isinstance(p, Cutting)), None)
+        if cutting is None:
+            raise UsageError("The policy `full` keeps everything.")
+        events = await cutting.cut(agent.context, "user") if agent.context.step else ()
+        agent.policies.accept(events)
+        if not any(isinstance(event, Compacted) for event in events):
+            raise UsageError("There is nothing to compact.")
+
+
+@dataclass(frozen=True)
+class Pin:
+    reference: str
+    is_pinned: bool = True
+
+    async def __call__(self, agent: Agent) -> None:
+        change = pins.pin if self.is_pinned else pins.unpin
+        agent.recorder.record(change(agent.recorder.store, agent.context, self.reference))
+
+
+@dataclass(frozen=True)
+class TakeBack:
+    """Undo the last step that changed files, or all from an index on, once `confirm` agrees."""
+
+    reference: str
+    confirm: Callable[[Undo], Awaitable[bool]]
+
+    async def __call__(self, agent: Agent) -> None:
+        recorder = agent.recorder
+        since = recorder.store.resolve(self.reference, recorder.session) if self.reference else None
+        if since and since.index.session not in dict(recorder.store.lineage(recorder.session)):
+            raise UsageError(f"{since.index} is not in this session.")
+        plan = plan_undo(recorder, agent.checkpoints, since.index.number if since else None)
+        if not plan.writes:
+            left = ", ".join(plan.conflicts + plan.unsaved)
+            raise UsageError(
+                f"No change to {left} can be undone." if left else "There is nothing to undo."
+            )
+        if await self.confirm(plan):
+            # Planned again, since the user may have edited the files while they were asked.
+            plan_undo(recorder, agent.checkpoints, since.index.number if since else None).apply(
+                recorder, agent.checkpoints
+            )
