@@ -26,7 +26,6 @@ _NOTES = {
     "merge": "edited since; those edits stay",
     "conflict": "edited since in the same place; left as it is",
 }
-_UNSAVED = "too large for a checkpoint, or ignored until then"
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
@@ -48,25 +47,23 @@ def diff(
         session = store.session(target).id if is_session else store.home(target or "")
         checkpoints = Checkpoints(workplace(store, session, repository()), remark)
         events = _selected(store, session, None if is_session else target, step, checkpoints)
-    net, redactor = changes.net_changes(checkpoints.shadow, events), _redactor()
-    data = changes.contents(checkpoints.shadow, net)
-    patches = [changes.patch(c, data[c.before], data[c.after], redactor) for c in net]
-    if unsaved := sorted({path for event in events for path in event.unsaved}):
-        remark(f"Not shown ({_UNSAVED}): {', '.join(unsaved)}")
+    patches = changes.patches(checkpoints.shadow, events, load_redactor())
+    whole = "".join(patch for _, patch in patches)
+    if unsaved := changes.unsaved(events):
+        remark(f"Not shown ({changes.WHY_UNSAVED}): {', '.join(unsaved)}")
     if as_json:
-        kinds = ["added" if not c.before else "modified" if c.after else "deleted" for c in net]
         say_json(
             [
-                {"path": readable(change.path), "change": kind, "diff": readable(patch)}
-                for change, kind, patch in zip(net, kinds, patches, strict=True)
+                {"path": readable(c.path), "change": changes.kind_of(c), "diff": readable(patch)}
+                for c, patch in patches
             ]
         )
     elif raw:
-        sys.stdout.buffer.write(encode("".join(patches)))
-        if any("[REDACTED:" in patch for patch in patches):
+        sys.stdout.buffer.write(encode(whole))
+        if "[REDACTED:" in whole:
             remark("Secrets were redacted, so this patch does not reproduce the files.")
     elif patches:
-        _show("".join(patches))
+        _show(whole)
     else:
         remark("No changes.")
 
@@ -98,7 +95,7 @@ def _show(patch: str) -> None:
         print(typer.style(line, _COLOURS[line[0]]) if coloured and line[:1] in _COLOURS else line)
 
 
-def _redactor() -> "Redactor":
+def load_redactor() -> "Redactor":
     from memex_cli.session import load_settings
     from memex_cli.workspace.redaction import Redactor
 
@@ -113,7 +110,7 @@ def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoi
     from memex_cli.workspace.checkpoints import Checkpoints
 
     with store.driving(session):
-        recorder = Recorder(store, session, _redactor())
+        recorder = Recorder(store, session, load_redactor())
         checkpoints = Checkpoints(workplace(store, session, repository()), remark)
         recover(recorder, checkpoints, remark)
         yield recorder, checkpoints
@@ -153,8 +150,10 @@ def undo(
 
 
 def _describe(plan: "Undo") -> None:
+    from memex_cli.workspace.changes import WHY_UNSAVED
+
     rows = [[r.action, readable(r.path), _NOTES.get(r.action, "")] for r in plan.reversals]
-    table(rows + [["skip", path, _UNSAVED] for path in plan.unsaved])
+    table(rows + [["skip", path, WHY_UNSAVED] for path in plan.unsaved])
 
 
 def _confirm() -> None:
@@ -198,7 +197,7 @@ def fork(
                 done = plan.apply(recorder, checkpoints) if plan.writes else None
             differ = bool(plan.conflicts or plan.unsaved)
         session = store.create_session(origin)
-        rewind.begin_fork(Recorder(store, session, _redactor()), origin, differ)
+        rewind.begin_fork(Recorder(store, session, load_redactor()), origin, differ)
     if as_json:
         files = {"files": plan.writes if plan else [], "conflicts": plan.conflicts if plan else []}
         say_json({"session": f"s{session}", "parent": origin, **files})

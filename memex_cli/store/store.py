@@ -227,17 +227,32 @@ class Store:
                 return rows[0]
         return None
 
-    def of_type(self, session: int, *kinds: type[Event], end: int = _END) -> list[Event]:
+    def of_type(
+        self, session: int, *kinds: type[Event], start: int = 1, end: int = _END
+    ) -> list[Event]:
         """List a session's events of some types, inherited ones too, without reading the rest."""
         found = [
             event
             for owner, last in self.lineage(session, end)
             for kind in kinds
             for event in self._select(
-                "session = ? and type = ? and number <= ?", owner, events.type_of(kind), last
+                "session = ? and type = ? and number between ? and ?",
+                *(owner, events.type_of(kind), start, last),
             )
         ]
         return sorted(found, key=lambda event: event.index.number)
+
+    def outline(self, session: int, start: int = 1) -> list[tuple[int, str]]:
+        """List the number and type of each event, inherited ones too, without reading any."""
+        sql = (
+            "select number, cast(type as blob) from events"
+            " where session = ? and number between ? and ? order by number"
+        )
+        return [
+            (number, kind.decode(errors="replace"))
+            for owner, last in self.lineage(session)
+            for number, kind in self._rows(sql, owner, start, last)
+        ]
 
     def window(self, session: int, end: int = _END) -> Iterator[Event]:
         """Yield just the events that are needed to fold the context as it was after `end`."""
@@ -284,6 +299,10 @@ class Store:
         raise UsageError(
             f"There is no index {reference!r}.{near} Session s{home} ends at s{home}.{last}."
         )
+
+    def names(self) -> set[str]:
+        """Return the names that blocks have been given, in any session."""
+        return {name for (name,) in self._rows("select distinct name from names")}
 
     def blob(self, digest: str) -> bytes:
         with connection.explained(self.path):

@@ -9,6 +9,8 @@ from memex_cli.text import decode, readable, split_lines
 from memex_cli.workspace.redaction import Redactor
 from memex_cli.workspace.shadow import Change, Shadow, Version
 
+WHY_UNSAVED = "too large for a checkpoint, or ignored until then"
+
 
 def in_effect(events: Sequence[FilesChanged]) -> list[FilesChanged]:
     """Return the agent's changes that no undo has taken back, unless that was itself undone."""
@@ -38,6 +40,24 @@ def contents(shadow: Shadow, changes: Iterable[Change]) -> dict[Version | None, 
     versions = {v for change in changes for v in (change.before, change.after) if v}
     blobs = shadow.read(version.blob for version in versions) if versions else {}
     return {None: b"", **{version: blobs[version.blob] for version in versions}}
+
+
+def patches(
+    shadow: Shadow, events: Iterable[FilesChanged], redactor: Redactor
+) -> list[tuple[Change, str]]:
+    """Return the net changes of some events, each with its redacted patch."""
+    net = net_changes(shadow, events)
+    data = contents(shadow, net)
+    return [(c, patch(c, data[c.before], data[c.after], redactor)) for c in net]
+
+
+def unsaved(events: Iterable[FilesChanged]) -> list[str]:
+    """List the changed files that no patch can show."""
+    return sorted({path for event in events for path in event.unsaved})
+
+
+def kind_of(change: Change) -> str:
+    return "added" if not change.before else "modified" if change.after else "deleted"
 
 
 def patch(change: Change, before: bytes, after: bytes, redactor: Redactor) -> str:
