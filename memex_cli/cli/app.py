@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from memex_cli import __version__
-from memex_cli.cli import changes, evidence, history, resume, run, setup
+from memex_cli.cli import changes, evidence, history, resume, run, setup, tui
 from memex_cli.cli.output import remark, say
 from memex_cli.errors import MemexError, UsageError
 
@@ -28,6 +28,7 @@ for command in (
     history.sessions,
     history.log,
     history.context,
+    tui.tui,
     changes.diff,
     changes.undo,
     changes.fork,

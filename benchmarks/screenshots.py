@@ -1,0 +1,113 @@
+"""Take screenshots of the inspector on a scripted bug fix. Needs rsvg-convert and DejaVu fonts."""
+
+import argparse
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from rich.cells import cell_len
+from rich.style import Style
+from textual.strip import Strip
+
+from benchmarks.isolation import scratch_project
+from tests.support.harness import Project
+from tests.tui import story
+from tests.tui.driving import LARGE, SMALL, inspecting
+
+CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, BASELINE, MARGIN = 12, 23, 19.93, 18, 14
+EIGHTHS = "▁▂▃▄▅▆▇█"
+# The step to go to, and then the keys to press.
+SHOTS = {
+    "context": (15, ["1"]),
+    "step": (14, ["2"]),
+    "indices": (15, ["3"]),
+    "compaction": (13, ["4"]),
+    "memory": (15, ["5"]),
+    "diff": (13, ["6"]),
+    "usage": (25, ["7"]),
+    "evidence": (6, ["enter", "/", *"days", "enter"]),
+    "labels": (25, ["2", "o"]),
+    "search": (25, ["f", *"allowance"]),
+    "sessions": (25, ["s"]),
+    "help": (25, ["?"]),
+}
+
+
+def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
+    place = f'x="{x * CELL_WIDTH}" y="{y * CELL_HEIGHT}"'
+    size = f'width="{width * CELL_WIDTH}" height="{height * CELL_HEIGHT}"'
+    return f'<rect {place} {size} fill="{colour}" shape-rendering="crispEdges"/>'
+
+
+def _cells(x: int, y: int, text: str, style: Style) -> Iterator[str]:
+    """Place each character in its own cell, as a terminal does and Textual's own export does not."""
+    ink, paper = (colour.get_truecolor().hex for colour in (style.color, style.bgcolor))
+    if style.reverse:
+        ink, paper = paper, ink
+    yield _box(x, y, cell_len(text), 1, paper)
+    face = ' font-weight="bold"' * bool(style.bold) + ' font-style="italic"' * bool(style.italic)
+    for character in text:
+        if character in EIGHTHS:
+            height = (EIGHTHS.index(character) + 1) / 8
+            yield _box(x, y + 1 - height, 1, height, ink)
+        elif not character.isspace():
+            place = f'x="{x * CELL_WIDTH}" y="{y * CELL_HEIGHT + BASELINE}"'
+            yield f'<text {place} fill="{ink}"{face}>{escape(character)}</text>'
+        if style.underline:
+            yield _box(x, y + 0.9, 1, 0.05, ink)
+        x += cell_len(character)
+
+
+def paint(strips: list[Strip], background: str) -> bytes:
+    shapes = []
+    for y, strip in enumerate(strips):
+        x = 0
+        for text, style, _ in strip:
+            shapes += _cells(x, y, text, Style(color=background, bgcolor=background) + style)
+            x += cell_len(text)
+    width = strips[0].cell_length * CELL_WIDTH + 2 * MARGIN
+    height = len(strips) * CELL_HEIGHT + 2 * MARGIN
+    svg = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
+        f'font-family="DejaVu Sans Mono" font-size="{FONT_SIZE}">'
+        f'<rect width="100%" height="100%" rx="12" fill="{background}"/>'
+        f'<g transform="translate({MARGIN} {MARGIN})">{"".join(shapes)}</g></svg>'
+    )
+    painted = subprocess.run(["rsvg-convert"], input=svg.encode(), capture_output=True, check=True)
+    return painted.stdout
+
+
+async def shoot(project: Project, name: str, size: tuple[int, int], theme: str) -> bytes:
+    step, keys = SHOTS[name]
+    async with inspecting(project, size=size, theme=theme) as user:
+        await user.go_to(step)
+        for key in keys:
+            await user.press(key)
+        assert str(project.root.parent) not in user.sees, "A path of this machine is in view."
+        return paint(user.strips, user.app.current_theme.background)
+
+
+async def main(folder: Path, names: list[str], theme: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with scratch_project() as project:
+        # The story's commands need this Python, for its pytest.
+        os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        await story.play(project)
+        for name in names:
+            for size in (LARGE, SMALL):
+                path = folder / f"{name}-{size[0]}x{size[1]}-{theme}.png"
+                path.write_bytes(await shoot(project, name, size, theme))
+                print(path, flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", nargs="+", choices=SHOTS, default=list(SHOTS))
+    parser.add_argument("--theme", choices=["dark", "light"], default="dark")
+    options = parser.parse_args()
+    asyncio.run(main(options.folder, options.only, options.theme))

@@ -1,0 +1,187 @@
+"""The application: what every screen shares."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from textual import events as ui
+from textual.app import App
+from textual.binding import Binding
+from textual.filter import LineFilter, NoColor
+from textual.notifications import SeverityLevel
+from textual.screen import Screen
+from textual.widgets import Input, TextArea
+from textual.worker import WorkerFailed
+
+from memex_cli.errors import MemexError
+from memex_cli.store import Store
+from memex_cli.text import byte_size, count_lines, plural, printable, valid
+from memex_cli.tui import themes
+from memex_cli.tui.links import spots
+from memex_cli.tui.screens.evidence import EvidenceScreen
+from memex_cli.tui.screens.help import HelpScreen
+from memex_cli.tui.screens.hints import HintScreen
+from memex_cli.tui.screens.inspector import InspectorScreen
+from memex_cli.workspace.redaction import Redactor
+from memex_cli.workspace.repository import Repository
+
+_LARGEST_COPY = 750_000  # In bytes. Terminals drop a longer sequence, or print it.
+
+
+class MemexApp(App[None]):
+    """No key here is printable, so any screen may have a text box."""
+
+    TITLE = "memex"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]
+    BINDINGS = [
+        Binding("ctrl+o", "pick_index", show=False, priority=True, tooltip="Open an index in view"),
+        Binding("f1", "help", show=False, priority=True, tooltip="This help"),
+        Binding("f2", "switch_theme", show=False, tooltip="Switch between dark and light"),
+        Binding("ctrl+q", "quit", show=False, priority=True, tooltip="Quit, from anywhere"),
+    ]
+
+    def __init__(
+        self,
+        repository: Repository,
+        redactor: Redactor,
+        first: Screen[Any],
+        theme: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.repository, self.redactor = repository, redactor
+        self._first = first
+        self._store: Store | None = None
+        self._resources = ExitStack()
+        self.register_theme(themes.DARK)
+        self.register_theme(themes.LIGHT)
+        self.theme = theme or themes.preferred(os.environ)
+
+    def launch(self) -> None:
+        """Run until the user quits. A crash is raised once the terminal has been restored."""
+        self.run()
+        error = self._exception
+        if isinstance(error, WorkerFailed) and isinstance(error.error, Exception):
+            error = error.error
+        if isinstance(error, MemexError):
+            raise error
+        if error:
+            raise MemexError(
+                f"The interface stopped on an unexpected {type(error).__name__}: {error}. "
+                "What was recorded is kept. Run again with --debug for a traceback."
+            ) from error
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Only stop. Textual would print every frame's locals, and those may hold keys."""
+        self._exception = self._exception or error
+        self._exception_event.set()
+        self.panic()
+
+    def on_mount(self) -> None:
+        if not self.is_headless:  # Dying at once would leave the terminal in raw mode.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+        self.push_screen(self._first)
+
+    def on_unmount(self) -> None:
+        self._resources.close()
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        """Under `NO_COLOR`, Textual would still paint in greys."""
+        return [NoColor()] if self.no_color else super().get_line_filters()
+
+    # The store
+
+    @property
+    def store(self) -> Store:
+        """A read-only handle. While there is no store, asking raises a `UsageError`."""
+        if self._store is None:
+            self._store = self._resources.enter_context(Store(self.repository.store, write=False))
+        return self._store
+
+    @property
+    def has_store(self) -> bool:
+        return self._store is not None or self.repository.store.exists()
+
+    def block_names(self) -> set[str]:
+        return self.store.names() if self.has_store else set()
+
+    # Indices
+
+    def open_index(
+        self, reference: str, session: int | None = None, *, line: int | None = None, find: str = ""
+    ) -> None:
+        """Show the evidence of an index, or say why not. A bare one is looked up in `session`."""
+        try:
+            event = self.store.resolve(reference, session)
+        except MemexError as error:
+            self.notify(str(error), severity="error")
+            return
+        # A fork goes on showing the events that it inherited as its own.
+        below = [s.history for s in self.screen_stack if isinstance(s, InspectorScreen)]
+        holders = [history.session.id for history in below if history.holds(event.index)]
+        home = holders[-1] if holders else self.store.home(reference, session)
+        self.push_screen(EvidenceScreen(event, home, line, find))
+
+    def action_open_index(self, reference: str | None) -> None:
+        if reference:
+            self.open_index(reference)
+
+    def action_pick_index(self) -> None:
+        if isinstance(self.screen, HintScreen):
+            return
+        if found := list(spots(self.screen, self.block_names())):
+            self.push_screen(HintScreen(found), self.action_open_index)
+        else:
+            self.notify("There is no index in view.")
+
+    def on_click(self, click: ui.Click) -> None:
+        """Open an index in text that has no links of its own, such as Markdown."""
+        if click.widget and click.widget.screen is self.screen:
+            is_typed = isinstance(click.widget, Input | TextArea)
+            for spot in () if is_typed else spots(self.screen, self.block_names()):
+                if spot.region.contains_point(click.screen_offset):
+                    self.open_index(spot.reference)
+
+    # The rest that screens share
+
+    def notify(
+        self,
+        message: str,
+        *,
+        title: str = "",
+        severity: SeverityLevel = "information",
+        timeout: float | None = None,
+        markup: bool = False,
+    ) -> None:
+        """Show a toast. It is always plain text, whatever `markup` says."""
+        message, title = printable(message), printable(title)
+        super().notify(message, title=title, severity=severity, timeout=timeout, markup=False)
+
+    def copy(self, text: str, otherwise: str = "") -> None:
+        """Hand text to the terminal's clipboard. `otherwise` is advice for when it is too long."""
+        text = valid(text)
+        if not text:
+            self.notify("There is nothing to copy.")
+        elif (size := len(text.encode())) > _LARGEST_COPY:
+            advice = f"{byte_size(size)} is too much for a terminal's clipboard. {otherwise}"
+            self.notify(advice.strip(), severity="warning")
+        else:
+            self.copy_to_clipboard(text)
+            self.notify(f"Copied {plural(count_lines(text), 'line')}.", timeout=2)
+
+    def action_help(self) -> None:
+        """Show the keys of the screen, and the `HELP_SECTIONS` that it may have."""
+        if not isinstance(self.screen, HelpScreen):
+            sections = getattr(self.screen, "HELP_SECTIONS", {})
+            self.push_screen(HelpScreen(self.screen, sections))
+
+    def action_help_quit(self) -> None:
+        self.notify("Press Ctrl+Q to quit.")
+
+    def action_switch_theme(self) -> None:
+        self.theme = "light" if self.current_theme.dark else "dark"

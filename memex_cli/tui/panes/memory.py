@@ -1,0 +1,92 @@
+"""What the memory pass said or left unsaid up to a step, and its bank at that time."""
+
+from collections.abc import Iterator
+
+from textual.content import Content
+
+from memex_cli.events import BankEdit, BankPart, Event, Reminder, Silence, text_of
+from memex_cli.text import plural
+from memex_cli.tui.links import brief
+from memex_cli.tui.panes.pane import Pane
+from memex_cli.tui.reading.log import Step
+from memex_cli.tui.themes import MEMORY, MODEL, MUTED
+from memex_cli.tui.widgets.event_line import sign_of
+from memex_cli.tui.widgets.passage import Passage
+from memex_cli.tui.widgets.pieces import GAP, Line, Listing, Piece, heading
+
+_IN_FULL = 25  # Of each list, the newest. The rest get a line each, so a long session is no slower.
+_RULES = {
+    "match": "a hidden record matches",
+    "repeat": "a call failed as before",
+    "regression": "a fixed error came back",
+    "forbidden": "a call touches what is forbidden",
+    "reread": "the same lines were read again",
+    "loop": "calls are going in circles",
+    "unchecked": "edits have not been checked",
+    "model": "the memory agent",
+}
+_PARTS: dict[BankPart, str] = {"knowledge": "what is so", "procedural": "what was tried"}
+
+
+class MemoryPane(Pane):
+    LABEL = "Memory"
+    ABOUT = "The bank, and each reminder or silence with its reason"
+
+    def pieces(self, step: Step) -> Iterator[Piece]:
+        passes = self.history.until(step.end, Reminder, Silence)[::-1]
+        now = [number for number in passes[:_IN_FULL] if number >= step.start]
+        sections = [
+            [*self._passes("At this step", now)],
+            [*self._bank(step)],
+            [*self._passes("Earlier", passes[len(now) :])],
+        ]
+        if not any(sections):
+            yield Passage("No reminder, silence or entry in the bank so far.", MUTED)
+        for section in sections:
+            yield from section
+
+    def _passes(self, title: str, numbers: list[int]) -> Iterator[Piece]:
+        if not numbers:
+            return
+        yield heading(title, MEMORY, "reminders and silences", f"{len(numbers):,}")
+        for number in numbers[:_IN_FULL]:
+            yield from self._pass(self.history.event(number))
+        if rest := numbers[_IN_FULL:]:
+            yield from (Listing(rest, self.line), GAP)
+
+    def _pass(self, event: Event) -> Iterator[Piece]:
+        if not isinstance(event, Reminder | Silence):
+            yield self.line(event.index.number)
+            return
+        (sign, colour), width = sign_of(event), self.history.index_width
+        is_reminder = isinstance(event, Reminder)
+        title = brief(f"{sign} {'reminder' if is_reminder else 'silence'}", f"bold {colour}")
+        author = _RULES.get(event.author, "")
+        author = author if event.author == "model" else f"rule {event.author}: {author}".strip(": ")
+        step = self.history.step(self.history.position_of(event.index.number)).number
+        yield Line(
+            Content.assemble(f"{event.index:<{width}} ", title, "  ", brief(author)),
+            brief(f"on {event.trigger}, step {step:,}", MUTED),
+        )
+        yield Passage(text_of(event), "" if is_reminder else MUTED, indent=width + 3)
+        if event.sources:
+            yield Passage(f"from {', '.join(event.sources)}", MUTED, indent=width + 3)
+        yield GAP
+
+    def _bank(self, step: Step) -> Iterator[Piece]:
+        bank = self.history.bank(step.end)
+        if bank.status:
+            yield heading("Bank: status", MODEL, "private to the memory agent")
+            yield from (*self._entry(bank.status), GAP)
+        for part, meaning in _PARTS.items():
+            if entries := bank.listed(part)[::-1]:
+                yield heading(f"Bank: {part}", MODEL, meaning, plural(len(entries), "item"))
+                for entry in entries[:_IN_FULL]:
+                    yield from self._entry(entry)
+                yield Listing([entry.index.number for entry in entries[_IN_FULL:]], self.line)
+                yield GAP
+
+    def _entry(self, entry: BankEdit) -> Iterator[Piece]:
+        width = self.history.index_width
+        sources = f" (from {', '.join(entry.sources)})" if entry.sources else ""
+        yield Passage(entry.text + sources, indent=width + 3, label=f"{entry.index:<{width}} ·")

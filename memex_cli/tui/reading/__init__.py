@@ -1,0 +1,1 @@
+"""Work out what to show from the log. Nothing here draws."""

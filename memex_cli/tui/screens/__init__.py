@@ -1,0 +1,1 @@
+"""Each fills the terminal or floats above another, and has its stylesheet beside it."""

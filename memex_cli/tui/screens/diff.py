@@ -1,0 +1,24 @@
+"""All that the agent changed in a session."""
+
+from textual.app import ComposeResult
+
+from memex_cli.rewind import file_changes
+from memex_cli.tui.screens.page import Page
+from memex_cli.tui.widgets.diff import DiffViewer
+from memex_cli.tui.widgets.title import Title
+
+
+class DiffScreen(Page):
+    CSS_PATH = "diff.tcss"
+
+    def __init__(self, session: int) -> None:
+        super().__init__()
+        self._session = session
+
+    def compose(self) -> ComposeResult:
+        yield Title(f"s{self._session}", "What the agent changed")
+        yield DiffViewer()
+        yield from self.compose_foot()
+
+    def on_mount(self) -> None:
+        self.query_one(DiffViewer).compare(file_changes(self.app.store, self._session))

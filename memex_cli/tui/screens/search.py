@@ -1,0 +1,116 @@
+"""Search every session."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.screen import Screen
+from textual.widgets import Footer, Input
+from textual.widgets.option_list import Option
+
+from memex_cli.errors import MemexError
+from memex_cli.events import WithOutput
+from memex_cli.memory.records import origin
+from memex_cli.store import Hit, Store
+from memex_cli.text import plural
+from memex_cli.tui.links import brief, linked
+from memex_cli.tui.themes import MUTED
+from memex_cli.tui.widgets.choices import STEERING, Choices
+from memex_cli.tui.widgets.title import Title
+
+if TYPE_CHECKING:
+    from memex_cli.tui.app import MemexApp
+
+_LIMIT = 50
+_PAUSE_SECONDS = 0.15  # In the typing, before a search starts.
+
+
+@dataclass(frozen=True)
+class _Found:
+    hit: Hit
+    origin: str
+    line: int | None
+
+
+class SearchScreen(Screen[None]):
+    app: "MemexApp"
+
+    CSS_PATH = "search.tcss"
+    BINDINGS = [
+        Binding("escape", "dismiss", "Back"),
+        Binding("enter", "steer('select')", "Open", priority=True),
+        Binding("f1", "app.help", "Help", priority=True),
+        *STEERING,
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._found: list[_Found] = []
+        self._words: list[str] = []
+
+    def compose(self) -> ComposeResult:
+        yield Title("Search", "every session")
+        yield Input(placeholder="Words, or parts of words")
+        yield Choices()
+        yield Footer(compact=True)
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        self._search(changed.value.strip())
+
+    @work(exclusive=True)
+    async def _search(self, query: str) -> None:
+        await asyncio.sleep(_PAUSE_SECONDS)
+        try:
+            found = (
+                await asyncio.to_thread(_look, self.app.repository.store, query) if query else []
+            )
+        except MemexError as error:
+            self.notify(str(error), severity="error")
+            return
+        self._found, self._words = found, sorted(query.split(), key=len, reverse=True)
+        count = f"the best {_LIMIT}" if len(found) == _LIMIT else plural(len(found), "record")
+        self.query_one(Title).update("Search", "every session", brief(count * bool(query), MUTED))
+        choices = self.query_one(Choices)
+        choices.set_options(Option(self._row(one)) for one in found)
+        if found:
+            choices.highlighted = 0
+        elif query:
+            choices.add_option(Option("Nothing was found.", disabled=True))
+
+    def _row(self, found: _Found) -> Content:
+        snippet = linked("  " + found.hit.snippet.replace("\n", "\n  "))
+        for word in self._words:
+            snippet = snippet.highlight_regex(_either_case(word), style="bold $warning")
+        place = found.origin + (f", line {found.line:,}" if found.line else "")
+        return Content.assemble(
+            (found.hit.index, "bold $primary"), "  ", brief(place, MUTED), "\n", snippet
+        )
+
+    async def action_steer(self, action: str) -> None:
+        await self.query_one(Choices).run_action(action)
+
+    def on_option_list_option_selected(self, selected: Choices.OptionSelected) -> None:
+        found = self._found[selected.option_index]
+        shown = (word.lower() for word in self._words if word.lower() in found.hit.snippet.lower())
+        self.app.open_index(found.hit.index, line=found.line, find=next(shown, ""))
+
+
+def _either_case(word: str) -> re.Pattern[str]:
+    return re.compile(re.escape(word), re.IGNORECASE)
+
+
+def _look(path: Path, query: str) -> list[_Found]:
+    """This runs in a thread, which needs a connection of its own."""
+    found = []
+    with Store(path, write=False) as store:
+        for hit in store.search(query, limit=_LIMIT):
+            event = store.resolve(hit.index)
+            first = event.output.first_line if isinstance(event, WithOutput) else 1
+            found.append(_Found(hit, origin(event), hit.line and hit.line + first - 1))
+    return found

@@ -1,0 +1,57 @@
+"""What some events did to the files, redacted as `memex diff` is."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+
+from textual import work
+
+from memex_cli.errors import MemexError
+from memex_cli.events import FilesChanged
+from memex_cli.tui.themes import BAD, MEMORY, MUTED
+from memex_cli.tui.widgets.passage import Passage
+from memex_cli.tui.widgets.pieces import GAP, Piece, heading
+from memex_cli.tui.widgets.syntax import DIFF
+from memex_cli.tui.widgets.viewer import Viewer
+from memex_cli.workspace import changes
+from memex_cli.workspace.shadow import Shadow
+
+
+class DiffViewer(Viewer):
+    patch = ""
+
+    @property
+    def text(self) -> str:
+        return self.patch
+
+    @work(exclusive=True)
+    async def compare(self, events: Sequence[FilesChanged], if_none: str = "No changes.") -> None:
+        """Read the checkpoints in a thread, since git and a large diff take their time."""
+        self.patch = ""
+        self.show([])
+        shadow = Shadow(self.app.repository)
+        try:
+            patches = await asyncio.to_thread(changes.patches, shadow, events, self.app.redactor)
+        except MemexError as error:
+            self.show([Passage(str(error), BAD)])
+            return
+        self.patch = "".join(patch for _, patch in patches)
+        pieces: list[Piece] = [*_caveats(events)]
+        for change, patch in patches:
+            pieces += [*file_pieces(change.path, changes.kind_of(change), patch), GAP]
+        self.show(pieces or [Passage(if_none, MUTED)])
+
+
+def file_pieces(path: str, kind: str, patch: str) -> list[Piece]:
+    """Show one file's patch, with a heading in place of the lines that name it."""
+    header, mark, hunks = patch.partition("\n@@ ")
+    notes = [n for n in header.split("\n") if not n.startswith(("diff --git", "--- ", "+++ "))]
+    counts = " ".join(sign + str(hunks.count("\n" + sign)) for sign in "+-" if hunks)
+    body = "\n".join([*notes, mark.lstrip() + hunks]).strip("\n")
+    return [heading(path, detail=kind, right=counts), Passage(body, language=DIFF)]
+
+
+def _caveats(events: Sequence[FilesChanged]) -> Iterator[Piece]:
+    if unsaved := changes.unsaved(events):
+        yield Passage(f"Not shown ({changes.WHY_UNSAVED}): {', '.join(unsaved)}", MEMORY)
+    if any(event.uncertain for event in events):
+        yield Passage("memex died during a step, so later edits may count as its own.", MEMORY)

@@ -1,0 +1,99 @@
+"""An event in one line: its index, a sign for its kind, what it was about and how it went."""
+
+from textual.content import Content
+
+from memex_cli.events import (
+    Block,
+    Checked,
+    Compacted,
+    Damaged,
+    Event,
+    FilesChanged,
+    Forked,
+    Reminder,
+    Reply,
+    Silence,
+    Stopped,
+    Summary,
+    ToolResult,
+    UserCommand,
+    UserMessage,
+    WithOutput,
+    text_of,
+    type_of,
+)
+from memex_cli.memory.records import describe
+from memex_cli.tui.links import brief
+from memex_cli.tui.themes import BAD, COMPACTION, GOOD, MEMORY, MODEL, MUTED, USER
+from memex_cli.tui.widgets.pieces import Line
+
+_SIGNS: dict[type[Event], tuple[str, str]] = {
+    UserMessage: ("»", USER),
+    Reply: ("●", MODEL),
+    FilesChanged: ("±", MUTED),
+    Compacted: ("◆", COMPACTION),
+    Summary: ("◇", COMPACTION),
+    Block: ("◇", COMPACTION),
+    Reminder: ("▲", MEMORY),
+    Silence: ("△", MUTED),
+    Damaged: ("!", BAD),
+}
+SIGNS_HELP = {
+    "» ●": "A message from you; a reply of the model",
+    "✓ ✗ ±": "A call that worked; one that failed; files that changed",
+    "◆ ◇": "A compaction; a summary or a named block",
+    "▲ △": "A reminder; a silence",
+    "■ !": "A stop; an event that is damaged in the store",
+}
+
+
+def sign_of(event: Event) -> tuple[str, str]:
+    """Return a character for an event, so that none depends on colour alone, and its colour."""
+    if isinstance(event, WithOutput) and not isinstance(event, Block):
+        return ("✗", BAD) if event.output.failed else ("✓", GOOD)
+    if isinstance(event, Stopped):
+        return "■", GOOD if event.reason == "done" else BAD
+    return _SIGNS.get(type(event), ("·", MUTED))
+
+
+def event_line(event: Event, index_width: int, right: str | None = None) -> Line:
+    """At the right goes the outcome of a command, unless something else is given."""
+    sign, colour = sign_of(event)
+    left = Content.assemble(f"{event.index:<{index_width}} ", (sign, colour), " ", _gist(event))
+    if right is not None:
+        return Line(left, brief(right, MUTED))
+    if isinstance(event, WithOutput) and (event.output.failed or event.output.job):
+        return Line(left, brief(event.output.status, BAD if event.output.failed else MUTED))
+    return Line(left)
+
+
+def _labelled(label: str, text: str, style: str = MUTED) -> Content:
+    return Content.assemble(brief(label, style), " ", brief(text))
+
+
+def _gist(event: Event) -> Content:
+    match event:
+        case UserMessage():
+            return brief(event.text, "bold")
+        case Reply() if event.text.strip():
+            return brief(event.text)
+        case Reply():
+            return brief(", ".join(call.name for call in event.calls) or "an empty reply", MUTED)
+        case ToolResult(output=output):
+            return _labelled(event.tool, output.subject)
+        case Checked(output=output):
+            return _labelled("check", output.subject)
+        case UserCommand(output=output):
+            return _labelled("you ran", output.subject)
+        case Block():
+            return _labelled("block", f"{event.name}, {event.output.status}")
+        case Compacted():
+            return brief(f"compacted {event.tokens_before:,} → {event.tokens_after:,}", COMPACTION)
+        case Reminder() | Silence():
+            return _labelled(event.author, text_of(event), sign_of(event)[1])
+        case FilesChanged():
+            return brief(describe(event), MUTED)
+        case Stopped() | Damaged():
+            return brief(describe(event), sign_of(event)[1])
+    name = "fork" if isinstance(event, Forked) else type_of(event).replace("_", " ")
+    return _labelled(name, describe(event))

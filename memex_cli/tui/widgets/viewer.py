@@ -1,0 +1,136 @@
+"""A scrolling view of pieces, with links and search. It is one widget, however much it holds."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable
+from itertools import accumulate, islice
+from typing import TYPE_CHECKING
+
+from textual.binding import Binding
+from textual.content import Content, Span
+from textual.geometry import Size
+from textual.scroll_view import ScrollView
+from textual.strip import Strip
+from textual.visual import Visual
+
+from memex_cli.tui.links import link_spans
+from memex_cli.tui.widgets.pieces import Piece
+
+if TYPE_CHECKING:
+    from memex_cli.tui.app import MemexApp
+
+_MOST_MATCHES = 10_000
+
+
+class Rows(ScrollView, can_focus=True):
+    """Draws only the rows in view."""
+
+    app: "MemexApp"
+
+    @property
+    def row_width(self) -> int:
+        return max(self.scrollable_content_region.width - 1, 0)
+
+    def draw(self, y: int) -> Content:
+        raise NotImplementedError
+
+    def render_line(self, y: int) -> Strip:
+        y += self.scroll_offset.y
+        width, style = self.scrollable_content_region.width, self.visual_style
+        row = self.draw(y) if self.row_width and y < self.virtual_size.height else Content()
+        strips = Visual.to_strips(self, row, width, 1, style, pad=True)
+        return strips[0] if strips else Strip.blank(width, style.rich_style)
+
+
+class Viewer(Rows):
+    BINDINGS = [
+        Binding("k", "scroll_up", show=False),
+        Binding("j", "scroll_down", show=False),
+        Binding("space", "page_down", show=False),
+    ]
+
+    def __init__(self, pieces: Iterable[Piece] = (), *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._pieces = list(pieces)
+        self._tops = [0]  # The first row of each piece, and then the height.
+        self._names: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        self._matches: list[int] | None = None
+        self._current: int | None = None  # The row of the match that was last gone to.
+        self._at_end = False
+
+    @property
+    def text(self) -> str:
+        return "\n".join(piece.text.removesuffix("\n") for piece in self._pieces)
+
+    def show(self, pieces: Iterable[Piece], *, at_end: bool = False, stay: bool = False) -> None:
+        """Replace what is shown, and go to its start or end unless told to stay."""
+        self._pieces = list(pieces)
+        self._at_end = at_end and (not stay or self.is_vertical_scroll_end)
+        if not stay:
+            self.go_to(0)
+        self._lay_out()
+
+    def on_resize(self) -> None:
+        if self.virtual_size.width != self.row_width or self._at_end:
+            self._lay_out()
+
+    def _lay_out(self) -> None:
+        if not (width := self.row_width):  # It is hidden, and will be resized when it is shown.
+            return
+        self._names = self.app.block_names()
+        self._tops = list(accumulate((piece.height(width) for piece in self._pieces), initial=0))
+        self._matches = self._current = None
+        self.virtual_size = Size(width, self._tops[-1])
+        if self._at_end:
+            self.go_to(self._tops[-1])
+        self.refresh()
+
+    def watch_scroll_y(self, old_value: float, new_value: float) -> None:
+        super().watch_scroll_y(old_value, new_value)
+        self._at_end &= new_value >= self.max_scroll_y or not new_value
+
+    def go_to(self, y: int) -> None:
+        self.scroll_to(y=y, animate=False, force=True)
+
+    def draw(self, y: int) -> Content:
+        if self.virtual_size.width != self.row_width or len(self._tops) != len(self._pieces) + 1:
+            return Content()  # The layout is about to follow.
+        found = "bold reverse $warning" if y == self._current else "underline on $warning 30%"
+
+        def mark(text: str, start: int, end: int) -> list[Span]:
+            matches = self._pattern.finditer(text, start, end) if self._pattern else ()
+            links = link_spans(text, self._names, start, end)
+            return [*links, *(Span(*match.span(), found) for match in matches)]
+
+        position = bisect_right(self._tops, y) - 1
+        return self._pieces[position].row(y - self._tops[position], self.row_width, mark)
+
+    # Search
+
+    def find(self, words: str, *, start: int | None = None) -> str:
+        """Mark some text, in either case unless it has a capital, and go to its next row."""
+        flags = re.IGNORECASE if words == words.lower() else re.NOFLAG
+        self._pattern = re.compile(re.escape(words), flags) if words else None
+        self._matches = None
+        self._current = (self.scroll_offset.y if start is None else start) - 1
+        return self.next_match(1)
+
+    def next_match(self, direction: int) -> str:
+        """Go on or back by one matching row, round the ends, and say which it is."""
+        self.refresh()
+        if not (rows := self._matching_rows()):
+            return "no match" if self._pattern else ""
+        here = self.scroll_offset.y - 1 if self._current is None else self._current
+        position = bisect_right(rows, here) if direction > 0 else bisect_left(rows, here) - 1
+        self._current = rows[position % len(rows)]
+        if self._current - self.scroll_offset.y not in range(self.size.height):
+            self.go_to(self._current - self.size.height // 3)
+        return f"{position % len(rows) + 1:,} of {len(rows):,}{'+' * (len(rows) == _MOST_MATCHES)}"
+
+    def _matching_rows(self) -> list[int]:
+        if self._matches is None and (pattern := self._pattern):
+            placed = zip(self._tops, self._pieces, strict=False)
+            rows = (top + y for top, piece in placed for y in piece.find(pattern, self.row_width))
+            self._matches = list(islice(rows, _MOST_MATCHES))
+        return self._matches or []
