@@ -44,7 +44,7 @@ def _box(x: float, y: float, width: float, height: float, colour: str) -> str:
 
 
 def _cells(x: int, y: int, text: str, style: Style) -> Iterator[str]:
-    """Place each character in its own cell, as a terminal does and Textual's own export does not."""
+    """Give each character a cell. Textual's own export needs a web font to line up."""
     ink, paper = (colour.get_truecolor().hex for colour in (style.color, style.bgcolor))
     if style.reverse:
         ink, paper = paper, ink
@@ -87,7 +87,8 @@ async def shoot(project: Project, name: str, size: tuple[int, int], theme: str) 
         await user.go_to(step)
         for key in keys:
             await user.press(key)
-        assert str(project.root.parent) not in user.sees, "A path of this machine is in view."
+        for path in (project.root.parent, sys.prefix):
+            assert str(path) not in user.sees, "A path of this machine is in view."
         return paint(user.strips, user.app.current_theme.background)
 
 

@@ -141,9 +141,11 @@ class MemexApp(App[None]):
 
     def on_click(self, click: ui.Click) -> None:
         """Open an index in text that has no links of its own, such as Markdown."""
-        if click.widget and click.widget.screen is self.screen:
-            is_typed = isinstance(click.widget, Input | TextArea)
-            for spot in () if is_typed else spots(self.screen, self.block_names()):
+        widget = click.widget
+        if not (widget and widget.is_attached and widget.screen is self.screen):
+            return
+        if not (isinstance(widget, Input | TextArea) or self.screen.selections):
+            for spot in spots(self.screen, self.block_names()):
                 if spot.region.contains_point(click.screen_offset):
                     self.open_index(spot.reference)
 

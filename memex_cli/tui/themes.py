@@ -1,6 +1,7 @@
 """The dark and the light theme. Each colour means the same wherever it appears."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from textual.theme import Theme
 
@@ -14,13 +15,15 @@ GOOD = "$success"
 BAD = "$error"
 
 
-def _theme(name: str, line: str, cursor: str, **colours: str) -> Theme:
+def _theme(name: str, line: str, cursor: str, cached: str, full: str, **colours: Any) -> Theme:
     variables = {
         "border-blurred": line,
         "block-cursor-background": cursor,
         "block-cursor-blurred-background": cursor,
         "block-cursor-foreground": colours["foreground"],
         "block-cursor-text-style": "none",
+        "chart-cached": cached,
+        "chart-full": full,
         "footer-background": colours["panel"],
         "footer-key-foreground": colours["primary"],
         "link-color": colours["primary"],
@@ -28,13 +31,15 @@ def _theme(name: str, line: str, cursor: str, **colours: str) -> Theme:
         "scrollbar": line,
         "scrollbar-background": colours["background"],
     }
-    return Theme(name, **colours, dark=name == "dark", variables=variables)  # type: ignore[arg-type]
+    return Theme(name, **colours, dark=name == "dark", variables=variables)
 
 
 DARK = _theme(
     "dark",
     line="#343b4d",
     cursor="#242d44",
+    cached="#3d5a96",
+    full="#2b3040",
     primary="#7fabff",
     secondary="#5ccfd0",
     accent="#c39bf5",
@@ -50,6 +55,8 @@ LIGHT = _theme(
     "light",
     line="#c6cbd8",
     cursor="#dfe7fa",
+    cached="#9db8ec",
+    full="#dfe2ea",
     primary="#1f5bd0",
     secondary="#0a7880",
     accent="#7d3fc9",

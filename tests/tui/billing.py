@@ -4,7 +4,7 @@ import random
 
 FILES = {
     ".gitignore": "__pycache__/\n.pytest_cache/\n",
-    "pytest.ini": "[pytest]\npythonpath = .\n",
+    "pytest.ini": "[pytest]\npythonpath = .\naddopts = --disable-plugin-autoload\n",
     "billing/__init__.py": "",
     "billing/periods.py": '''\
 """Billing periods, which start and end at midnight where the customer is."""
@@ -94,12 +94,14 @@ BERLIN = ZoneInfo("Europe/Berlin")
 )
 def test_upgrade(month, day, charge):
     period = Period.month(2025, month, BERLIN)
-    assert upgrade(Decimal(31), Decimal(93), period, date(2025, month, day)) == Decimal(charge)
+    billed = upgrade(Decimal(31), Decimal(93), period, date(2025, month, day))
+    assert billed == Decimal(charge)
 
 
 @pytest.mark.parametrize(("month", "days"), [(1, 31), (2, 28), (3, 31), (10, 31)])
 def test_allowance(month, days):
-    assert allowance(1000, Period.month(2025, month, BERLIN)) == 1000 * days
+    calls = allowance(1000, Period.month(2025, month, BERLIN))
+    assert calls == 1000 * days
 """,
 }
 

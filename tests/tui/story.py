@@ -1,4 +1,4 @@
-"""A bug fix for the screenshots. The model and the memory pass are scripts; all else really runs."""
+"""A bug fix to look at. The model and the memory pass are scripts; all else really runs."""
 
 from memex_cli import tokens
 from memex_cli.context import Policy
@@ -12,7 +12,7 @@ from tests.support.script import Answer, ScriptedModel, call, shell
 from tests.tui import billing
 
 TASK = "March invoices are wrong for some customers. Find out why and fix it. Don't edit the tests."
-BUDGET = 8000
+BUDGET = 5000
 TESTS = "python -m pytest -q --tb=short"
 PRICES = 3e-6, 0.3e-6, 15e-6  # For a token in, cached and out.
 DAYS = "        return (self.end - self.start).days\n"
@@ -68,8 +68,8 @@ class Story(Policy):
         yield saying("Does New York fail the same way?", shell("grep New_York logs/invoices.log"))
         yield saying("Yes: .days drops the 23-hour day.", edit("periods.py", DAYS, ROUNDED))
         yield saying("Running the tests.", shell(TESTS))
-        yield saying("Fractions of a day are wrong too.", shell("git log --oneline; git diff"))
-        yield call("compress_experience", summary=self._summary(), blocks=self._blocks())
+        compress = call("compress_experience", summary=self._summary(), blocks=self._blocks())
+        yield saying("Fractions are wrong too. Saving what I know.", compress)
         yield saying("I'll count local dates instead.", edit("periods.py", ROUNDED, LOCAL))
         yield saying("Running the tests.", shell(TESTS))
         yield saying(

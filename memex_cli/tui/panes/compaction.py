@@ -60,5 +60,4 @@ class CompactionPane(Pane):
         whole = f"{plural(len(left), 'record')}, each still whole under its index"
         yield from (GAP, heading("Left", MEMORY, whole, "tokens"))
         yield Listing(list(left), lambda number: self.line(number, went(number)))
-        yield GAP
         yield from stand_ins(after)

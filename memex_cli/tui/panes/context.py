@@ -52,8 +52,8 @@ def stand_ins(context: Context) -> Iterator[Piece]:
     if compaction := context.compaction:
         for part in compaction.parts:
             tokens = _tokens(context.compacted[part.name], context.scale)
-            yield heading(part.name, COMPACTION, compaction.index, tokens)
-            yield from (Passage(part.text, indent=2), GAP)
+            yield from (GAP, heading(part.name, COMPACTION, compaction.index, tokens))
+            yield Passage(part.text, indent=2)
 
 
 def _fixed(context: Context) -> Iterator[Piece]:
@@ -66,8 +66,9 @@ def _fixed(context: Context) -> Iterator[Piece]:
     }
     for name, text in texts.items():
         if text:
+            yield from [GAP] * (name != "system")
             yield heading(name, MUTED, setup.index, _tokens(context.fixed[name], context.scale))
-            yield from (Passage(text, language="json" * (name == "tools"), indent=2), GAP)
+            yield Passage(text, language="json" * (name == "tools"), indent=2)
 
 
 def _entry(entry: Entry, scale: float) -> Iterator[Piece]:
@@ -76,7 +77,7 @@ def _entry(entry: Entry, scale: float) -> Iterator[Piece]:
     detail = event.index + ", shortened" * is_shortened(entry)
     is_reminder = isinstance(event, Reminder)
     role, colour = ("reminder", MEMORY) if is_reminder else (message.role, colour)
-    yield heading(role, colour, detail, _tokens(entry.size, scale))
+    yield from (GAP, heading(role, colour, detail, _tokens(entry.size, scale)))
     if isinstance(event, Reply) and message.native and event.reasoning:
         yield Passage(event.reasoning, f"italic {MUTED}", indent=2)
     if isinstance(event, WithOutput):
@@ -88,7 +89,6 @@ def _entry(entry: Entry, scale: float) -> Iterator[Piece]:
     elif message.text:
         yield Passage(message.text, MEMORY * is_reminder, indent=2)
     yield from call_pieces(message.calls, indent=2)
-    yield GAP
 
 
 def _tokens(size: int, scale: float) -> str:

@@ -22,7 +22,9 @@ class IndicesPane(Pane):
             if entry := where.entries.get(number):
                 size = f"{round(entry.size * context.scale):,} tokens"
                 return f"shortened, {size}" if is_shortened(entry) else size
-            return where.describe(number) if number in where.quoted | where.listed else None
+            return (
+                where.describe(number) if number in where.quoted or number in where.listed else None
+            )
 
         groups = [
             ("In context", GOOD, "the model can read these", {*where.entries, *where.quoted}),
@@ -30,7 +32,7 @@ class IndicesPane(Pane):
             (
                 "Archived",
                 MUTED,
-                "a search finds these",
+                "out of its sight",
                 where.archived(self.history, step.last_sent),
             ),
         ]

@@ -23,7 +23,6 @@ _RULES = {
     "reread": "the same lines were read again",
     "loop": "calls are going in circles",
     "unchecked": "edits have not been checked",
-    "model": "the memory agent",
 }
 _PARTS: dict[BankPart, str] = {"knowledge": "what is so", "procedural": "what was tried"}
 
@@ -61,11 +60,9 @@ class MemoryPane(Pane):
         (sign, colour), width = sign_of(event), self.history.index_width
         is_reminder = isinstance(event, Reminder)
         title = brief(f"{sign} {'reminder' if is_reminder else 'silence'}", f"bold {colour}")
-        author = _RULES.get(event.author, "")
-        author = author if event.author == "model" else f"rule {event.author}: {author}".strip(": ")
         step = self.history.step(self.history.position_of(event.index.number)).number
         yield Line(
-            Content.assemble(f"{event.index:<{width}} ", title, "  ", brief(author)),
+            Content.assemble(f"{event.index:<{width}} ", title, "  ", brief(_author(event))),
             brief(f"on {event.trigger}, step {step:,}", MUTED),
         )
         yield Passage(text_of(event), "" if is_reminder else MUTED, indent=width + 3)
@@ -90,3 +87,10 @@ class MemoryPane(Pane):
         width = self.history.index_width
         sources = f" (from {', '.join(entry.sources)})" if entry.sources else ""
         yield Passage(entry.text + sources, indent=width + 3, label=f"{entry.index:<{width}} ·")
+
+
+def _author(event: Reminder | Silence) -> str:
+    if event.author == "model":
+        return "by the memory agent"
+    finding = _RULES.get(event.author) if isinstance(event, Reminder) else None
+    return f"by the rule {event.author}" + (f": {finding}" if finding else "")

@@ -41,8 +41,10 @@ class UsagePane(Pane):
         if len(bill.roles) > 1:
             yield _row("total", bill.total, "bold")
         sent, full = sum(point.sent for point in points), sum(point.full for point in points)
-        if full > sent:
-            saving = f"The steps sent {sent:,} tokens; with full history, about {full:,}."
+        if full > sent > 0:
+            saving = (
+                f"With full history, the steps would have sent {full / sent:.1f} times as much."
+            )
             yield Passage(saving, MUTED)
 
 

@@ -3,13 +3,14 @@
 from textual.app import ComposeResult
 
 from memex_cli.rewind import file_changes
-from memex_cli.tui.screens.page import Page
+from memex_cli.tui.screens.page import PAGE_KEYS, Page
 from memex_cli.tui.widgets.diff import DiffViewer
 from memex_cli.tui.widgets.title import Title
 
 
 class DiffScreen(Page):
     CSS_PATH = "diff.tcss"
+    BINDINGS = [*PAGE_KEYS]
 
     def __init__(self, session: int) -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from memex_cli.memory.records import Record, describe, origin, staleness
 from memex_cli.text import byte_size, count_lines, plural
 from memex_cli.tui.links import brief
 from memex_cli.tui.screens.inspector import InspectorScreen
-from memex_cli.tui.screens.page import Page
+from memex_cli.tui.screens.page import PAGE_KEYS, Page
 from memex_cli.tui.themes import BAD, MEMORY, MUTED
 from memex_cli.tui.widgets.diff import DiffViewer
 from memex_cli.tui.widgets.find_bar import FindBar
@@ -26,7 +26,10 @@ from memex_cli.tui.widgets.viewer import Viewer
 class EvidenceScreen(Page):
     CSS_PATH = "evidence.tcss"
     AUTO_FOCUS = "#record"
-    BINDINGS = [Binding("i", "inspect", "Its step", tooltip="Show this index in the timeline")]
+    BINDINGS = [
+        Binding("i", "inspect", "Its step", tooltip="Show this index in the timeline"),
+        *PAGE_KEYS,
+    ]
 
     def __init__(self, event: Event, session: int, line: int | None = None, find: str = "") -> None:
         """`session` is the one whose timeline to show it in. `line` and `find` lead to a place."""

@@ -27,12 +27,13 @@ from memex_cli.tui.reading.growth import Growth
 from memex_cli.tui.reading.log import SessionLog
 from memex_cli.tui.screens.diff import DiffScreen
 from memex_cli.tui.screens.go_to import GoToScreen
-from memex_cli.tui.screens.page import Page
+from memex_cli.tui.screens.page import PAGE_KEYS, Page
 from memex_cli.tui.screens.picker import PickerScreen
 from memex_cli.tui.screens.search import SearchScreen
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.chart import Chart
 from memex_cli.tui.widgets.event_line import SIGNS_HELP
+from memex_cli.tui.widgets.find_bar import FindBar
 from memex_cli.tui.widgets.timeline import Timeline
 from memex_cli.tui.widgets.title import Title, state_label
 from memex_cli.tui.widgets.viewer import Viewer
@@ -47,16 +48,17 @@ POLL_SECONDS = 0.5
 class InspectorScreen(Page):
     CSS_PATH = "inspector.tcss"
     BINDINGS = [
-        Binding("left,h", "move(-1)", show=False, tooltip="The previous step"),
-        Binding("right,l", "move(1)", show=False, tooltip="The next step"),
-        Binding("[", "jump(-1)", show=False, tooltip="The previous compaction or reminder"),
-        Binding("]", "jump(1)", show=False, tooltip="The next compaction or reminder"),
-        Binding("tab", "app.focus_next", show=False, tooltip="From the timeline to the pane"),
+        Binding("left", "move(-1)", show=False, tooltip="The previous or next step"),
+        Binding("right", "move(1)", show=False, tooltip="The previous or next step"),
+        Binding("[", "jump(-1)", show=False, tooltip="Back or on to a compaction or reminder"),
+        Binding("]", "jump(1)", show=False, tooltip="Back or on to a compaction or reminder"),
+        Binding("tab", "app.focus_next", show=False, tooltip="Between the timeline and the pane"),
         Binding("g", "go_to", "Go to", tooltip="Go to a step or an index"),
         Binding("f", "search", "Search", tooltip="Search every session"),
         Binding("s", "pick_session", "Sessions", tooltip="Choose another session"),
         Binding("d", "diff", show=False, tooltip="The changes of the whole session"),
         *(Binding(str(n + 1), f"pane({n})", show=False) for n in range(len(PANES))),
+        *PAGE_KEYS,
     ]
     HELP_SECTIONS = {
         "Panes": {f"{n} {pane.LABEL}": pane.ABOUT for n, pane in enumerate(PANES, 1)},
@@ -134,6 +136,7 @@ class InspectorScreen(Page):
     # Showing a step
 
     def on_timeline_moved(self) -> None:
+        self.query_one(FindBar).report("")  # That count was of the last step's text.
         self._show_soon()
 
     def _show_soon(self) -> None:

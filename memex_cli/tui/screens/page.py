@@ -14,22 +14,25 @@ from memex_cli.tui.widgets.viewer import Viewer
 if TYPE_CHECKING:
     from memex_cli.tui.app import MemexApp
 
+# Each page lists these after its own keys, since that is the order of the footer.
+PAGE_KEYS = [
+    Binding("o", "app.pick_index", "Open", tooltip="Open an index in view"),
+    Binding("slash", "find", "Find", tooltip="Find in this text"),
+    Binding("n", "next_match(1)", show=False, tooltip="The next or previous match"),
+    Binding("N", "next_match(-1)", show=False, tooltip="The next or previous match"),
+    Binding("y", "copy", "Copy", tooltip="Copy this text"),
+    Binding("t", "app.switch_theme", show=False, tooltip="Switch between dark and light"),
+    Binding("question_mark", "app.help", "Help", tooltip="This help"),
+    Binding("escape", "back", "Back", tooltip="Back to where you came from"),
+    Binding("q", "leave", "Quit", tooltip="Leave the inspector"),
+    Binding("ctrl+c", "leave", show=False, tooltip="Leave the inspector"),
+]
+
 
 class Page(Screen[None]):
     app: "MemexApp"
 
     AUTO_FOCUS = "Rows"
-    BINDINGS = [
-        Binding("escape", "back", "Back", tooltip="Back to where you came from"),
-        Binding("o", "app.pick_index", "Open", tooltip="Open an index in view"),
-        Binding("slash", "find", "Find", tooltip="Find in this text"),
-        Binding("n", "next_match(1)", show=False, tooltip="The next match"),
-        Binding("N", "next_match(-1)", show=False, tooltip="The previous match"),
-        Binding("y", "copy", "Copy", tooltip="Copy this text"),
-        Binding("t", "app.switch_theme", show=False, tooltip="Switch between dark and light"),
-        Binding("question_mark", "app.help", "Help", tooltip="This help"),
-        Binding("q,ctrl+c", "leave", "Quit", tooltip="Leave the inspector"),
-    ]
     _before_find: Widget | None = None
 
     @property
@@ -37,15 +40,18 @@ class Page(Screen[None]):
         """The text that is searched and copied."""
         return self.query(Viewer).last()
 
+    @property
+    def _first(self) -> Screen[object]:
+        return self.app.screen_stack[:2][-1]  # Below it is only Textual's blank screen.
+
     def compose_foot(self) -> ComposeResult:
         yield FindBar()
         yield Footer(compact=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action != "back":
-            return True
-        is_first = self.app.screen_stack[1:2] == [self]  # Below it is only Textual's blank screen.
-        return not is_first or any(bar.display for bar in self.query(FindBar))
+        if action == "back" and self is self._first:
+            return any(bar.display for bar in self.query(FindBar))
+        return True
 
     def action_back(self) -> None:
         if self.query_one(FindBar).display:
@@ -54,11 +60,11 @@ class Page(Screen[None]):
             self.app.pop_screen()
 
     def action_leave(self) -> None:
-        """Go back to the screen that the reading began from, or quit if there is none."""
-        if others := [s for s in self.app.screen_stack[1:] if not isinstance(s, Page)]:
-            others[-1].pop_until_active()
-        else:
+        """Quit, unless the app began with another kind of screen: then go back to that."""
+        if isinstance(self._first, Page):
             self.app.exit()
+        else:
+            self._first.pop_until_active()
 
     def action_copy(self) -> None:
         self.app.copy(self.viewer.text)

@@ -1,8 +1,9 @@
 """The size of each request beside what the full history would have been."""
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from textual import events as ui
 from textual.content import Content
@@ -11,17 +12,40 @@ from textual.widget import Widget
 
 from memex_cli.text import money
 from memex_cli.tui.reading.growth import Growth, Point
-from memex_cli.tui.themes import COMPACTION, FAINT, MEMORY, MODEL, MUTED, USER
+from memex_cli.tui.themes import COMPACTION, FAINT, MEMORY, MUTED
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
-_AXIS = 7  # Cells for the labels at the left.
+_AXIS = 8  # Cells for the labels at the left.
 _HEADROOM = 3  # In budgets. Full history is cut off above this, or it would flatten the rest.
-_FULL = "$foreground 14%"
+_SENT, _CACHED, _FULL = "$primary", "$chart-cached", "$chart-full"
+_SPACED = 3  # With this many columns to a step, one is left empty between steps.
 
 Cell = tuple[str, str]
 
 
+@dataclass(frozen=True)
+class _Column:
+    point: Point
+    has_compaction: bool
+    is_gap: bool
+
+
+def _columns(points: list[Point], width: int) -> Iterator[_Column]:
+    """Spread the steps over a width. Where several share a column, the largest request shows."""
+    edges = [x * len(points) // width for x in range(width + 1)]
+    for x, (start, end) in enumerate(pairwise(edges)):
+        steps = points[start : max(end, start + 1)]
+        is_first = x == 0 or edges[x - 1] != start
+        yield _Column(
+            max(steps, key=lambda point: point.sent),
+            has_compaction=is_first and any(point.follows_compaction for point in steps),
+            is_gap=width >= _SPACED * len(points) and end > start,
+        )
+
+
 class Chart(Widget):
+    ALLOW_SELECT = False
+
     @dataclass
     class Picked(Message):
         reply: int
@@ -30,30 +54,13 @@ class Chart(Widget):
         super().__init__()
         self._growth = growth
         self._reply = 0
-        self._columns: list[Point] = []
-        self._compactions: list[bool] = []
-        self._bucketed = 0, 0
+        self._columns: list[_Column] = []
+        self._plotted: tuple[object, list[Content]] = None, []
 
     def point_at(self, number: int) -> None:
         """Put the cursor on the first step whose reply is not before an event."""
         self._reply = number
         self.refresh()
-
-    def _bucket(self, width: int) -> None:
-        """Give each column a step: of several, the one with the largest request."""
-        points = self._growth.points
-        if self._bucketed != (len(points), width):
-            self._bucketed = len(points), width
-            edges = [
-                (x * len(points) // width, (x + 1) * len(points) // width) for x in range(width)
-            ]
-            buckets = [points[start : max(end, start + 1)] for start, end in edges]
-            self._columns = [max(bucket, key=lambda point: point.sent) for bucket in buckets]
-            self._compactions = [
-                any(point.follows_compaction for point in bucket)
-                and (x == 0 or bucket[0] is not buckets[x - 1][0])
-                for x, bucket in enumerate(buckets)
-            ]
 
     def render(self) -> Content:
         points, width, height = self._growth.points, self.size.width - _AXIS, self.size.height - 2
@@ -61,53 +68,61 @@ class Chart(Widget):
             return Content.styled("Reading the log…", MUTED)
         if not points or width < 1 or height < 1:
             return Content.styled("The chart starts with the first reply.", MUTED)
-        self._bucket(width)
+        if self._plotted[0] != (len(points), self.size):  # Only the cursor moves with the step.
+            self._columns = list(_columns(points, width))
+            self._plotted = (len(points), self.size), self._plot(height)
         position = min(bisect_left(points, self._reply, key=lambda p: p.reply), len(points) - 1)
-        rows = [self._legend(points[position]), *self._plot(height), self._ruler(position)]
+        rows = [self._legend(points[position]), *self._plotted[1], self._ruler(position)]
         return Content("\n").join(rows)
 
     def _legend(self, point: Point) -> Content:
-        sent, cached, full = ("█", "▒", "░") if self.app.no_color else "■■■"
+        sent, cached, full = "█▒░" if self.app.no_color else "■■■"
         return Content.assemble(
-            *((f"{sent} ", USER), ("sent ", MUTED), f"{point.sent:,}  "),
-            *((f"{cached} ", MODEL), ("cached ", MUTED), f"{point.cached:,}  "),
+            *((f"{sent} ", _SENT), ("sent ", MUTED), f"{point.sent:,}  "),
+            *((f"{cached} ", _CACHED), ("cached ", MUTED), f"{point.cached:,}  "),
             *((f"{full} ", FAINT), ("full history ", MUTED), f"{point.full:,}  "),
             *(("╌ ", MEMORY), ("budget  ", MUTED), money(point.cost)),
-            (f" by step {point.step:,}", MUTED),
+            ("" if point.cost is None else " so far", MUTED),
         )
 
     def _plot(self, height: int) -> list[Content]:
-        budget = max(max(point.budget, point.sent, 1) for point in self._columns)
-        top = min(max(budget, *(point.full for point in self._columns)), _HEADROOM * budget)
-        unit, rows = top / height, []
-        for level in reversed(range(height)):
-            label = f"{_short(top)} ┤" if level == height - 1 else "│"
-            if level == _level(self._columns[-1].budget, unit):
-                label = f"{_short(self._columns[-1].budget)} ┤"
-            cells = [self._cell(point, level, unit) for point in self._columns]
-            rows.append(Content.assemble((label.rjust(_AXIS), MUTED), *_joined(cells)))
-        return rows
+        points = [column.point for column in self._columns]
+        budget = max(max(point.budget, point.sent, 1) for point in points)
+        highest = max(budget, *(point.full for point in points))
+        top = min(highest, _HEADROOM * budget)
+        labels = {
+            height - 1: f"{_short(top)}{'+' * (top < highest)} ┤",
+            _level(points[-1].budget, top / height): f"{_short(points[-1].budget)} ┤",
+        }
+        return [
+            Content.assemble(
+                (labels.get(level, "│").rjust(_AXIS), MUTED),
+                *_joined([self._cell(column, level, top / height) for column in self._columns]),
+            )
+            for level in reversed(range(height))
+        ]
 
-    def _cell(self, point: Point, level: int, unit: float) -> Cell:
+    def _cell(self, column: _Column, level: int, unit: float) -> Cell:
         def eighths(tokens: int) -> int:
-            return min(max(round((tokens / unit - level) * 8), 0), 8)
+            return 0 if column.is_gap else min(max(round((tokens / unit - level) * 8), 0), 8)
 
+        point = column.point
         sent, cached, full = eighths(point.sent), eighths(point.cached), eighths(point.full)
-        behind = f" on {_FULL}" if full == 8 else ""
+        behind = f"on {_FULL}" if full - sent >= (8 - sent) / 2 else ""
         if sent == 8 and self.app.no_color:
             return "▒" if cached >= 4 else "█", ""
         if sent == 8:
-            return _EIGHTHS[cached], f"{MODEL} on {USER}"
+            return _EIGHTHS[cached], f"{_CACHED} on {_SENT}"
         if sent:
-            return _EIGHTHS[sent], (MODEL if cached * 2 > sent else USER) + behind
+            return _EIGHTHS[sent], f"{_CACHED if cached * 2 > sent else _SENT} {behind}"
         if level == _level(point.budget, unit):
-            return "╌", MEMORY + (f" on {_FULL}" if full >= 4 else "")
+            return "╌", f"{MEMORY} {behind}"
         if self.app.no_color:
-            return "░" if full >= 4 else " ", ""
-        return (" ", behind.strip()) if full == 8 else (_EIGHTHS[full], _FULL)
+            return "░" if behind else " ", ""
+        return _EIGHTHS[full], _FULL
 
     def _ruler(self, position: int) -> Content:
-        cells = [("◆", COMPACTION) if cut else ("─", FAINT) for cut in self._compactions]
+        cells = [("◆", COMPACTION) if c.has_compaction else ("─", FAINT) for c in self._columns]
         x = (2 * position + 1) * len(cells) // (2 * len(self._growth.points))
         cells[x] = "▲", "bold $foreground"
         return Content.assemble(("0 └".rjust(_AXIS), MUTED), *_joined(cells))
@@ -115,7 +130,7 @@ class Chart(Widget):
     def on_click(self, click: ui.Click) -> None:
         offset = click.get_content_offset(self)
         if offset and offset.x - _AXIS in range(len(self._columns)):
-            self.post_message(self.Picked(self._columns[offset.x - _AXIS].reply))
+            self.post_message(self.Picked(self._columns[offset.x - _AXIS].point.reply))
 
 
 def _level(tokens: int, unit: float) -> int:

@@ -23,7 +23,7 @@ from memex_cli.events import (
     type_of,
 )
 from memex_cli.memory.records import describe
-from memex_cli.tui.links import brief
+from memex_cli.tui.links import brief, plain
 from memex_cli.tui.themes import BAD, COMPACTION, GOOD, MEMORY, MODEL, MUTED, USER
 from memex_cli.tui.widgets.pieces import Line
 
@@ -61,7 +61,7 @@ def event_line(event: Event, index_width: int, right: str | None = None) -> Line
     sign, colour = sign_of(event)
     left = Content.assemble(f"{event.index:<{index_width}} ", (sign, colour), " ", _gist(event))
     if right is not None:
-        return Line(left, brief(right, MUTED))
+        return Line(left, plain(right, MUTED))
     if isinstance(event, WithOutput) and (event.output.failed or event.output.job):
         return Line(left, brief(event.output.status, BAD if event.output.failed else MUTED))
     return Line(left)
@@ -90,7 +90,7 @@ def _gist(event: Event) -> Content:
         case Compacted():
             return brief(f"compacted {event.tokens_before:,} → {event.tokens_after:,}", COMPACTION)
         case Reminder() | Silence():
-            return _labelled(event.author, text_of(event), sign_of(event)[1])
+            return _labelled(type_of(event), text_of(event), sign_of(event)[1])
         case FilesChanged():
             return brief(describe(event), MUTED)
         case Stopped() | Damaged():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 from textual.content import Content, Span
@@ -63,9 +64,13 @@ class Listing:
     numbers: Sequence[int]
     line: Callable[[int], Line]
 
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [self.line(number).text for number in self.numbers]
+
     @property
     def text(self) -> str:
-        return "\n".join(self.line(number).text for number in self.numbers)
+        return "\n".join(self._texts)
 
     def height(self, width: int) -> int:
         return len(self.numbers)
@@ -74,7 +79,7 @@ class Listing:
         return self.line(self.numbers[y]).row(0, width, mark)
 
     def find(self, pattern: re.Pattern[str], width: int) -> Iterator[int]:
-        return (y for y, n in enumerate(self.numbers) if pattern.search(self.line(n).text))
+        return (y for y, text in enumerate(self._texts) if pattern.search(text))
 
 
 GAP = Line()

@@ -40,10 +40,10 @@ _PAGE = 10
 
 class Timeline(Rows):
     BINDINGS = [
-        Binding("up,k", "move(-1)", show=False, tooltip="The previous step"),
-        Binding("down,j", "move(1)", show=False, tooltip="The next step"),
-        Binding("pageup", f"move(-{_PAGE})", show=False, tooltip="Ten steps back"),
-        Binding("pagedown", f"move({_PAGE})", show=False, tooltip="Ten steps on"),
+        Binding("up,k", "move(-1)", show=False, tooltip="The previous or next step"),
+        Binding("down,j", "move(1)", show=False, tooltip="The previous or next step"),
+        Binding("pageup", f"move(-{_PAGE})", show=False, tooltip="Ten steps back or on"),
+        Binding("pagedown", f"move({_PAGE})", show=False, tooltip="Ten steps back or on"),
         Binding("home", "first", show=False, tooltip="The first step"),
         Binding("end", "last", show=False, tooltip="The last step, and follow new ones"),
         Binding("enter", "open", show=False, tooltip="Open the step's result"),

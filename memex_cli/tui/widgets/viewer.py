@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
+from textual import events as ui
 from textual.binding import Binding
 from textual.content import Content, Span
 from textual.geometry import Size
@@ -22,10 +23,15 @@ if TYPE_CHECKING:
 _MOST_MATCHES = 10_000
 
 
-class Rows(ScrollView, can_focus=True):
+class Rows(ScrollView, can_focus=True, inherit_bindings=False):
     """Draws only the rows in view."""
 
     app: "MemexApp"
+
+    ALLOW_SELECT = False
+
+    def on_click(self, click: ui.Click) -> None:
+        click.stop()  # Every index here is a link already, so the app need not look for one.
 
     @property
     def row_width(self) -> int:
@@ -44,9 +50,12 @@ class Rows(ScrollView, can_focus=True):
 
 class Viewer(Rows):
     BINDINGS = [
-        Binding("k", "scroll_up", show=False),
-        Binding("j", "scroll_down", show=False),
-        Binding("space", "page_down", show=False),
+        Binding("up,k", "scroll_up", show=False, tooltip="Scroll by a line"),
+        Binding("down,j", "scroll_down", show=False, tooltip="Scroll by a line"),
+        Binding("pageup", "page_up", show=False, tooltip="Scroll by a page"),
+        Binding("pagedown,space", "page_down", show=False, tooltip="Scroll by a page"),
+        Binding("home", "scroll_home", show=False, tooltip="The start or the end"),
+        Binding("end", "scroll_end", show=False, tooltip="The start or the end"),
     ]
 
     def __init__(self, pieces: Iterable[Piece] = (), *, id: str | None = None) -> None:
