@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import os
 import random
 import statistics
@@ -59,6 +60,7 @@ async def until(user: User, is_ready: Callable[[], bool], start: float) -> float
 
 
 async def visit(project: Project, times: dict[str, list[float]]) -> None:
+    gc.collect()  # Or this visit would pay for the garbage of the last.
     screen, start = InspectorScreen(1), time.perf_counter()
 
     def is_shown() -> bool:

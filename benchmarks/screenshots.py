@@ -22,12 +22,12 @@ CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, BASELINE, MARGIN = 12, 23, 19.93, 18, 14
 EIGHTHS = "▁▂▃▄▅▆▇█"
 # The step to go to, and then the keys to press.
 SHOTS = {
-    "context": (15, ["1"]),
-    "step": (14, ["2"]),
-    "indices": (15, ["3"]),
-    "compaction": (13, ["4"]),
-    "memory": (15, ["5"]),
-    "diff": (13, ["6"]),
+    "context": (14, ["1"]),
+    "step": (13, ["2"]),
+    "indices": (14, ["3"]),
+    "compaction": (12, ["4"]),
+    "memory": (20, ["5"]),
+    "diff": (12, ["6"]),
     "usage": (25, ["7"]),
     "evidence": (6, ["enter", "/", *"days", "enter"]),
     "labels": (25, ["2", "o"]),

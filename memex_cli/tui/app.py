@@ -55,6 +55,7 @@ class MemexApp(App[None]):
     ) -> None:
         super().__init__()
         self.repository, self.redactor = repository, redactor
+        self.animation_level = "none"  # Gliding through a long output only delays the reader.
         self._first = first
         self._store: Store | None = None
         self._resources = ExitStack()
@@ -150,6 +151,11 @@ class MemexApp(App[None]):
                     self.open_index(spot.reference)
 
     # The rest that screens share
+
+    def return_to(self, screen: Screen[Any]) -> None:
+        """Dismiss all that is above a screen, at once: `pop_until_active` only schedules that."""
+        while self.screen is not screen:
+            self.screen.dismiss()
 
     def notify(
         self,

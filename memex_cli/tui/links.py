@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -38,9 +39,15 @@ def link_spans(
     text: str, names: Container[str] = (), start: int = 0, end: int | None = None
 ) -> list[Span]:
     return [
-        Span(*match.span(), Style.from_meta({"@click": (_OPEN, (match[0],))}))
+        Span(*match.span(), style)
         for match in references(text, names, start, end)
+        for style in ("$link-color", _link(match[0]))
     ]
+
+
+@lru_cache(1024)
+def _link(reference: str) -> Style:
+    return Style.from_meta({"@click": (_OPEN, (reference,))})
 
 
 @dataclass(frozen=True)

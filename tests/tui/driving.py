@@ -3,11 +3,13 @@
 import os
 from contextlib import asynccontextmanager
 
+from textual.events import Paste
+
 from memex_cli.tui.app import MemexApp
 from memex_cli.tui.screens.inspector import InspectorScreen
 from memex_cli.workspace.redaction import Redactor
 
-LARGE, SMALL = (160, 48), (80, 24)
+LARGE, MEDIUM, SMALL = (160, 48), (120, 36), (80, 24)
 
 
 class User:
@@ -35,20 +37,34 @@ class User:
     def step(self):
         return self.screen.timeline.step.number
 
+    def _is_busy(self):
+        pumps = [self.app, *self.screen.walk_children(with_self=True)]
+        return (
+            self.screen._callbacks  # What waits for the next refresh.
+            or any(pump.message_queue_size or not pump.is_running for pump in pumps)
+            or any(not worker.is_finished for worker in self.app.workers)
+        )
+
     async def settle(self):
-        """Showing a step waits for one refresh, and may then start a worker."""
-        await self.pilot.pause()
-        await self.pilot.pause()
-        while any(not worker.is_finished for worker in self.app.workers):
-            await self.pilot.pause()
-        await self.pilot.pause()
+        """Wait until nothing is left to do. Pilot guesses that from CPU use, which load upsets."""
+        quiet = 0
+        while quiet < 2 and self.app.return_code is None:
+            await self.pilot.pause(0.002)
+            quiet = 0 if self._is_busy() else quiet + 1
 
     async def press(self, *keys):
-        await self.pilot.press(*keys)
-        await self.settle()
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
 
     async def go_to(self, place):
-        await self.press("g", *str(place), "enter")
+        await self.press("g")
+        await self.type(str(place))
+        await self.press("enter")
+
+    async def type(self, text):
+        self.app.post_message(Paste(text))
+        await self.settle()
 
     async def click(self, text, occurrence=0):
         rows = enumerate(self.sees.split("\n"))
@@ -59,7 +75,7 @@ class User:
 
 
 @asynccontextmanager
-async def inspecting(project, session=1, size=LARGE, first=None, theme=None):
+async def inspecting(project, session=1, size=MEDIUM, first=None, theme=None):
     first = first or InspectorScreen(session)
     app = MemexApp(project.repository, Redactor(os.environ), first, theme)
     async with app.run_test(size=size, notifications=True) as pilot:

@@ -92,10 +92,9 @@ class Story(Policy):
         yield saying(
             "All pass. Which invoices need reissuing?", shell("grep ERROR logs/invoices.log")
         )
-        yield saying(
-            "And October, when a day has 25 hours?", shell(f"{TESTS} -v -k 10 --no-header")
-        )
-        yield saying("One last look at the change.", shell("git diff"))
+        yield saying("And how many were right?", shell("grep INFO logs/invoices.log"))
+        yield saying("Last, October, with its 25-hour day.", shell(f"{TESTS} -k 10"))
+        yield saying("A look at the change.", shell("git diff"))
         yield (
             "Fixed. Days were counted by subtracting UTC times, so a month in which the clocks go "
             f"forward lost one ({self.at('Period.month')}). Period.days now counts local dates, "
@@ -105,9 +104,9 @@ class Story(Policy):
 
     def _summary(self):
         return (
-            f"March invoices count 30 days, only in zones with daylight saving ({self.at('uniq')}). "
-            f"Cause: Period.days subtracts UTC times, and March is 30 days 23 h "
-            f"({self.at('Period.month')}). Fractional days broke January too ({self.at(TESTS, 1)}). "
+            f"March counts 30 days in zones with daylight saving ({self.at('uniq')}). "
+            "Cause: Period.days subtracts UTC times, and March is 30 days 23 h "
+            f"({self.at('Period.month')}). Fractional days broke more ({self.at(TESTS, 1)}). "
             "Next: count local dates, then look at the failing allowance test."
         )
 
@@ -137,7 +136,7 @@ class Story(Policy):
                         "status", "Cause found. The first fix failed; allowance not yet read."
                     ),
                 ]
-            case 14:
+            case 13:
                 first = self.at(TESTS)
                 text = (
                     f"test_allowance[3-31] failed with the same values in {first}, before any edit "
@@ -148,7 +147,7 @@ class Story(Policy):
         return []
 
     async def before_finish(self, context):
-        if context.step != 20:
+        if context.step != 19:
             return []
         sources = self.at("usage.py", -1), self.at(TESTS, 2)
         text = "billing/usage.py was edited ({}) after the last test run, which failed ({})."
@@ -183,12 +182,14 @@ async def play(project):
     git(project.root, "add", "-A")
     git(project.root, "commit", "-qm", "Bill by local months")
     story = Story()
-    model = ScriptedModel(story.steps(), story.usage)
-    settings = Settings(approve="all", budget=BUDGET, sandbox="off")
-    choice = Choice("scripted", "", Facts(), BUDGET, None)
-    observer = Observer(story.events.append)
+    await run_with(project, ScriptedModel(story.steps(), story.usage), story, BUDGET, story.events)
+
+
+async def run_with(project, model, policy, budget, events):
+    """Run the real agent with one more policy, and gather its events as they are recorded."""
+    settings = Settings(approve="all", budget=budget, sandbox="off")
+    choice, observer = Choice("scripted", "", Facts(), budget, None), Observer(events.append)
     async with open_agent(project.repository, settings, choice, observer, model=model) as agent:
-        agent.policies = [*agent.policies, story]
+        agent.policies = [*agent.policies, policy]
         stop = await agent.run(TASK)
     assert stop.reason == "done", stop.message
-    return story

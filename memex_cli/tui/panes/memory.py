@@ -14,7 +14,7 @@ from memex_cli.tui.widgets.event_line import sign_of
 from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import GAP, Line, Listing, Piece, heading
 
-_IN_FULL = 25  # Of each list, the newest. The rest get a line each, so a long session is no slower.
+_IN_FULL = 12  # Of each list, the newest. The rest get a line each, so a long session is no slower.
 _RULES = {
     "match": "a hidden record matches",
     "repeat": "a call failed as before",

@@ -75,9 +75,10 @@ class SessionLog:
     def numbers(self, *kinds: type[Event]) -> list[int]:
         """List the numbers of the events of some types, in order."""
         seen, found = self._numbers[kinds]
-        types = set(map(type_of, kinds))
-        found += [number for number, kind in self._outline[seen:] if kind in types]
-        self._numbers[kinds] = len(self._outline), found
+        if seen < len(self._outline):
+            types = set(map(type_of, kinds))
+            found += [number for number, kind in self._outline[seen:] if kind in types]
+            self._numbers[kinds] = len(self._outline), found
         return found
 
     def until(self, end: int, *kinds: type[Event]) -> list[int]:

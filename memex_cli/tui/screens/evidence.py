@@ -97,7 +97,7 @@ class EvidenceScreen(Page):
         number = self.event.index.number
         for screen in reversed(self.app.screen_stack):
             if isinstance(screen, InspectorScreen) and screen.history.session.id == self._session:
-                screen.pop_until_active()
+                self.app.return_to(screen)
                 screen.poll()
                 screen.reveal(number)
                 return

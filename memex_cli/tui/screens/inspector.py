@@ -53,6 +53,8 @@ class InspectorScreen(Page):
         Binding("[", "jump(-1)", show=False, tooltip="Back or on to a compaction or reminder"),
         Binding("]", "jump(1)", show=False, tooltip="Back or on to a compaction or reminder"),
         Binding("tab", "app.focus_next", show=False, tooltip="Between the timeline and the pane"),
+        Binding("b", "page(-1)", show=False, tooltip="Scroll the pane by a page"),
+        Binding("space", "page(1)", show=False, tooltip="Scroll the pane by a page"),
         Binding("g", "go_to", "Go to", tooltip="Go to a step or an index"),
         Binding("f", "search", "Search", tooltip="Search every session"),
         Binding("s", "pick_session", "Sessions", tooltip="Choose another session"),
@@ -132,6 +134,7 @@ class InspectorScreen(Page):
         facts = brief(f"· {plural(session.steps, 'step')} · {money(session.cost)}", MUTED)
         right = Content.assemble(state_label(self.history.state), " ", facts)
         self.query_one(Title).update(f"s{session.id}", session.title, right)
+        self.timeline.border_subtitle = brief(session.model)
 
     # Showing a step
 
@@ -147,9 +150,8 @@ class InspectorScreen(Page):
 
     def _show(self) -> None:
         self._is_due = False
-        step, model = self.timeline.step, self.history.session.model
+        step = self.timeline.step
         self.timeline.border_title = f"Step {step.number:,}" if step.reply else "Next step"
-        self.timeline.border_subtitle = brief(model)
         self.pane.show(step)
         for chart in self.query(Chart):
             chart.point_at(step.start)
@@ -169,6 +171,9 @@ class InspectorScreen(Page):
 
     def action_move(self, steps: int) -> None:
         self.timeline.action_move(steps)
+
+    def action_page(self, direction: int) -> None:
+        self.viewer.go_to(self.viewer.scroll_offset.y + direction * self.viewer.size.height)
 
     def action_jump(self, direction: int) -> None:
         marks, step = self.history.numbers(Compacted, Reminder), self.timeline.step

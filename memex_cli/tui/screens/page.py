@@ -64,7 +64,7 @@ class Page(Screen[None]):
         if isinstance(self._first, Page):
             self.app.exit()
         else:
-            self._first.pop_until_active()
+            self.app.return_to(self._first)
 
     def action_copy(self) -> None:
         self.app.copy(self.viewer.text)

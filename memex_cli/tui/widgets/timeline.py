@@ -88,12 +88,16 @@ class Timeline(Rows):
         region = Region(0, top - margin, 1, bottom - top + 2 * margin)
         self.scroll_to_region(region, animate=False, force=True, immediate=True, x_axis=False)
 
-    def draw(self, y: int) -> Content:
+    def looks(self, y: int) -> tuple[int, bool, int, int]:
         number = self._log.numbers(*_SHOWN)[y]
-        event, digits = self._log.event(number), len(str(self._length))
         is_current = self.step.start <= number <= self.step.end
+        return number, is_current, len(str(self._length)), self._log.index_width
+
+    def draw(self, y: int) -> Content:
+        number, is_current, digits, index_width = self.looks(y)
+        event = self._log.event(number)
         label = str(event.step) if isinstance(event, Reply) else ""
-        line = event_line(event, self._log.index_width)
+        line = event_line(event, index_width)
         row = Content.assemble(
             ("▌" if is_current else " ", "$primary"),
             (f"{label:>{digits}} ", "bold" if is_current else MUTED),

@@ -2,17 +2,17 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
 from textual import events as ui
 from textual.binding import Binding
+from textual.cache import LRUCache
 from textual.content import Content, Span
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
-from textual.visual import Visual
 
 from memex_cli.tui.links import link_spans
 from memex_cli.tui.widgets.pieces import Piece
@@ -20,7 +20,7 @@ from memex_cli.tui.widgets.pieces import Piece
 if TYPE_CHECKING:
     from memex_cli.tui.app import MemexApp
 
-_MOST_MATCHES = 10_000
+_MOST_MATCHES, _CACHED_ROWS = 10_000, 500
 
 
 class Rows(ScrollView, can_focus=True, inherit_bindings=False):
@@ -30,8 +30,9 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
 
     ALLOW_SELECT = False
 
-    def on_click(self, click: ui.Click) -> None:
-        click.stop()  # Every index here is a link already, so the app need not look for one.
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._strips: LRUCache[Hashable, Strip] = LRUCache(_CACHED_ROWS)
 
     @property
     def row_width(self) -> int:
@@ -40,19 +41,33 @@ class Rows(ScrollView, can_focus=True, inherit_bindings=False):
     def draw(self, y: int) -> Content:
         raise NotImplementedError
 
+    def looks(self, y: int) -> Hashable:
+        """Return all that a row's look depends on, beside the width and the theme."""
+        raise NotImplementedError
+
     def render_line(self, y: int) -> Strip:
         y += self.scroll_offset.y
-        width, style = self.scrollable_content_region.width, self.visual_style
-        row = self.draw(y) if self.row_width and y < self.virtual_size.height else Content()
-        strips = Visual.to_strips(self, row, width, 1, style, pad=True)
-        return strips[0] if strips else Strip.blank(width, style.rich_style)
+        width, style = self.row_width, self.visual_style
+        if not width or y >= self.virtual_size.height:
+            return Strip.blank(width + 1, style.rich_style)
+        if (key := (width, self.looks(y))) not in self._strips:
+            strip = Strip(self.draw(y).render_segments(style))
+            self._strips[key] = strip.adjust_cell_length(width + 1, style.rich_style)
+        return self._strips[key]
+
+    def notify_style_update(self) -> None:
+        super().notify_style_update()
+        self._strips.clear()
+
+    def on_click(self, click: ui.Click) -> None:
+        click.stop()  # Every index here is a link already, so the app need not look for one.
 
 
 class Viewer(Rows):
     BINDINGS = [
         Binding("up,k", "scroll_up", show=False, tooltip="Scroll by a line"),
         Binding("down,j", "scroll_down", show=False, tooltip="Scroll by a line"),
-        Binding("pageup", "page_up", show=False, tooltip="Scroll by a page"),
+        Binding("pageup,b", "page_up", show=False, tooltip="Scroll by a page"),
         Binding("pagedown,space", "page_down", show=False, tooltip="Scroll by a page"),
         Binding("home", "scroll_home", show=False, tooltip="The start or the end"),
         Binding("end", "scroll_end", show=False, tooltip="The start or the end"),
@@ -61,12 +76,13 @@ class Viewer(Rows):
     def __init__(self, pieces: Iterable[Piece] = (), *, id: str | None = None) -> None:
         super().__init__(id=id)
         self._pieces = list(pieces)
+        self._width = 0  # The one that they were laid out for.
         self._tops = [0]  # The first row of each piece, and then the height.
         self._names: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
         self._matches: list[int] | None = None
         self._current: int | None = None  # The row of the match that was last gone to.
-        self._at_end = False
+        self._at_end = False  # It stays at the end until the reader scrolls away.
 
     @property
     def text(self) -> str:
@@ -74,36 +90,48 @@ class Viewer(Rows):
 
     def show(self, pieces: Iterable[Piece], *, at_end: bool = False, stay: bool = False) -> None:
         """Replace what is shown, and go to its start or end unless told to stay."""
-        self._pieces = list(pieces)
-        self._at_end = at_end and (not stay or self.is_vertical_scroll_end)
+        self._pieces, self._width = list(pieces), 0
         if not stay:
-            self.go_to(0)
-        self._lay_out()
+            self._at_end = at_end
+            if not at_end:
+                self.go_to(0)
+        self._fit()
 
     def on_resize(self) -> None:
-        if self.virtual_size.width != self.row_width or self._at_end:
-            self._lay_out()
+        self._fit()
 
-    def _lay_out(self) -> None:
-        if not (width := self.row_width):  # It is hidden, and will be resized when it is shown.
-            return
-        self._names = self.app.block_names()
+    def on_show(self) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
+        if (width := self.row_width) and width != self._width:  # While hidden it has no width.
+            self._lay_out(width)
+        if width and self._at_end:
+            self.go_to(self._tops[-1])
+
+    def _lay_out(self, width: int) -> None:
+        place = self.scroll_y / max(self._tops[-1], 1) if self._width else None
+        self._width, self._names = width, self.app.block_names()
         self._tops = list(accumulate((piece.height(width) for piece in self._pieces), initial=0))
         self._matches = self._current = None
+        self._strips.clear()
         self.virtual_size = Size(width, self._tops[-1])
-        if self._at_end:
-            self.go_to(self._tops[-1])
+        if place and not self._at_end:  # The same text was wrapped anew.
+            self.go_to(round(place * self._tops[-1]))
         self.refresh()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         super().watch_scroll_y(old_value, new_value)
-        self._at_end &= new_value >= self.max_scroll_y or not new_value
+        self._at_end &= new_value >= self.max_scroll_y
 
     def go_to(self, y: int) -> None:
         self.scroll_to(y=y, animate=False, force=True)
 
+    def looks(self, y: int) -> Hashable:
+        return y, self._width, self._pattern, y == self._current
+
     def draw(self, y: int) -> Content:
-        if self.virtual_size.width != self.row_width or len(self._tops) != len(self._pieces) + 1:
+        if self._width != self.row_width:
             return Content()  # The layout is about to follow.
         found = "bold reverse $warning" if y == self._current else "underline on $warning 30%"
 

@@ -1,0 +1,96 @@
+"""The real command, in a real terminal and out of one."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from memex_cli.events import Stopped
+from tests.support.harness import wait_until
+from tests.tui import logs
+
+MEMEX = f"{shlex.quote(sys.executable)} -m memex_cli"
+FAULTY = """
+from memex_cli.cli.app import main
+from memex_cli.tui.screens.inspector import InspectorScreen
+
+def fail(self):
+    key = "made-up-" + "local-value"
+    raise ValueError("a fault")
+
+InspectorScreen.action_diff = fail
+main()
+"""
+
+
+class Terminal:
+    def __init__(self, socket):
+        self._socket = socket
+
+    def tmux(self, *arguments):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", self._socket, *arguments]
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+    def shows(self, text):
+        wait_until(lambda: text in self.tmux("capture-pane", "-pJ"))
+
+    def keys(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def start(self, command):
+        """Run a command, and then report its exit code and whether it changed the terminal."""
+        report = 'echo "exit $?, $([ "$was" = "$(stty -g)" ] && echo restored)"'
+        self.keys(f"clear; was=$(stty -g); {command}; {report}", "Enter")
+
+    def ends(self, code):
+        self.shows(f"exit {code}, restored")
+        modes = self.tmux("display", "-p", "#{alternate_on} #{mouse_any_flag} #{cursor_flag}")
+        assert modes.split() == ["0", "0", "1"]
+        return self.tmux("capture-pane", "-pJ", "-S", "-200")
+
+
+@pytest.fixture
+def terminal(project):
+    if not shutil.which("tmux"):
+        pytest.skip("needs tmux")
+    # The path of a socket must be short, which pytest's folders are not.
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        terminal = Terminal(str(Path(folder, "tmux")))
+        terminal.tmux("new-session", "-d", "-x80", "-y24", "-c", project.root, "bash --norc")
+        yield terminal
+        terminal.tmux("kill-server")
+
+
+def test_it_follows_another_process_and_quits_cleanly(project, terminal):
+    terminal.start(f"{MEMEX} tui")
+    terminal.shows("There are no sessions here yet")
+    logs.write(project, *logs.opening("Watch me"), *logs.step(1, "first \x1b[2J output"))
+    terminal.shows("Watch me")
+    terminal.keys("Enter")
+    terminal.shows("1  first \\x1b[2J output")
+    terminal.keys("Escape")
+    logs.append(project, *logs.step(2), Stopped("done"))
+    terminal.shows("done · 2 steps")
+    terminal.keys("q")
+    assert "Watch me" not in terminal.ends(0)
+
+
+@pytest.mark.parametrize("flag", ["", "--debug"])
+def test_a_crash_restores_the_terminal_and_prints_no_locals(project, terminal, flag):
+    logs.write(project, *logs.opening(), *logs.step(1))
+    terminal.start(f"{shlex.quote(sys.executable)} {project.write('faulty.py', FAULTY)} tui {flag}")
+    terminal.shows("1 Context")
+    terminal.keys("d")
+    printed = terminal.ends(1)
+    assert "ValueError: a fault" in printed and "made-up-local-value" not in printed
+    assert ("Traceback" in printed) == bool(flag)
+
+
+def test_it_says_why_it_cannot_start(project):
+    logs.write(project, *logs.opening())
+    assert "needs a terminal" in project.memex("tui", code=2).err
+    assert "no session s9. The latest is s1" in project.memex("tui", "s9", code=2).err
