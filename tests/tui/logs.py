@@ -45,7 +45,7 @@ def long_history(length):
         if number % 10 == 0:
             parts, sizes = (Part("ledger", "Commands: s1.4"),), (900, 400)
             events.append(Compacted("budget", parts, len(events) - 1, {}, {}, number, 1, *sizes))
-    return [*events, *step(number + 1), Stopped("done")]
+    return [*events, *step(number + 1, counted=500), Stopped("done")]
 
 
 def write(project, *events, parent=None):

@@ -128,6 +128,17 @@ async def test_usage_is_itemised_and_charted_against_full_history(project):
         assert user.step == 1 and "full history 6,000" in user.sees
 
 
+async def test_a_long_session_is_charted_whole_and_close_up(project):
+    logs.write(project, *logs.long_history(1500))
+    async with inspecting(project) as user:
+        last = user.step
+        assert f"to {last}" in user.sees and re.findall(r"(\S+) ┤", user.sees) == ["8k"]
+        await user.press("home")
+        assert "steps 1 to " in user.sees
+        await user.press("7")
+        assert f"{(500 + (last - 1) // 10 * 500) / 1000:.3g}k ┤" in user.sees
+
+
 async def test_each_step_has_its_diff_with_secrets_redacted(project):
     secret = "ghp_" + "a1B2" * 9
     project.write("conf.py", f"token = '{secret}'\nport = 1\n")

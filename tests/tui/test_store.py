@@ -71,10 +71,10 @@ async def test_an_idle_inspector_lets_the_write_ahead_log_stay_bounded(project):
                 store.append(1, *logs.step(number, f"{rng.random()} same\n" * 85_000))
                 sizes.append(wal.stat().st_size)
                 user.screen.poll()
+        assert max(sizes) < 16e6
         await user.settle()
         assert user.step == 101 and "Move 101." in user.sees
     assert project.repository.store.stat().st_size > 200e6
-    assert max(sizes) < 16e6
 
 
 async def test_damage_is_marked_and_the_rest_is_shown(project):

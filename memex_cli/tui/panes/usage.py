@@ -15,7 +15,7 @@ from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import Line, Piece
 from memex_cli.tui.widgets.viewer import Viewer
 
-_ROW = "{:<10}{:>7}{:>13}{:>13}{:>6}{:>10}{:>13}"
+_ROW = "{:<9}{:>7}{:>13}{:>13}{:>6}{:>10}{:>9}"
 
 
 class UsagePane(Pane):
@@ -51,5 +51,6 @@ class UsagePane(Pane):
 def _row(role: str, used: Spending, style: str = "") -> Line:
     hits = f"{used.cached / used.input:.0%}" if used.input else ""
     counts = (f"{number:,}" for number in (used.calls, used.input, used.cached))
-    cells = one_line(role, 9), *counts, hits, f"{used.output:,}", money(used.cost)
+    cost = "?" if used.cost is None else money(used.cost)
+    cells = one_line(role, 9), *counts, hits, f"{used.output:,}", cost
     return Line(plain(_ROW.format(*cells), style))

@@ -52,13 +52,13 @@ class InspectorScreen(Page):
         Binding("right", "move(1)", show=False, tooltip="The previous or next step"),
         Binding("[", "jump(-1)", show=False, tooltip="Back or on to a compaction or reminder"),
         Binding("]", "jump(1)", show=False, tooltip="Back or on to a compaction or reminder"),
-        Binding("tab", "app.focus_next", show=False, tooltip="Between the timeline and the pane"),
-        Binding("b", "page(-1)", show=False, tooltip="Scroll the pane by a page"),
-        Binding("space", "page(1)", show=False, tooltip="Scroll the pane by a page"),
         Binding("g", "go_to", "Go to", tooltip="Go to a step or an index"),
         Binding("f", "search", "Search", tooltip="Search every session"),
         Binding("s", "pick_session", "Sessions", tooltip="Choose another session"),
         Binding("d", "diff", show=False, tooltip="The changes of the whole session"),
+        Binding("tab", "app.focus_next", show=False, tooltip="Between the timeline and the pane"),
+        Binding("b", "page(-1)", show=False, tooltip="Scroll the pane by a page"),
+        Binding("space", "page(1)", show=False, tooltip="Scroll the pane by a page"),
         *(Binding(str(n + 1), f"pane({n})", show=False) for n in range(len(PANES))),
         *PAGE_KEYS,
     ]
@@ -102,7 +102,7 @@ class InspectorScreen(Page):
                 yield Static(id="tabs")
                 with ContentSwitcher():
                     yield from (pane(history, self.growth) for pane in PANES)
-        yield Chart(self.growth)
+        yield Chart(self.growth, close_up=True)
         yield from self.compose_foot()
 
     def on_mount(self) -> None:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
 from textual import events as ui
@@ -16,7 +16,7 @@ from memex_cli.tui.themes import COMPACTION, FAINT, MEMORY, MUTED
 
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _AXIS = 8  # Cells for the labels at the left.
-_HEADROOM = 3  # In budgets. Full history is cut off above this, or it would flatten the rest.
+_HEADROOM = 3  # In budgets. Close up, full history past this is left out: it flattens the rest.
 _SENT, _CACHED, _FULL = "$primary", "$chart-cached", "$chart-full"
 _SPACED = 3  # With this many columns to a step, one is left empty between steps.
 
@@ -37,22 +37,24 @@ def _columns(points: list[Point], width: int) -> Iterator[_Column]:
         steps = points[start : max(end, start + 1)]
         is_first = x == 0 or edges[x - 1] != start
         yield _Column(
-            max(steps, key=lambda point: point.sent),
+            max(steps, key=lambda point: (point.sent, point.full)),
             has_compaction=is_first and any(point.follows_compaction for point in steps),
             is_gap=width >= _SPACED * len(points) and end > start,
         )
 
 
 class Chart(Widget):
+    """The whole session, or close up: as many steps around the cursor as there are columns."""
+
     ALLOW_SELECT = False
 
     @dataclass
     class Picked(Message):
         reply: int
 
-    def __init__(self, growth: Growth) -> None:
+    def __init__(self, growth: Growth, *, close_up: bool = False) -> None:
         super().__init__()
-        self._growth = growth
+        self._growth, self._close_up = growth, close_up
         self._reply = 0
         self._columns: list[_Column] = []
         self._plotted: tuple[object, list[Content]] = None, []
@@ -68,12 +70,17 @@ class Chart(Widget):
             return Content.styled("Reading the log…", MUTED)
         if not points or width < 1 or height < 1:
             return Content.styled("The chart starts with the first reply.", MUTED)
-        if self._plotted[0] != (len(points), self.size):  # Only the cursor moves with the step.
-            self._columns = list(_columns(points, width))
-            self._plotted = (len(points), self.size), self._plot(height)
         position = min(bisect_left(points, self._reply, key=lambda p: p.reply), len(points) - 1)
-        rows = [self._legend(points[position]), *self._plotted[1], self._ruler(position)]
-        return Content("\n").join(rows)
+        count = min(len(points), width) if self._close_up else len(points)
+        first = min(position - position % count, len(points) - count)
+        if self._plotted[0] != (first, count, self.size):  # Mostly, only the cursor has moved.
+            self._columns = list(_columns(points[first : first + count], width))
+            self._plotted = (first, count, self.size), self._plot(height)
+        legend = self._legend(points[position])
+        if count < len(points):
+            span = f"  steps {points[first].step:,} to {points[first + count - 1].step:,}"
+            legend = legend.append_text(span, MUTED)
+        return Content("\n").join([legend, *self._plotted[1], self._ruler(position - first, count)])
 
     def _legend(self, point: Point) -> Content:
         sent, cached, full = "█▒░" if self.app.no_color else "■■■"
@@ -81,30 +88,36 @@ class Chart(Widget):
             *((f"{sent} ", _SENT), ("sent ", MUTED), f"{point.sent:,}  "),
             *((f"{cached} ", _CACHED), ("cached ", MUTED), f"{point.cached:,}  "),
             *((f"{full} ", FAINT), ("full history ", MUTED), f"{point.full:,}  "),
-            *(("╌ ", MEMORY), ("budget  ", MUTED), money(point.cost)),
-            ("" if point.cost is None else " so far", MUTED),
+            *(("╌ ", MEMORY), ("budget", MUTED)),
+            *(() if point.cost is None else (f"  {money(point.cost)}", (" so far", MUTED))),
         )
 
     def _plot(self, height: int) -> list[Content]:
         points = [column.point for column in self._columns]
         budget = max(max(point.budget, point.sent, 1) for point in points)
-        highest = max(budget, *(point.full for point in points))
-        top = min(highest, _HEADROOM * budget)
+        top = max(budget, *(point.full for point in points))
+        has_full = not self._close_up or top <= _HEADROOM * budget
+        top = top if has_full else budget
+        columns = [
+            column if has_full else replace(column, point=replace(column.point, full=0))
+            for column in self._columns
+        ]
         labels = {
-            height - 1: f"{_short(top)}{'+' * (top < highest)} ┤",
+            height - 1: f"{_short(top)} ┤",
             _level(points[-1].budget, top / height): f"{_short(points[-1].budget)} ┤",
         }
         return [
             Content.assemble(
                 (labels.get(level, "│").rjust(_AXIS), MUTED),
-                *_joined([self._cell(column, level, top / height) for column in self._columns]),
+                *_joined([self._cell(column, level, top / height) for column in columns]),
             )
             for level in reversed(range(height))
         ]
 
     def _cell(self, column: _Column, level: int, unit: float) -> Cell:
         def eighths(tokens: int) -> int:
-            return 0 if column.is_gap else min(max(round((tokens / unit - level) * 8), 0), 8)
+            height = max(round(tokens / unit * 8), tokens > 0)  # However small, it shows.
+            return 0 if column.is_gap else min(max(height - level * 8, 0), 8)
 
         point = column.point
         sent, cached, full = eighths(point.sent), eighths(point.cached), eighths(point.full)
@@ -115,15 +128,15 @@ class Chart(Widget):
             return _EIGHTHS[cached], f"{_CACHED} on {_SENT}"
         if sent:
             return _EIGHTHS[sent], f"{_CACHED if cached * 2 > sent else _SENT} {behind}"
-        if level == _level(point.budget, unit):
+        if level == _level(point.budget, unit) and full in (0, 8):
             return "╌", f"{MEMORY} {behind}"
         if self.app.no_color:
             return "░" if behind else " ", ""
         return _EIGHTHS[full], _FULL
 
-    def _ruler(self, position: int) -> Content:
+    def _ruler(self, position: int, count: int) -> Content:
         cells = [("◆", COMPACTION) if c.has_compaction else ("─", FAINT) for c in self._columns]
-        x = (2 * position + 1) * len(cells) // (2 * len(self._growth.points))
+        x = (2 * position + 1) * len(cells) // (2 * count)
         cells[x] = "▲", "bold $foreground"
         return Content.assemble(("0 └".rjust(_AXIS), MUTED), *_joined(cells))
 

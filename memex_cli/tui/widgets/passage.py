@@ -26,10 +26,10 @@ class Passage:
         text: str,
         style: str = "",
         *,
-        language: str = "",
-        first_line: int | None = None,
         indent: int = 0,
         label: str = "",
+        language: str = "",
+        first_line: int | None = None,
     ) -> None:
         """A `label` hangs in the indent of the first row."""
         self.text = f"{label} {text}" if label else text
