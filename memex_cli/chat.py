@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -54,7 +54,9 @@ class Chat:
         self._connection = AsyncExitStack()
         self._connected: tuple[object, Choice, Model] | None = None
         self._agent: Agent | None = None
-        self._task: asyncio.Task[Stopped] | None = None
+        self._task: asyncio.Task[Any] | None = None
+        self._is_interrupted = False
+        self.last_stop: Stopped | None = None
 
     def _load(self, repository: Repository, flags: dict[str, Any], model: str = "") -> Terms:
         settings = load_settings(repository, flags, self._observer.warn)
@@ -62,16 +64,17 @@ class Chat:
             repository, flags, structs.replace(settings, model=settings.model or model or None)
         )
 
-    async def connect(self) -> tuple[Choice, Model]:
+    async def choice(self) -> Choice:
+        return choose(self.terms.settings, os.environ)
+
+    async def _connect(self) -> tuple[Choice, Model]:
         settings = self.terms.settings
         wanted = settings.model, settings.api_base, settings.effort, settings.budget
         if not self._connected or self._connected[0] != wanted:
-            choice = choose(settings, os.environ)
+            choice = await self.choice()
             await self.close()
-            model = self._stand_in or await self._connection.enter_async_context(
-                connect(choice, settings)
-            )
-            self._connected = wanted, choice, model
+            opening = nullcontext(self._stand_in) if self._stand_in else connect(choice, settings)
+            self._connected = wanted, choice, await self._connection.enter_async_context(opening)
         return self._connected[1:]
 
     async def close(self) -> None:
@@ -107,16 +110,25 @@ class Chat:
             terms = self._load(here, kept | self._given, model)
         self.session, self.terms = session, terms
 
+    def take_unsent(self) -> list[str]:
+        """Empty the inbox, and return what it held as the user typed it."""
+        return [str(self.inbox.popleft()) for _ in range(len(self.inbox))]
+
     def interrupt(self) -> None:
+        self._is_interrupted = True
         # Only once: what follows is short, and is what ends the commands and records the stop.
         if self._task and not self._task.cancelling():
             self._task.cancel()
 
     # Running
 
-    async def work(self) -> Stopped:
-        """Do what is in the inbox. If that holds a message, or nothing, the model then works."""
-        choice, model = await self.connect()
+    async def work(self) -> bool:
+        """Do what is in the inbox, and say whether it is right to go on with what came meanwhile.
+
+        If the inbox holds a message, or nothing, the model then works.
+        """
+        self._is_interrupted = False
+        choice, model = await self._connect()
         terms, before = self.terms, self._last_reason()
         # The limits count over the whole chat. Writing again after one is reached renews it.
         if not self._limits or self._limits.reached():
@@ -129,15 +141,19 @@ class Chat:
             limits=self._limits,
         ) as agent:
             self.session, self._agent, agent.inbox = agent.recorder.session, agent, self.inbox
-            waiting = self.inbox.copy()
-            asks = not waiting or any(isinstance(errand, Say) for errand in waiting)
-            self._task = asyncio.create_task(
-                agent.run() if asks else agent.attend(len(waiting), before)
-            )
             try:
-                return await self._task
+                self.last_stop = await asyncio.create_task(self._run(agent, before))
             finally:
                 self._agent = self._task = None
+        return not (self._is_interrupted or self.last_stop.message)
+
+    async def _run(self, agent: Agent, before: Reason) -> Stopped:
+        self._task, waiting = asyncio.current_task(), self.inbox.copy()
+        if self._is_interrupted:  # While the session was being opened.
+            return await agent.attend(0, before)
+        if waiting and not any(isinstance(errand, Say) for errand in waiting):
+            return await agent.attend(len(waiting), before)
+        return await agent.run()
 
     def _last_reason(self) -> Reason:
         if not self.session:

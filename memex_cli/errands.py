@@ -1,7 +1,8 @@
-"""What a user can ask of an agent between two steps."""
+"""What a user can ask of an agent between two steps. As a string, each is what they typed."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from memex_cli import previews
 from memex_cli.agent import Agent
@@ -19,6 +20,9 @@ _COMMAND_SECONDS = 3600
 class Say:
     text: str
 
+    def __str__(self) -> str:
+        return self.text
+
     async def __call__(self, agent: Agent) -> None:
         agent.recorder.record(UserMessage(self.text))
 
@@ -28,6 +32,9 @@ class Run:
     """The user's own command, so it needs no approval and is not confined."""
 
     command: str
+
+    def __str__(self) -> str:
+        return f"!{self.command}"
 
     async def __call__(self, agent: Agent) -> None:
         arguments = {"command": self.command, "timeout": _COMMAND_SECONDS, "access": "full"}
@@ -39,6 +46,9 @@ class Run:
 
 @dataclass(frozen=True)
 class Compact:
+    def __str__(self) -> str:
+        return "/compact"
+
     async def __call__(self, agent: Agent) -> None:
         cutting = next((p for p in agent.policies.members if isinstance(p, Cutting)), None)
         if cutting is None:
@@ -54,6 +64,9 @@ class Pin:
     reference: str
     is_pinned: bool = True
 
+    def __str__(self) -> str:
+        return f"/{'' if self.is_pinned else 'un'}pin {self.reference}"
+
     async def __call__(self, agent: Agent) -> None:
         change = pins.pin if self.is_pinned else pins.unpin
         agent.recorder.record(change(agent.recorder.store, agent.context, self.reference))
@@ -66,12 +79,18 @@ class TakeBack:
     reference: str
     confirm: Callable[[Undo], Awaitable[bool]]
 
+    def __str__(self) -> str:
+        return f"/undo {self.reference}".strip()
+
     async def __call__(self, agent: Agent) -> None:
         recorder = agent.recorder
         since = recorder.store.resolve(self.reference, recorder.session) if self.reference else None
         if since and since.index.session not in dict(recorder.store.lineage(recorder.session)):
             raise UsageError(f"{since.index} is not in this session.")
-        plan = plan_undo(recorder, agent.checkpoints, since.index.number if since else None)
+        planned = partial(
+            plan_undo, recorder, agent.checkpoints, since.index.number if since else None
+        )
+        plan = planned()
         if not plan.writes:
             left = ", ".join(plan.conflicts + plan.unsaved)
             raise UsageError(
@@ -79,6 +98,4 @@ class TakeBack:
             )
         if await self.confirm(plan):
             # Planned again, since the user may have edited the files while they were asked.
-            plan_undo(recorder, agent.checkpoints, since.index.number if since else None).apply(
-                recorder, agent.checkpoints
-            )
+            planned().apply(recorder, agent.checkpoints)

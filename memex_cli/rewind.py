@@ -27,7 +27,12 @@ from memex_cli.workspace import changes, revert
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.repository import Repository, find_repository
 
+UNCERTAIN = "memex died during this step, so any later edits of yours count as its own."
 _NAMED_FILES = 20
+_NOTES = {
+    "merge": "edited since; those edits stay",
+    "conflict": "edited since in the same place; left as it is",
+}
 
 
 def workplace(store: Store, session: int, here: Repository) -> Repository:
@@ -63,7 +68,13 @@ class Undo:
 
     @property
     def unsaved(self) -> list[str]:
-        return sorted({path for event in self.events for path in event.unsaved})
+        return changes.unsaved(self.events)
+
+    @property
+    def listing(self) -> list[tuple[str, str, str]]:
+        """For each file: what would be done to it, its path, and a note."""
+        rows = [(str(r.action), readable(r.path), _NOTES.get(r.action, "")) for r in self.reversals]
+        return rows + [("skip", path, changes.WHY_UNSAVED) for path in self.unsaved]
 
     @property
     def is_uncertain(self) -> bool:

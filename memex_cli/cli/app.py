@@ -10,7 +10,9 @@ import typer
 
 from memex_cli import __version__
 from memex_cli.cli import changes, evidence, history, resume, run, setup, tui
-from memex_cli.cli.output import remark, say
+from memex_cli.cli.chat import chat
+from memex_cli.cli.options import RunOptions, with_run_options
+from memex_cli.cli.output import has_terminal, remark, repository, say
 from memex_cli.errors import MemexError, UsageError
 
 app = typer.Typer(
@@ -40,7 +42,9 @@ for command in (
 
 
 @app.callback(invoke_without_command=True)
+@with_run_options
 def memex(
+    options: RunOptions,
     context: typer.Context,
     folders: Annotated[
         list[Path] | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")
@@ -48,7 +52,10 @@ def memex(
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
 ) -> None:
-    """A coding agent for long tasks that keeps every piece of evidence."""
+    """A coding agent for long tasks that keeps every piece of evidence.
+
+    With no command it opens the chat, to which the options from --model on apply.
+    """
     if version:
         say(f"memex {__version__}")
         raise typer.Exit
@@ -57,7 +64,17 @@ def memex(
             os.chdir(folder)
         except OSError as error:
             raise UsageError(f"Cannot change to {folder}: {error.strerror}.") from error
-    if context.invoked_subcommand is None:
+    is_given = (
+        options.as_json or options.in_tui or any(v is not None for v in options.flags.values())
+    )
+    if command := context.invoked_subcommand:
+        if is_given:
+            raise UsageError(f"Put the options after the command: memex {command} OPTIONS")
+    elif options.as_json:
+        raise UsageError("The chat has no --json. Use `memex run TASK --json`.")
+    elif is_given or has_terminal():
+        chat(repository(), options)
+    else:
         say(context.get_help())
 
 

@@ -22,10 +22,6 @@ if TYPE_CHECKING:
     from memex_cli.workspace.redaction import Redactor
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
-_NOTES = {
-    "merge": "edited since; those edits stay",
-    "conflict": "edited since in the same place; left as it is",
-}
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
@@ -125,7 +121,7 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take back the last step that changed files, keeping your own edits."""
-    from memex_cli.rewind import plan_undo
+    from memex_cli.rewind import UNCERTAIN, plan_undo
 
     with read_store() as reader, Store(reader.path) as store:
         home = store.session(session).id
@@ -137,9 +133,9 @@ def undo(
             if not plan.reversals and not plan.unsaved:
                 raise MemexError(f"There is nothing to undo in s{home}.")
             if not as_json:
-                _describe(plan)
+                table(plan.listing)
             if plan.is_uncertain:
-                remark("memex died during this step, so any later edits of yours count as its own.")
+                remark(UNCERTAIN)
             if plan.writes and not yes:
                 _confirm()
             done = plan.apply(recorder, checkpoints) if plan.writes else None
@@ -147,13 +143,6 @@ def undo(
         lists = {"files": plan.writes, "conflicts": plan.conflicts, "unsaved": plan.unsaved}
         say_json({"index": done, "uncertain": plan.is_uncertain, **lists})
     _conclude(plan, done)
-
-
-def _describe(plan: "Undo") -> None:
-    from memex_cli.workspace.changes import WHY_UNSAVED
-
-    rows = [[r.action, readable(r.path), _NOTES.get(r.action, "")] for r in plan.reversals]
-    table(rows + [["skip", path, WHY_UNSAVED] for path in plan.unsaved])
 
 
 def _confirm() -> None:

@@ -11,15 +11,13 @@ import typer
 from msgspec import structs
 
 from memex_cli.cli.options import RunOptions
-from memex_cli.cli.output import event_json, say_json
+from memex_cli.cli.output import EXIT_CODES, event_json, say_json
 from memex_cli.cli.progress import Progress
 from memex_cli.cli.questions import Questions
 from memex_cli.events import Event, Stopped
 from memex_cli.models.choose import Choice, choose
 from memex_cli.session import Observer, load_settings, open_agent
 from memex_cli.workspace.repository import Repository
-
-_EXIT_CODES = {"done": 0, "failed": 1, "misconfigured": 2, "limit": 3, "interrupted": 130}
 
 
 class Driver:
@@ -50,7 +48,7 @@ class Driver:
             stop = loop.run_until_complete(self._run(choice, message, session))
             loop.run_until_complete(loop.shutdown_asyncgens())
         self._progress.finish(stop, self._answer)
-        raise typer.Exit(_EXIT_CODES[stop.reason])
+        raise typer.Exit(EXIT_CODES[stop.reason])
 
     async def _run(self, choice: Choice, message: str | None, session: int | None) -> Stopped:
         questions = Questions(self._progress)

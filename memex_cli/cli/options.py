@@ -36,6 +36,7 @@ _SETTINGS = {
 _OTHERS = {
     "yes": _option(bool, "--yes", "-y", help="Never ask: the same as --approve all."),
     "as_json": _option(bool, "--json", help="Print one event a line, as JSON."),
+    "in_tui": _option(bool, "--tui", help="Work in the chat, and stay there afterwards."),
 }
 
 
@@ -43,20 +44,25 @@ _OTHERS = {
 class RunOptions:
     flags: dict[str, Any]
     as_json: bool
+    in_tui: bool = False
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the shared options, gathered into its `options` parameter."""
 
     @wraps(command)
-    def gather(*, yes: bool | None, as_json: bool | None, **given: Any) -> None:
+    def gather(
+        *, yes: bool | None, as_json: bool | None, in_tui: bool | None, **given: Any
+    ) -> None:
         flags = {name: given.pop(name) for name in _SETTINGS}
+        if as_json and in_tui:
+            raise UsageError("Give either --json or --tui.")
         if yes and flags["approve"] not in (None, "all"):
             raise UsageError(f"--yes contradicts --approve {flags['approve']}.")
         flags["approve"] = "all" if yes else flags["approve"]
         folders = [os.path.realpath(Path(name).expanduser()) for name in flags["add_dir"] or ()]
         flags["add_dir"] = folders or None
-        command(options=RunOptions(flags, bool(as_json)), **given)
+        command(options=RunOptions(flags, bool(as_json), bool(in_tui)), **given)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
     shared = [

@@ -1,6 +1,7 @@
 """Print data to standard output and remarks to standard error, always as plain text."""
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -10,11 +11,13 @@ from typing import Annotated
 
 import typer
 
+from memex_cli.errors import UsageError
 from memex_cli.events import Event, WithOutput, to_builtins
 from memex_cli.store import Store
 from memex_cli.text import one_line, printable
 from memex_cli.workspace.repository import Repository, find_repository
 
+EXIT_CODES = {"done": 0, "failed": 1, "misconfigured": 2, "limit": 3, "interrupted": 130}
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionName = Annotated[
     str | None, typer.Argument(metavar="[SESSION]", help="Such as s7; by default the latest.")
@@ -31,6 +34,15 @@ def read_store() -> Iterator[Store]:
         yield store
         if store.damaged:
             remark(f"Damaged in the store: {', '.join(sorted(store.damaged))}. See `memex doctor`.")
+
+
+def has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def require_terminal(what: str, otherwise: str) -> None:
+    if not has_terminal():
+        raise UsageError(f"{what} needs a terminal. {otherwise}")
 
 
 def say(text: str) -> None:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from memex_cli.cli.chat import chat
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import (
     SessionName,
@@ -41,9 +42,16 @@ def resume(
             )
         if text is None and not store.latest(found.id, UserMessage):
             raise UsageError(f'Session s{found.id} has no task. Give one with -m "TASK".')
-        if text is None and found.state == "done" and not options.flags["check"]:
+        if (
+            text is None
+            and found.state == "done"
+            and not (options.flags["check"] or options.in_tui)
+        ):
             _repeat_ending(store, found.id, options.as_json)
             return
+    if options.in_tui:
+        chat(repository(), options, text, found.id)
+        return
     from memex_cli.cli.driver import Driver
     from memex_cli.session import kept_flags
 

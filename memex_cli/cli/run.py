@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
+from memex_cli.cli.chat import chat
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import remark, repository
 from memex_cli.errors import UsageError
 from memex_cli.text import decode_document
+from memex_cli.workspace.repository import Repository, find_repository
 
 _DEMO_STEPS = 20
 _DEMO_TASK = "`{check}` fails:\n\n{output}\n\nFind the bug in shop.py and fix it."
@@ -27,9 +29,16 @@ def run(
 ) -> None:
     """Work on a task."""
     text = read_task(task, file)
-    from memex_cli.cli.driver import Driver
+    _start(repository(), options, text)
 
-    Driver(repository(), options).run(text)
+
+def _start(here: Repository, options: RunOptions, task: str, command: str = "memex") -> None:
+    if options.in_tui:
+        chat(here, options, task, command=command)
+    else:
+        from memex_cli.cli.driver import Driver
+
+        Driver(here, options, command).run(task)
 
 
 def read_task(words: list[str] | None, file: Path | None) -> str:
@@ -57,9 +66,6 @@ def demo(options: RunOptions) -> None:
     import subprocess
     import tempfile
 
-    from memex_cli.cli.driver import Driver
-    from memex_cli.workspace.repository import Repository, find_repository
-
     folder = Path(tempfile.mkdtemp(prefix="memex-demo-")).resolve()
     for source in (Path(__file__).parent.parent / "demo").glob("*.py"):
         shutil.copyfile(source, folder / source.name)
@@ -78,4 +84,4 @@ def demo(options: RunOptions) -> None:
     before = subprocess.run(check, shell=True, cwd=folder, capture_output=True, errors="replace")
     remark(f"The demo is in {folder}\nBefore: `{check}` exits {before.returncode}")
     task = _DEMO_TASK.format(check=check, output=(before.stdout + before.stderr).strip())
-    Driver(here, options, f"memex -C {shlex.quote(str(folder))}").run(task)
+    _start(here, options, task, f"memex -C {shlex.quote(str(folder))}")

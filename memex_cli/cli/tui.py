@@ -1,14 +1,11 @@
 """`memex tui`."""
 
-import os
-import sys
 from typing import Annotated, Literal
 
 import typer
 
 from memex_cli.cli.changes import load_redactor
-from memex_cli.cli.output import SessionName, read_store, repository
-from memex_cli.errors import UsageError
+from memex_cli.cli.output import SessionName, read_store, repository, require_terminal
 
 
 def tui(
@@ -22,11 +19,7 @@ def tui(
     if session or repository().store.exists():
         with read_store() as store:
             chosen = store.session(session).id if session or store.sessions() else None
-    if not (sys.stdin.isatty() and sys.stdout.isatty()) or os.environ.get("TERM") == "dumb":
-        raise UsageError(
-            "The inspector needs a terminal. `memex log`, `memex context` and `memex show` "
-            "print the same records as text."
-        )
+    require_terminal("The inspector", "`memex log`, `context` and `show` print the same as text.")
 
     from memex_cli.tui.app import MemexApp
     from memex_cli.tui.screens.inspector import InspectorScreen

@@ -75,10 +75,10 @@ class User:
 
 
 @asynccontextmanager
-async def inspecting(project, session=1, size=MEDIUM, first=None, theme=None):
+async def inspecting(project, session=1, size=MEDIUM, first=None, theme=None, user=User):
     first = first or InspectorScreen(session)
     app = MemexApp(project.repository, Redactor(os.environ), first, theme)
     async with app.run_test(size=size, notifications=True) as pilot:
-        user = User(pilot)
+        user = user(pilot)
         await user.settle()
         yield user

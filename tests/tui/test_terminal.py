@@ -11,9 +11,12 @@ import pytest
 
 from memex_cli.events import Stopped
 from tests.support.harness import wait_until
+from tests.support.script import shell
 from tests.tui import logs
 
 MEMEX = f"{shlex.quote(sys.executable)} -m memex_cli"
+
+
 FAULTY = """
 from memex_cli.cli.app import main
 from memex_cli.tui.screens.inspector import InspectorScreen
@@ -94,3 +97,29 @@ def test_it_says_why_it_cannot_start(project):
     logs.write(project, *logs.opening())
     assert "needs a terminal" in project.memex("tui", code=2).err
     assert "no session s9. The latest is s1" in project.memex("tui", "s9", code=2).err
+    assert "needs a terminal" in project.memex("run", "Go.", "--tui", code=2).err
+    assert "after the command" in project.memex("--yes", "log", code=2).err
+
+
+def test_a_chat_takes_a_paste_as_one_message_and_quits_cleanly(project, terminal, serve, sleep):
+    server = serve(shell(sleep), "All **done**.")
+    flags = shlex.join([*server.flags("openai"), "--approve", "ask"])
+    terminal.start(f"{MEMEX} {flags}")
+    terminal.shows("Say what you want done")
+    terminal.tmux("set-buffer", "one\ntwo")
+    terminal.tmux("paste-buffer", "-p")
+    terminal.shows("two")
+    terminal.keys("Enter")
+    terminal.shows("Allow shell")
+    terminal.keys("y")
+    terminal.shows("running shell")
+    terminal.keys("Escape")
+    terminal.shows("Interrupted.")
+    terminal.keys("Go on.", "Enter")
+    terminal.shows("All done.")
+    terminal.keys("half a thought")
+    terminal.shows("half a thought")
+    terminal.keys("C-q")
+    printed = terminal.ends(0)
+    assert "memex resume s1 --tui" in printed and "Not sent: half a thought" in printed
+    assert "one\ntwo" in server.seen[0].text

@@ -1,0 +1,34 @@
+"""`memex`, and `--tui`: the chat."""
+
+from contextlib import closing
+
+import typer
+
+from memex_cli.cli.changes import load_redactor
+from memex_cli.cli.options import RunOptions
+from memex_cli.cli.output import EXIT_CODES, remark, require_terminal
+from memex_cli.workspace.repository import Repository
+
+
+def chat(
+    repository: Repository,
+    options: RunOptions,
+    task: str | None = None,
+    session: int | None = None,
+    command: str = "memex",
+) -> None:
+    require_terminal("The chat", "`memex run TASK` works without one.")
+    from memex_cli.tui.app import MemexApp
+    from memex_cli.tui.chat.screen import ChatScreen
+
+    screen = ChatScreen(repository, options.flags, session, task)
+    try:
+        with closing(screen.runner):
+            MemexApp(repository, load_redactor(), screen).launch()
+    finally:
+        for text in filter(None, [*screen.chat.take_unsent(), screen.editor.text]):
+            remark(f"Not sent: {text}")
+        if number := screen.chat.session:
+            remark(f"Session s{number}. To go on: {command} resume s{number} --tui")
+    stop = screen.chat.last_stop
+    raise typer.Exit(EXIT_CODES[stop.reason] if stop and options.in_tui else 0)

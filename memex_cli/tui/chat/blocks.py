@@ -1,0 +1,147 @@
+"""The things that a conversation is made of."""
+
+
+from markdown_it import MarkdownIt
+from textual import events as ui
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.content import Content
+from textual.geometry import Size
+from textual.widget import Widget
+from textual.widgets import Markdown, Static
+from textual.widgets.markdown import MarkdownStream
+
+from memex_cli.events import Compacted, Event, WithOutput, text_of
+from memex_cli.text import printable
+from memex_cli.tui.links import brief, link_spans, linked
+from memex_cli.tui.themes import MODEL, MUTED
+from memex_cli.tui.widgets.event_line import event_line
+from memex_cli.tui.widgets.passage import Passage
+from memex_cli.tui.widgets.pieces import Line, Piece
+from memex_cli.tui.widgets.syntax import language_of
+from memex_cli.tui.widgets.viewer import Viewer
+
+_LONGEST, _MOST_LINES = 20_000, 400  # Of one block. Its index has the rest.
+_FAILURE_LINES = 3
+
+
+def clipped(text: str, index: str, lines: int = _MOST_LINES) -> str:
+    shown = "\n".join(text[:_LONGEST].split("\n")[:lines])
+    return text if shown == text else f"{shown}\n\n… The rest is in {index}."
+
+
+class Words(Static):
+    """Plain text, whose indices are links. Its CSS class says who speaks."""
+
+    def __init__(self, text: str, kind: str) -> None:
+        super().__init__(linked(text), classes=kind)
+
+
+def _parser() -> MarkdownIt:
+    """With HTML on, `<name>` in a sentence would vanish."""
+    return MarkdownIt("gfm-like", {"html": False, "linkify": False})
+
+
+class Answer(Markdown):
+    """The model's words, as they arrive."""
+
+    def __init__(self, text: str = "") -> None:
+        super().__init__(printable(text), parser_factory=_parser, open_links=False)
+        self._stream: MarkdownStream | None = None
+        self._streamed = ""
+
+    async def write(self, text: str) -> None:
+        if len(self._streamed) < _LONGEST and self._streamed.count("\n") < _MOST_LINES:
+            self._stream = self._stream or self.get_stream(self)
+            self._streamed += (text := text[:_LONGEST])
+            await self._stream.write(printable(text))
+
+    async def finish(self, text: str | None = None) -> None:
+        """End the stream. What was recorded may differ: it has no written calls, and no secrets."""
+        if stream := self._stream:
+            self._stream = None
+            await stream.stop()
+        if text is not None and text != self._streamed:
+            await self.update(printable(text))
+
+    async def on_unmount(self) -> None:
+        await self.finish()
+
+    def on_markdown_link_clicked(self, clicked: Markdown.LinkClicked) -> None:
+        self.notify(clicked.href, title="The link leads to")
+
+
+class Headline(Widget):
+    def __init__(self, line: Line) -> None:
+        super().__init__()
+        self.line = line
+
+    def render(self) -> Content:
+        return self.line.row(0, self.size.width, lambda text, *_: link_spans(text))
+
+
+class Running(Headline):
+    """A call that has no result yet."""
+
+    def __init__(self, tool: str, subject: str) -> None:
+        left = Content.assemble(("  → ", MODEL), brief(tool, MUTED), " ", brief(subject))
+        super().__init__(Line(left))
+
+
+class Inset(Viewer):
+    """A viewer that is as tall as its text, up to what its style allows."""
+
+    FOCUS_ON_CLICK = False
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return sum(piece.height(max(width - 1, 1)) for piece in self._pieces)
+
+
+class Fold(Widget, can_focus=True):
+    """One line for an event, which opens to show what the model was shown of it."""
+
+    FOCUS_ON_CLICK = False  # The keys stay with the box.
+    BINDINGS = [Binding("enter", "fold", "Unfold", tooltip="Fold or unfold this")]
+
+    def __init__(self, event: Event, is_open: bool = False) -> None:
+        super().__init__()
+        self.event, self.is_open = event, is_open
+
+    def compose(self) -> ComposeResult:
+        line, event = event_line(self.event, 0), self.event
+        yield Headline(
+            Line(brief("▾" if self.is_open else "▸", MUTED) + " " + line.left, line.right)
+        )
+        if self.is_open:
+            yield Inset(self._pieces())
+        elif isinstance(event, WithOutput) and event.output.failed:
+            lines = [one for one in event.output.preview.split("\n") if one.strip("-= ")]
+            yield from (
+                Headline(Line(brief(one, MUTED).pad_left(4))) for one in lines[-_FAILURE_LINES:]
+            )
+
+    def _pieces(self) -> list[Piece]:
+        if isinstance(self.event, Compacted):
+            told = [p.text for p in self.event.parts if p.name not in ("preface", "advice")]
+            return [Passage("\n\n".join(told))]
+        if not isinstance(self.event, WithOutput):
+            return [Passage(text_of(self.event))]
+        output = self.event.output
+        if not output.preview:
+            return [
+                Passage(
+                    f"{output.status}: see {self.event.index}." if output.size else "No output.",
+                    MUTED,
+                )
+            ]
+        return [Passage(output.preview, language=language_of(output, output.preview))]
+
+    async def action_fold(self) -> None:
+        self.is_open = not self.is_open
+        await self.recompose()
+        self.call_after_refresh(self.scroll_visible)
+
+    async def on_click(self, click: ui.Click) -> None:
+        click.stop()
+        if "@click" not in click.style.meta:  # A click on an index opens that instead.
+            await self.action_fold()

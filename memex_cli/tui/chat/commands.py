@@ -1,0 +1,157 @@
+"""The commands that start with a slash."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from memex_cli.errands import Compact, Pin, TakeBack
+from memex_cli.errors import UsageError, guess
+from memex_cli.events import Pinned, Reply, SideCall
+from memex_cli.memory.pins import Pins
+from memex_cli.memory.records import Record
+from memex_cli.rewind import Undo
+from memex_cli.spending import Bill
+from memex_cli.tui.chat.dialogs import about_undo
+from memex_cli.tui.screens.diff import DiffScreen
+from memex_cli.tui.screens.picker import PickerScreen
+
+if TYPE_CHECKING:
+    from memex_cli.tui.chat.screen import ChatScreen
+
+Handler = Callable[["ChatScreen", str], Awaitable[None]]
+# One line only, so that a pasted `/usr/lib/...` trace is a message.
+_COMMAND = re.compile(r"(/[a-z]+)(?:[ \t]+([^\n]*))?")
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    about: str
+    run: Handler
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def _command(usage: str, about: str) -> Callable[[Handler], Handler]:
+    def register(run: Handler) -> Handler:
+        COMMANDS[usage.split()[0]] = Command(usage, about, run)
+        return run
+
+    return register
+
+
+async def obey(screen: "ChatScreen", text: str) -> bool:
+    """Run the text if it is a command, and say whether it was one."""
+    if not (match := _COMMAND.fullmatch(text)):
+        return False
+    name, argument = match[1], (match[2] or "").strip()
+    if not (command := COMMANDS.get(name)):
+        advice = "To send it as a message, start it with a space."
+        raise UsageError(f"There is no command {name}.{guess(name, COMMANDS)} {advice}")
+    needs = command.usage.partition(" ")[2]
+    if (argument and not needs) or (not argument and needs[:1].isupper()):
+        raise UsageError(f"Write it as: {command.usage}")
+    await command.run(screen, argument)
+    return True
+
+
+@_command("/compact", "Move all but the last step out of the context")
+async def _compact(screen: "ChatScreen", _: str) -> None:
+    screen.require_session()
+    screen.submit(Compact())
+
+
+@_command("/pin [INDEX]", "Keep a record in the context through compactions, or list the pins")
+async def _pin(screen: "ChatScreen", index: str) -> None:
+    session = screen.require_session()
+    if index:
+        screen.submit(Pin(index))
+    else:
+        pins = Pins(screen.app.store.of_type(session, Pinned)).standing
+        lines = [f"{source} {pin.origin}" for source, pin in pins.items()]
+        await screen.conversation.note("\n".join(lines) or "Nothing is pinned.")
+
+
+@_command("/unpin INDEX", "Let a pinned record go at the next compaction")
+async def _unpin(screen: "ChatScreen", index: str) -> None:
+    screen.require_session()
+    screen.submit(Pin(index, is_pinned=False))
+
+
+def _setting(name: str, when: str) -> Handler:
+    async def run(screen: "ChatScreen", value: str) -> None:
+        if value:
+            await screen.runner.call(screen.chat.change(**{name: value}))
+            await screen.connect()
+        now = screen.status.model if name == "model" else getattr(screen.chat.terms.settings, name)
+        later = when * bool(value and screen.is_busy)
+        await screen.conversation.note(f"{name.capitalize()}: {now or 'not set'}{later}.")
+
+    return run
+
+
+_LATER = ", once this run ends"
+_command("/model [NAME]", "Show or change the model")(_setting("model", _LATER))
+_command("/effort [LEVEL]", "How much it reasons: none to max")(_setting("effort", _LATER))
+_command("/approve [MODE]", "What runs unasked: ask, edits or all")(_setting("approve", ""))
+
+
+@_command("/undo [INDEX]", "Take back the last step that changed files, or all from an index")
+async def _undo(screen: "ChatScreen", index: str) -> None:
+    async def confirm(plan: Undo) -> bool:
+        return await screen.put_to_user(lambda: about_undo(plan)) == "yes"
+
+    screen.require_session()
+    screen.require_idle()
+    screen.submit(TakeBack(index, confirm))
+
+
+@_command("/diff", "Show what the agent has changed")
+async def _diff(screen: "ChatScreen", _: str) -> None:
+    screen.app.push_screen(DiffScreen(screen.require_session()))
+
+
+@_command("/copy [INDEX]", "Copy the last reply, or a record")
+async def _copy(screen: "ChatScreen", index: str) -> None:
+    session, store = screen.require_session(), screen.app.store
+    if index:
+        screen.app.copy(Record.read(store, store.resolve(index, session)).text)
+    else:
+        reply = store.latest(session, Reply)
+        screen.app.copy(reply.text if isinstance(reply, Reply) else "")
+
+
+@_command("/resume [SESSION]", "Go on with another session")
+async def _resume(screen: "ChatScreen", name: str) -> None:
+    screen.require_idle()
+    if name:
+        await screen.open(screen.app.store.session(name).id)
+    elif chosen := await screen.app.push_screen_wait(PickerScreen(screen.chat.session)):
+        await screen.open(chosen)
+
+
+@_command("/new", "Start a new session")
+async def _new(screen: "ChatScreen", _: str) -> None:
+    screen.require_idle()
+    await screen.open(None)
+
+
+@_command("/cost", "Show the tokens and the cost of this session")
+async def _cost(screen: "ChatScreen", _: str) -> None:
+    session = screen.require_session()
+    calls = screen.app.store.of_type(session, Reply, SideCall)
+    bill = Bill(event for event in calls if event.index.session == session)
+    roles = bill.roles if len(bill.roles) == 1 else bill.roles | {"in all": bill.total}
+    await screen.conversation.note("\n".join(f"{r}: {s.describe()}" for r, s in roles.items()))
+
+
+@_command("/help", "Show the keys and these commands")
+async def _help(screen: "ChatScreen", _: str) -> None:
+    screen.app.action_help()
+
+
+@_command("/quit", "Leave; the session can be resumed")
+async def _quit(screen: "ChatScreen", _: str) -> None:
+    screen.app.exit()

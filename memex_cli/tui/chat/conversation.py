@@ -1,0 +1,96 @@
+"""The scrolling record of the chat: a block for each event that a person would want to see."""
+
+from collections.abc import Iterable
+
+from textual.containers import VerticalScroll
+from textual.widget import Widget
+
+from memex_cli.events import (
+    CallStarted,
+    Compacted,
+    Damaged,
+    Event,
+    FilesChanged,
+    Notice,
+    Pinned,
+    Reminder,
+    Reply,
+    Stopped,
+    UserCommand,
+    UserMessage,
+    WithOutput,
+    text_of,
+)
+from memex_cli.tui.chat.blocks import Answer, Fold, Running, Words, clipped
+
+KEPT = 120  # Blocks. Each is laid out at every change, and the inspector has the rest.
+_MESSAGE_LINES = 30
+
+
+class Conversation(VerticalScroll, can_focus=False):
+    _answer: Answer | None = None
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._call: Running | None = None
+
+    async def replace(self, events: Iterable[Event], opening: str = "") -> None:
+        self._answer = self._call = None
+        await self.remove_children()
+        blocks = [block for event in events if (block := _block(event))][-KEPT:]
+        await self.mount_all([Words(opening, "welcome"), *blocks] if opening else blocks)
+        self.anchor()
+
+    async def add(self, block: Widget) -> None:
+        await self.mount(block)
+        if len(self.children) > KEPT * 1.25:
+            await self.remove_children(self.children[:-KEPT])
+            await self.mount(Words("Earlier steps are in the inspector.", "note"), before=0)
+
+    async def note(self, text: str, kind: str = "note") -> None:
+        await self.add(Words(text, kind))
+
+    async def stream(self, text: str) -> None:
+        if not self._answer:
+            self._answer = Answer()
+            await self.add(self._answer)
+        await self._answer.write(text)
+
+    async def void(self) -> None:
+        """Take back a reply that never came to be recorded."""
+        if answer := self._answer:
+            self._answer = None
+            await answer.remove()
+
+    async def show(self, event: Event) -> None:
+        if isinstance(event, Reply) and event.text.strip() and (answer := self._answer):
+            self._answer = None
+            await answer.finish(clipped(event.text, event.index))
+            return
+        await self.void()
+        if self._call:
+            await self._call.remove()
+        self._call = Running(event.tool, event.subject) if isinstance(event, CallStarted) else None
+        if block := self._call or _block(event, is_live=True):
+            await self.add(block)
+
+
+def _block(event: Event, is_live: bool = False) -> Widget | None:
+    match event:
+        case UserMessage():
+            return Words(clipped(event.text, event.index, _MESSAGE_LINES), "user")
+        case Reply() if event.text.strip():
+            return Answer(clipped(event.text, event.index))
+        case UserCommand():
+            return Fold(event, is_open=is_live)
+        case Compacted() if event.cause != "step":
+            return Fold(event, is_open=is_live and event.cause == "user")
+        case Reminder():
+            return Words(f"{event.index} reminder ({event.author})\n{event.text}", "reminder")
+        case FilesChanged() if event.undoes:
+            return Words(f"Undone. To reverse this: /undo {event.index}", "note")
+        case Notice() | Pinned() | Damaged():
+            return Words(f"{event.index} {text_of(event)}", "note")
+        case Stopped() if event.message:
+            return Words(event.message, "note" if event.reason == "interrupted" else "error")
+    return Fold(event) if isinstance(event, WithOutput) else None

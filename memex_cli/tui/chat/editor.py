@@ -1,0 +1,109 @@
+"""The box that the user types in."""
+
+import re
+import time
+from dataclasses import dataclass
+
+from textual import events as ui
+from textual.binding import Binding
+from textual.message import Message
+from textual.widgets import TextArea
+
+from memex_cli.text import printable
+from memex_cli.tui.chat.completion import Completions
+
+_COMPLETED = re.compile(r"(?:^|(?<=\s))@\S*$")
+_KEYS = [
+    Binding("enter", "submit", "Send", tooltip="Send, or steer a run"),
+    Binding("ctrl+j,shift+enter,alt+enter", "newline", "New line", tooltip="Start a new line"),
+    Binding("up", "step(-1)", show=False, tooltip="Earlier or later messages"),
+    Binding("down", "step(1)", show=False, tooltip="Earlier or later messages"),
+    Binding("tab", "complete", show=False, tooltip="Complete an @path or a /command"),
+]
+
+
+class Editor(TextArea):
+    BINDINGS = [*_KEYS]
+
+    @dataclass
+    class Submitted(Message):
+        text: str
+
+    def __init__(self, completions: Completions) -> None:
+        super().__init__(placeholder="Ask for something · /help · @path · !command", compact=True)
+        self.highlight_cursor_line = False
+        self.past: list[str] = []
+        self.last_key = 0.0
+        self._completions = completions
+        self._back, self._draft = 0, ""  # How far back in `past` it is, and what was there before.
+
+    def put(self, text: str) -> None:
+        self.text = text
+        self.move_cursor(self.document.end)
+
+    async def on_key(self, key: ui.Key) -> None:
+        self.last_key = time.monotonic()
+        # Left to the bindings, these would overtake, or fall behind, letters that came with them.
+        if binding := next((b for b in _KEYS if key.key in b.key.split(",")), None):
+            key.stop().prevent_default()
+            await self.run_action(binding.action)
+
+    def on_paste(self, paste: ui.Paste) -> None:
+        # Terminals paste line ends as returns, and the box would pass on an escape code as it is.
+        paste.text = printable(re.sub(r"\r\n?", "\n", paste.text))
+
+    @property
+    def _word(self) -> str:
+        """What is being completed, if anything is."""
+        row, column = self.cursor_location
+        if re.fullmatch(r"/[a-z]*", self.text):
+            return self.text
+        match = _COMPLETED.search(self.document[row][:column][-500:])
+        return match[0] if match else ""
+
+    def on_text_area_changed(self) -> None:
+        is_recalled = self._back and self.text == printable(self.past[-self._back])
+        self._completions.offer("" if is_recalled else self._word)
+
+    def action_complete(self) -> None:
+        if choice := self._completions.chosen:
+            row, column = self.cursor_location
+            self.replace(
+                f"{choice} ",
+                (row, column - len(self._word)),
+                (row, column),
+                maintain_selection_offset=False,
+            )
+            self._completions.offer("")
+
+    def action_submit(self) -> None:
+        row, column = self.cursor_location
+        self._completions.offer(self._word if self._completions.display else "")
+        if self._completions.chosen not in ("", self.text):
+            self.action_complete()
+        elif self.document[row][:column].endswith(" \\"):  # For terminals with no other way.
+            self.replace("\n", (row, column - 2), (row, column))
+        elif text := self.text.strip("\n").rstrip():
+            self.past += [text] * (self.past[-1:] != [text])
+            self._back, self.text = 0, ""
+            self._completions.offer("")
+            self.post_message(self.Submitted(text))
+
+    def action_newline(self) -> None:
+        self.insert("\n")
+
+    def action_step(self, direction: int) -> None:
+        """Move in the completions, else in the text, else at its edge through the history."""
+        at_edge = (
+            self.navigator.is_first_wrapped_line
+            if direction < 0
+            else self.navigator.is_last_wrapped_line
+        )
+        if self._completions.display:
+            self._completions.move(direction)
+        elif not at_edge(self.cursor_location):
+            self.action_cursor_up() if direction < 0 else self.action_cursor_down()
+        elif 0 <= self._back - direction <= len(self.past):
+            self._draft = self._draft if self._back else self.text
+            self._back -= direction
+            self.put(printable(self.past[-self._back]) if self._back else self._draft)

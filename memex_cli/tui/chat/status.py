@@ -1,0 +1,44 @@
+"""The line above the box: what is under way, and on what terms."""
+
+import time
+
+from textual.content import Content
+from textual.widget import Widget
+
+from memex_cli.tui.links import brief
+from memex_cli.tui.themes import MODEL, MUTED
+from memex_cli.tui.widgets.pieces import Line
+
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_FRAME_SECONDS = 0.12
+
+
+class Status(Widget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = self.approve = ""
+        self.used = self.budget = 0
+        self._doing, self._since = "", 0.0
+
+    def on_mount(self) -> None:
+        self._timer = self.set_interval(_FRAME_SECONDS, self.refresh, pause=True)
+
+    def doing(self, what: str) -> None:
+        """Say what is under way; with nothing, the chat is idle."""
+        if what != self._doing:
+            self._doing, self._since = what, time.monotonic()
+            self._timer.resume() if what else self._timer.pause()
+        self.refresh()
+
+    def render(self) -> Content:
+        left = Content()
+        if self._doing:
+            seconds = time.monotonic() - self._since
+            frame = _SPINNER[int(seconds / _FRAME_SECONDS) % len(_SPINNER)]
+            left = Content.assemble(
+                (f"{frame} ", MODEL), brief(self._doing), (f" {seconds:.0f} s", MUTED)
+            )
+        context = f"context {self.used / self.budget:.0%}" if self.budget and self.used else ""
+        terms = [context, f"approve {self.approve}", self.model]
+        right = brief(" · ".join(filter(None, terms)), MUTED)
+        return Line(left, right).row(0, self.size.width, lambda *_: [])
