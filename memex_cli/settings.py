@@ -91,6 +91,13 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         _doc("Variables that commands may see though they look like keys.", ["STRIPE_API_KEY"]),
     ] = ()
+    embedder: Annotated[
+        _Text,
+        _doc(
+            "The ONNX model that lets search match by meaning: a name on the Hugging Face hub, "
+            'a folder, or "off".'
+        ),
+    ] = "Xenova/all-MiniLM-L6-v2"
     # In a file, these are the table `memory`.
     memory: Annotated[
         MemoryMode | None,

@@ -1,5 +1,6 @@
 """The schema, as numbered steps. A released step never changes; add a new one."""
 
+import sqlite3
 from collections.abc import Callable
 from uuid import uuid4
 
@@ -69,23 +70,61 @@ create table searchable (
     event integer not null references events (id),
     primary key (blob, event)
 ) without rowid;
+create index searchable_by_event on searchable (event);
 
 create virtual table chunks_fts using fts5 (
     text, content = chunks, content_rowid = id, tokenize = trigram
 );
 
+create virtual table words_fts using fts5 (
+    text, content = chunks, content_rowid = id, tokenize = 'porter unicode61 remove_diacritics 2'
+);
+
+-- Added later, when a search needs them. `data` holds a vector for each passage of the blob,
+-- made from no other text. Salvage tells rows by their shape, so this must not look like a chunk.
+create table vectors (
+    id integer primary key,
+    blob text not null references blobs (hash) on delete cascade,
+    model text not null,
+    data blob not null,
+    unique (blob, model)
+);
+
 create trigger chunk_added after insert on chunks begin
-    insert into chunks_fts (rowid, text) values (new.id, new.text); end;
+    insert into chunks_fts (rowid, text) values (new.id, new.text);
+    insert into words_fts (rowid, text) values (new.id, new.text);
+end;
 
 create trigger chunk_removed after delete on chunks begin
-    insert into chunks_fts (chunks_fts, rowid, text) values ('delete', old.id, old.text); end;
+    insert into chunks_fts (chunks_fts, rowid, text) values ('delete', old.id, old.text);
+    insert into words_fts (words_fts, rowid, text) values ('delete', old.id, old.text);
+    delete from vectors where blob = old.blob;
+end;
+
+-- The epoch changes whenever something is removed, which tells a process to drop what it cached.
+insert into meta values ('epoch', hex(randomblob(8)));
+
+create trigger blob_removed after delete on blobs begin
+    update meta set value = hex(randomblob(8)) where key = 'epoch';
+end;
+
+create trigger searchable_removed after delete on searchable begin
+    update meta set value = hex(randomblob(8)) where key = 'epoch';
+end;
+
+create trigger vectors_removed after delete on vectors begin
+    update meta set value = hex(randomblob(8)) where key = 'epoch';
+end;
 """
 
 
 def _create(db: Database) -> None:
     # `executescript` would commit, and leave half a schema behind after a crash.
-    for statement in _FIRST.split(";\n"):
-        db.execute(statement)
+    statement = ""
+    for line in _FIRST.splitlines(keepends=True):
+        if sqlite3.complete_statement(statement := statement + line):
+            db.execute(statement)
+            statement = ""
     db.execute("insert into meta values ('uuid', ?)", [str(uuid4())])
 
 

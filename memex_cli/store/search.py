@@ -26,9 +26,11 @@ from found
 join chunks c on c.id = found.id
 join searchable s on s.blob = c.blob
 join events e on e.id = s.event
-where :scope is null or exists (
-    select 1 from json_each(:scope)
-    where e.session = json_extract(value, '$[0]') and e.number <= json_extract(value, '$[1]')
+where (:types is null or e.type in (select value from json_each(:types))) and (
+    :scope is null or exists (
+        select 1 from json_each(:scope)
+        where e.session = json_extract(value, '$[0]') and e.number <= json_extract(value, '$[1]')
+    )
 )
 group by c.id, e.session
 """
@@ -63,7 +65,11 @@ class Hit:
 
 
 def search(
-    db: Database, query: str, scope: Sequence[tuple[int, int]] | None, limit: int
+    db: Database,
+    query: str,
+    scope: Sequence[tuple[int, int]] | None,
+    limit: int,
+    types: Sequence[str] = (),
 ) -> list[Hit]:
     """Search the sessions in `scope`, each up to an event number, or else all."""
     terms = _terms(query)
@@ -71,6 +77,7 @@ def search(
     chunks: dict[tuple[int, int], tuple[bool, int]] = {}
     for found, expression in _queries(terms):
         values = {"query": expression, "scope": scope and to_json(scope), "limit": limit * 4 + 20}
+        values["types"] = to_json(types) if types else None
         for session, number, chunk, is_output, score in db.execute(
             _BEST.format(found=found), values
         ):

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from msgspec.structs import replace
+from sqlite_utils import Database
 
 from memex_cli import events
 from memex_cli.errors import DamagedError, UsageError, guess
@@ -80,6 +81,17 @@ class Store:
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with connection.explained(self.path):
             return self._db.execute(sql, values).fetchall()
+
+    @contextmanager
+    def reading(self) -> Iterator[Database]:
+        """Lend the connection to a reader of the derived tables, which sees one moment of them."""
+        with connection.explained(self.path):
+            self._db.conn.execute("savepoint reading")
+            try:
+                yield self._db
+            finally:
+                if self._db.conn.in_transaction:
+                    self._db.conn.execute("release reading")
 
     @property
     def uuid(self) -> str:

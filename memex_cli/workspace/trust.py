@@ -72,6 +72,8 @@ def settings_of(
 def _is_harmless(key: str, value: Any, own: Settings) -> bool:
     if order := _STRICTNESS.get(key):
         return order.index(value) <= order.index(getattr(own, key))
+    if key == "embedder" and value == "off":
+        return True
     if key == "max_cost":
         return bool(value <= own.max_cost)
     if key in ("model", "memory_model"):
