@@ -1,14 +1,16 @@
 """The loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from memex_cli import previews
-from memex_cli.context import Context, Policy
+from memex_cli.context import Context
 from memex_cli.errors import (
+    CheckpointError,
     ContextOverflowError,
     DamagedError,
     MemexError,
@@ -21,13 +23,14 @@ from memex_cli.errors import (
 from memex_cli.events import (
     Call,
     CallStarted,
-    Event,
     Output,
+    Reason,
     Stopped,
     ToolResult,
     UserMessage,
 )
-from memex_cli.protocols import Action, Approve, Model, OnDelta, Outcome, Tool, Turn
+from memex_cli.policies import Policies
+from memex_cli.protocols import Action, Approve, Delta, Model, OnDelta, Outcome, Tool, Turn
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
@@ -35,16 +38,20 @@ from memex_cli.workspace.checkpoints import Checkpoints
 
 _OVERFLOW_TRIES = 6
 
+Errand = Callable[["Agent"], Awaitable[None]]
+"""Something that the user asks for during a run. It is done before the next step."""
+
 
 @dataclass
 class Agent:
     recorder: Recorder
     model: Model
     tools: dict[str, Tool]
-    policies: Sequence[Policy]
+    policies: Policies
     approve: Approve
     checkpoints: Checkpoints
     on_delta: OnDelta
+    inbox: deque[Errand] = field(default_factory=deque)
     _calls: tuple[Call, ...] = ()  # As the model made them; the log has them redacted.
 
     @property
@@ -53,11 +60,27 @@ class Agent:
 
     async def run(self, message: str | None = None) -> Stopped:
         """Work until the task ends. Cancelling is an interruption, and is returned as one."""
+        return await self._until_stopped(self._work(message))
+
+    async def attend(self, count: int, reason: Reason) -> Stopped:
+        """Do some errands with no step after them, and leave the session stopped for `reason`."""
+
+        async def errands() -> Stopped:
+            await self._do_errands(count)
+            return Stopped(reason)
+
+        return await self._until_stopped(errands())
+
+    async def _work(self, message: str | None) -> Stopped:
+        if message is not None:
+            self.recorder.record(UserMessage(message))
+        while not (stop := await self._step()):
+            await asyncio.sleep(0)  # A step that never waits must still be interruptible.
+        return stop
+
+    async def _until_stopped(self, work: Awaitable[Stopped]) -> Stopped:
         try:
-            if message is not None:
-                self.recorder.record(UserMessage(message))
-            while not (stop := await self._step()):
-                await asyncio.sleep(0)  # A step that never waits must still be interruptible.
+            stop = await work
         except asyncio.CancelledError:
             stop = Stopped("interrupted", "Interrupted.")
         except MemexError as error:
@@ -66,10 +89,19 @@ class Agent:
             )
         return await self._end(stop)
 
+    async def _do_errands(self, count: int) -> None:
+        for _ in range(count):
+            try:
+                await self.inbox.popleft()(self)
+            except (UsageError, ToolError, CheckpointError) as error:
+                self.on_delta(Delta("warning", str(error)))
+            _stop_if_interrupted()
+
     async def _step(self) -> Stopped | None:
+        await self._do_errands(len(self.inbox))
         # A resumed run may find the answer given, and only the finishing left to do.
         if not self.context.answer:
-            if stop := await self._consult(lambda policy: policy.before_request):
+            if stop := await self.policies.before_request():
                 return stop
             if stop := await self._ask_model():
                 return stop
@@ -79,13 +111,7 @@ class Agent:
             for call in calls:
                 await self._call(call)
             return None
-        seen = len(self.context.entries)
-        for policy in self.policies:
-            if stop := self._accept(await policy.before_finish(self.context)):
-                return stop
-            if len(self.context.entries) > seen:
-                return None
-        return Stopped("done")
+        return await self.policies.before_finish()
 
     async def _ask_model(self) -> Stopped | None:
         for _ in range(_OVERFLOW_TRIES):
@@ -94,7 +120,7 @@ class Agent:
                 reply = await self.model.reply(sent.request(), self.on_delta)
             except ContextOverflowError as error:
                 refusal = error
-                if stop := await self._consult(lambda policy: policy.on_overflow):
+                if stop := await self.policies.on_overflow():
                     return stop
                 if self.context.compaction is sent.compaction:
                     break
@@ -115,7 +141,9 @@ class Agent:
         try:
             action = self._prepare(call)
             subject = action.subject
-            if refusal := await self.approve(call, action):
+            if held := await self.policies.before_call(call, action):
+                outcome = Outcome(Output(status="held", failed=True), tuple(held))
+            elif refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
                 snapshot = self.checkpoints.before_call(action)
@@ -130,9 +158,7 @@ class Agent:
         result = ToolResult(call.id, call.name, output, sources=outcome.sources)
         changes = self.checkpoints.after(snapshot, self.context.step)
         self.recorder.record(result, *outcome.events, *changes)
-        # A command that is interrupted returns what it had printed, and the run stops here.
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise asyncio.CancelledError
+        _stop_if_interrupted()
 
     def _prepare(self, call: Call) -> Action:
         if call.fault:
@@ -143,25 +169,10 @@ class Agent:
             raise ToolError(f"There is no tool {call.name!r}.{known}")
         return self.tools[call.name].prepare(call.arguments)
 
-    async def _consult(
-        self, hook: Callable[[Policy], Callable[[Context], Awaitable[Sequence[Event]]]]
-    ) -> Stopped | None:
-        for policy in self.policies:
-            if stop := self._accept(await hook(policy)(self.context)):
-                return stop
-        return None
-
-    def _accept(self, events: Sequence[Event]) -> Stopped | None:
-        """Record a policy's events, but hold back a stop, which must come last."""
-        self.recorder.record(*(event for event in events if not isinstance(event, Stopped)))
-        return next((event for event in events if isinstance(event, Stopped)), None)
-
     async def _end(self, stop: Stopped) -> Stopped:
         stop = replace(stop, session=f"s{self.recorder.session}", message=readable(stop.message))
         # Every policy gets to clean up before anything that can fail is written.
-        last = [
-            event for policy in self.policies for event in await policy.after_stop(self.context)
-        ]
+        last = await self.policies.after_stop()
         try:
             close_open_calls(self.recorder, self.checkpoints)
             recorded = self.recorder.record(*last, stop)[-1]
@@ -170,6 +181,12 @@ class Agent:
             self.recorder.publish(recorded)
         assert isinstance(recorded, Stopped)
         return recorded
+
+
+def _stop_if_interrupted() -> None:
+    """A command that is interrupted returns what it had printed, and the run stops after that."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError
 
 
 def _failure(status: str, message: str) -> Outcome:

@@ -1,0 +1,172 @@
+"""One pass of the memory agent: it edits its bank, then speaks or keeps quiet."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+
+from memex_cli.errors import ModelError, ToolError
+from memex_cli.events import BankEdit, BankPart, Call, Index, Reply, SideCall, ToolSchema, text_of
+from memex_cli.memory.bank import Bank
+from memex_cli.prompts import prompt
+from memex_cli.protocols import Message, Model, OnDelta, Request
+from memex_cli.settings import Arm
+from memex_cli.text import one_line, readable
+from memex_cli.tools.typed import Arguments
+
+_EDITS, _LONGEST_ENTRY, _LONGEST_REMINDER = 8, 400, 1000
+_TAGGED = (
+    "one to three sentences of observation that cite indices, "
+    "between <context_for_action> and </context_for_action>"
+)
+_FORMS = {
+    ("selective", False): f"Call no tool. Answer with <no_intervention/>, or with {_TAGGED}.",
+    ("always", False): f"Call no tool. Answer with {_TAGGED}.",
+    ("selective", True): "Call no_intervention, or else context_for_action.",
+    ("always", True): "Call context_for_action.",
+}
+_VERDICT = re.compile(
+    r"<context_for_action>((?:(?!<context_for_action>).)*?)</context_for_action>|<no_intervention\b",
+    re.DOTALL,
+)
+
+
+class Knowledge(Struct):
+    """Save a requirement of the user's, or a fact about the code or the machine."""
+
+    content: str
+
+
+class Procedure(Struct):
+    """Save something that was tried, and whether it failed or worked."""
+
+    content: str
+
+
+class Status(Struct):
+    """Replace your private note of progress and what is left. The agent never sees it."""
+
+    content: str
+
+
+class Deletion(Struct):
+    """Delete an entry that is wrong or out of date, by the index that starts its line."""
+
+    id: str
+
+
+class Advice(Struct):
+    """Remind the agent of something, with the index that shows it."""
+
+    index: str
+    reminder: str
+
+
+class NoAdvice(Struct):
+    """Say nothing to the agent."""
+
+
+_SAVES: dict[str, tuple[BankPart, Arguments[Any]]] = {
+    "memory_save_knowledge": ("knowledge", Arguments("memory_save_knowledge", Knowledge)),
+    "memory_save_procedural": ("procedural", Arguments("memory_save_procedural", Procedure)),
+    "memory_update_status": ("status", Arguments("memory_update_status", Status)),
+}
+_DELETE = Arguments("memory_delete", Deletion)
+_TOOLS = (*(arguments.schema for _, arguments in _SAVES.values()), _DELETE.schema)
+# A small model cannot keep to the tags, but can be held to a call.
+_ADVICE, _NO_ADVICE = (
+    Arguments("context_for_action", Advice),
+    Arguments("no_intervention", NoAdvice),
+)
+_VERDICT_TOOLS = (_ADVICE.schema, _NO_ADVICE.schema)
+
+
+@dataclass
+class Pass:
+    """Filled in as it goes, so that a pass that is cut short still has its cost recorded."""
+
+    trigger: str
+    calls: list[SideCall] = field(default_factory=list)
+    edits: list[BankEdit] = field(default_factory=list)
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class Adviser:
+    model: Model
+    budget: int
+    is_slow: bool
+    on_delta: OnDelta
+    is_guided: bool = False  # Its server can hold it to a call.
+
+    async def consult(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
+        """Run phase one and, but for the `bank` arm, phase two. An unusable answer is an error."""
+        messages = [Message("user", view)]
+        done.edits = _edits((await self._ask(done, messages, _TOOLS)).calls, bank)
+        if arm == "bank":
+            return
+        # Told as text, the edits need no results, and every provider accepts the turn after them.
+        told = "\n".join(f"{edit.part}: {text_of(edit)}" for edit in done.edits) or "No change."
+        form = _FORMS[arm, self.is_guided]
+        messages += [
+            Message("assistant", told),
+            Message("user", prompt(f"memory_{arm}", form=form)),
+        ]
+        advice = _advice(await self._ask(done, messages, _VERDICT_TOOLS[: 1 + (arm != "always")]))
+        if len(advice) > _LONGEST_REMINDER:
+            raise ModelError(f"Its reminder ran to {len(advice):,} characters.")
+        done.advice = advice
+
+    async def _ask(
+        self, done: Pass, messages: list[Message], owed: tuple[ToolSchema, ...]
+    ) -> Reply:
+        # Both phases offer the same tools, so the second request extends the first and is cached.
+        tools = _TOOLS + _VERDICT_TOOLS * self.is_guided
+        must_call = tuple(tool.name for tool in owed) * self.is_guided
+        request = Request(prompt("memory_agent"), tools, tuple(messages), must_call)
+        reply = await self.model.reply(request, lambda delta: None)
+        done.calls.append(SideCall("memory", text_of(reply), reply.usage, messages[-1].text))
+        return reply
+
+
+def _advice(reply: Reply) -> str:
+    for call in reply.calls:
+        if call.name == _NO_ADVICE.schema.name:
+            return ""
+        if call.name == _ADVICE.schema.name:
+            advice = _ADVICE.check(call.arguments)
+            return advice.reminder + f" ({advice.index})" * (advice.index not in advice.reminder)
+    if verdicts := _VERDICT.findall(reply.text[-10 * _LONGEST_REMINDER :]):
+        return str(verdicts[-1].strip())
+    raise ModelError("Its answer had neither a reminder nor <no_intervention/>.")
+
+
+def _edits(calls: tuple[Call, ...], bank: Bank) -> list[BankEdit]:
+    """Check all the calls before any counts, so that a confused answer changes nothing."""
+    known = {entry.text for entry in (*bank.entries.values(), bank.status) if entry}
+    edits = []
+    for call in calls[:_EDITS]:
+        if call.name not in (*_SAVES, "memory_delete"):
+            raise ModelError(
+                f"It called {one_line(call.name, 40)!r}, which is not one of its tools."
+            )
+        try:
+            edit = _edit(call, bank)
+        except ToolError as error:
+            raise ModelError(f"Its call of {call.name} was unusable. {error}") from error
+        if edit and text_of(edit) not in known:
+            known.add(text_of(edit))
+            edits.append(edit)
+    return edits
+
+
+def _edit(call: Call, bank: Bank) -> BankEdit | None:
+    if call.fault:
+        raise ToolError(call.fault)
+    if call.name == "memory_delete":
+        entry = bank.entries.get(Index(_DELETE.check(call.arguments).id.strip()))
+        return entry and BankEdit(entry.part, removes=entry.index, sources=(entry.index,))
+    part, arguments = _SAVES[call.name]
+    text = readable(one_line(arguments.check(call.arguments).content, _LONGEST_ENTRY))
+    return BankEdit(part, text) if text else None
