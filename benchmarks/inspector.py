@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from benchmarks.isolation import scratch_project
-from memex_cli.context import Context, Policy
+from memex_cli.context import Context
 from memex_cli.events import BankEdit, Event, Reminder, Silence
 from memex_cli.tui.app import MemexApp
 from memex_cli.tui.screens.inspector import PANES, InspectorScreen
@@ -19,15 +19,15 @@ from memex_cli.workspace.redaction import Redactor
 from tests.support.harness import Project, git
 from tests.support.script import Answer, ScriptedModel, call
 from tests.tui.driving import LARGE, User
-from tests.tui.story import run_with
+from tests.tui.story import Passes, run_with
 
 BUDGET, FILES, MOVES = 8000, 200, 12
 
 
-class Remembering(Policy):
+class Remembering(Passes):
     """A memory pass at every eighth step, so that the bank grows with the session."""
 
-    async def before_request(self, context: Context) -> list[Event]:
+    def after_step(self, context: Context) -> list[Event]:
         if context.step % 8 != 7:
             return []
         sources, text = (context.last,), f"The handlers read by step {context.step} share a fault."

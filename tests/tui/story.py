@@ -1,5 +1,7 @@
 """A bug fix to look at. The model and the memory pass are scripts; all else really runs."""
 
+from dataclasses import replace
+
 from memex_cli import tokens
 from memex_cli.context import Policy
 from memex_cli.events import BankEdit, Reminder, SideCall, Silence, ToolResult, Usage, to_json
@@ -44,7 +46,17 @@ def read(path):
     return call("read_file", path=path)
 
 
-class Story(Policy):
+class Passes(Policy):
+    """A scripted memory pass. It runs once a step, however often the policies go round."""
+
+    _passed = None
+
+    async def before_request(self, context):
+        is_new, self._passed = context.step != self._passed, context.step
+        return self.after_step(context) if is_new else []
+
+
+class Story(Passes):
     def __init__(self):
         self.events = []
         self._previous = []
@@ -113,7 +125,7 @@ class Story(Policy):
     def _blocks(self):
         return [{"name": "first-failures", "index": self.at(TESTS)}]
 
-    async def before_request(self, context):
+    def after_step(self, context):
         match context.step:
             case 1:
                 return [Silence("No hidden record matches the errors.", "match", "result")]
@@ -187,9 +199,9 @@ async def play(project):
 
 async def run_with(project, model, policy, budget, events):
     """Run the real agent with one more policy, and gather its events as they are recorded."""
-    settings = Settings(approve="all", budget=budget, sandbox="off")
+    settings = Settings(approve="all", budget=budget, sandbox="off", memory="off")
     choice, observer = Choice("scripted", "", Facts(), budget, None), Observer(events.append)
     async with open_agent(project.repository, settings, choice, observer, model=model) as agent:
-        agent.policies = [*agent.policies, policy]
+        agent.policies = replace(agent.policies, members=[*agent.policies.members, policy])
         stop = await agent.run(TASK)
     assert stop.reason == "done", stop.message

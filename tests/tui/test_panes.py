@@ -81,6 +81,10 @@ async def test_a_pinned_record_is_in_context_until_it_is_unpinned(project):
         assert "Next step" in user.sees
         present, listed = sections(user.reads, "In context", "Only listed", "Archived")[:2]
         assert (present, listed) == (["s1.8", "s1.7", "s1.4"], ["s1.6"])
+        logs.append(project, Pinned(text="output 2", sources=second))
+        user.screen.poll()
+        await user.settle()
+        assert re.search(r"s1\.6 .* quoted in s1\.13", user.reads)
 
 
 async def test_memory_is_shown_as_it_was_at_the_step(project):

@@ -1,6 +1,5 @@
 """The things that a conversation is made of."""
 
-
 from markdown_it import MarkdownIt
 from textual import events as ui
 from textual.app import ComposeResult

@@ -17,6 +17,7 @@ from memex_cli.events import (
     WithOutput,
     to_json,
 )
+from memex_cli.memory.pins import Pins
 from memex_cli.tui.reading.log import SessionLog
 from memex_cli.tui.reading.references import references
 
@@ -28,14 +29,15 @@ class Whereabouts:
     """All by event number."""
 
     entries: dict[int, Entry]
-    quoted: dict[int, str] = field(default_factory=dict)  # The part that holds it whole.
+    quoted: dict[int, str] = field(default_factory=dict)  # The part or the pin that holds its text.
     listed: dict[int, list[str]] = field(default_factory=dict)  # What gives its index.
 
     @classmethod
     def of(cls, log: SessionLog, context: Context) -> Self:
         found = cls({entry.number: entry for entry in context.entries})
         if compaction := context.compaction:
-            pins = _pins(log, compaction.index.number)
+            standing = Pins(map(log.event, log.until(compaction.index.number, Pinned))).standing
+            pins = {index.number for index in standing}
             for part in compaction.parts:
                 for number in found._hidden_in(log, part.text):
                     if (part.name == "pins" and number in pins) or _quotes(part, log.event(number)):
@@ -45,7 +47,9 @@ class Whereabouts:
         for entry in context.entries:
             calls = to_json([call.arguments for call in entry.message.calls])
             for number in found._hidden_in(log, f"{entry.message.text} {calls}"):
-                if number < entry.number:
+                if isinstance(entry.event, Pinned) and number == entry.event.sources[0].number:
+                    found.quoted[number] = entry.event.index
+                elif number < entry.number:
                     found.listed.setdefault(number, []).append(entry.event.index)
         found.listed = {n: places for n, places in found.listed.items() if n not in found.quoted}
         return found
@@ -80,9 +84,3 @@ def _quotes(part: Part, event: Event) -> bool:
     if not isinstance(event, UserMessage | Reply | Summary):
         return False
     return bool(event.text.strip()) and event.text in part.text
-
-
-def _pins(log: SessionLog, end: int) -> set[int]:
-    events = map(log.event, log.until(end, Pinned))
-    latest = {e.sources[0].number: e.is_pinned for e in events if isinstance(e, Pinned)}
-    return {number for number, is_pinned in latest.items() if is_pinned}
