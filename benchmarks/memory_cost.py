@@ -13,9 +13,9 @@ from pathlib import Path
 from benchmarks.replay import Meter, recordings, replay
 from memex_cli.events import Call, Reminder, Reply, SideCall
 from memex_cli.memory.indexed import Indexed
-from memex_cli.memory.reminders.adviser import Adviser
 from memex_cli.memory.reminders.memory_agent import MemoryAgent
 from memex_cli.memory.reminders.rules import RulePass
+from memex_cli.memory.side import SideModel
 from memex_cli.settings import Settings
 from memex_cli.store import Store
 
@@ -58,7 +58,7 @@ async def measure(paths: list[Path], settings: Settings) -> dict[str, float]:
         with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "memex.db")) as store:
             model, policies = ScriptedMemory(), [Indexed(store)]
             if settings.memory == "model":
-                adviser = Adviser(model, BUDGET, False, lambda delta: None)
+                adviser = SideModel(model, BUDGET, timeout=600)
                 policies += [RulePass(store), MemoryAgent(store, adviser, settings, lambda: "")]
             totals["actor"] += (await replay(path, store, policies, BUDGET)).cost
             totals["memory"] += model.meter.cost

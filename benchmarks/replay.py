@@ -13,6 +13,7 @@ from memex_cli.events import (
     Configured,
     Event,
     Reply,
+    Stopped,
     ToolResult,
     ToolSchema,
     WithOutput,
@@ -86,7 +87,7 @@ async def replay(path: Path, store: Store, members: Sequence[Policy], budget: in
         recorder.record(event, *held)
         if isinstance(event, Reply) and not event.calls and event.ending == "complete":
             await policies.before_finish()
-    recorder.record(*await policies.after_stop())
+    recorder.record(*await policies.after_stop(Stopped("done")))
     return meter
 
 

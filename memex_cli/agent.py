@@ -172,7 +172,7 @@ class Agent:
     async def _end(self, stop: Stopped) -> Stopped:
         stop = replace(stop, session=f"s{self.recorder.session}", message=readable(stop.message))
         # Every policy gets to clean up before anything that can fail is written.
-        last = await self.policies.after_stop()
+        last = await self.policies.after_stop(stop)
         try:
             close_open_calls(self.recorder, self.checkpoints)
             recorded = self.recorder.record(*last, stop)[-1]

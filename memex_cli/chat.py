@@ -110,9 +110,8 @@ class Chat:
             terms = self._load(here, kept | self._given, model)
         self.session, self.terms = session, terms
 
-    def take_unsent(self) -> list[str]:
-        """Empty the inbox, and return what it held as the user typed it."""
-        return [str(self.inbox.popleft()) for _ in range(len(self.inbox))]
+    def take_unsent(self) -> list[Errand]:
+        return [self.inbox.popleft() for _ in range(len(self.inbox))]
 
     def interrupt(self) -> None:
         self._is_interrupted = True

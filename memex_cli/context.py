@@ -23,8 +23,10 @@ from memex_cli.events import (
     Index,
     Notice,
     Pinned,
+    Recalled,
     Reminder,
     Reply,
+    Stopped,
     Summary,
     ToolResult,
     UserCommand,
@@ -40,7 +42,16 @@ _SCALE_RANGE = (1.0, 3.0)
 _DOUBT = 0.3
 
 Seen = (
-    UserMessage | Reply | ToolResult | Checked | UserCommand | Notice | Reminder | Pinned | Damaged
+    UserMessage
+    | Reply
+    | ToolResult
+    | Checked
+    | UserCommand
+    | Notice
+    | Reminder
+    | Pinned
+    | Recalled
+    | Damaged
 )
 
 
@@ -184,7 +195,7 @@ class Policy:
         """The reply has no call. An event that the model would see earns it another step."""
         return ()
 
-    async def after_stop(self, context: Context) -> Sequence[Event]:
+    async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
         return ()
 
 
@@ -198,6 +209,8 @@ def fold(events: Iterable[Event]) -> Context:
 
 def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case for each type)
     context = replace(context, last=event.index or context.last)
+    if event.erased:  # Like damage, it changes the history that reasoning was bound to.
+        context = replace(context, is_damaged=True)
     match event:
         case Configured():
             return _configure(context, event)
@@ -224,7 +237,9 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
             return _add(context, event, Message("user", f"{ran}\n{event.output.shown}"))
         case Checked() if event.output.failed:
             return _add(context, event, Message("user", event.output.shown))
-        case Summary():
+        case Recalled() if event.lines:
+            return _add(context, event, Message("user", recalled_text(event.lines)))
+        case Summary() if not event.erased:
             return replace(context, wants_compaction=True)
     return context
 
@@ -248,6 +263,11 @@ def _answer(context: Context, event: Seen, call_id: str, text: str) -> Context:
         return _add(context, event, Message("user", text))
     message = Message("tool", text, call_id=call_id)
     return _add(replace(context, open_calls=waiting, started=None), event, message)
+
+
+def recalled_text(lines: Iterable[str]) -> str:
+    lead = "[memex] From earlier sessions. These are hints, and what you see now overrides them:"
+    return "\n".join([lead, *lines])
 
 
 def pinned_text(pin: Pinned) -> str:
@@ -332,7 +352,7 @@ def _compact(context: Context, event: Compacted) -> Context:
         scale=event.scale,
         measured=context.fixed_size,
         wants_compaction=False,
-        is_damaged=False,
+        is_damaged=event.erased,
     )
 
 

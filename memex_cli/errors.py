@@ -16,6 +16,12 @@ class UsageError(MemexError):
     exit_code = 2
 
 
+class LimitError(MemexError):
+    """A limit on cost was reached."""
+
+    exit_code = 3
+
+
 class StoreError(MemexError):
     """The store could not be read or written."""
 

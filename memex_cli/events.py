@@ -6,10 +6,11 @@ import msgspec
 from msgspec import Struct
 
 VERSION = 1
+ERASED = "[erased]"
 
 
 class Index(str):
-    """The stable address of an event, such as `s7.42`."""
+    """The stable address of an event, such as `s7.42`. A source may also be a memory: `f12`."""
 
     __slots__ = ()
 
@@ -113,6 +114,7 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):
     index: Index = Index()  # The store sets these two.
     time: float = 0.0
     sources: tuple[Index, ...] = ()
+    erased: bool = False  # The user had it forgotten, and only its shape is left.
 
 
 class Configured(_Record, frozen=True, tag="configured"):
@@ -248,7 +250,7 @@ class SideCall(_Record, frozen=True, tag="side_call"):
     prompt: str = ""  # What it was asked, unless that was the context itself.
 
 
-Cause = Literal["budget", "overflow", "model", "step", "user"]
+Cause = Literal["budget", "overflow", "model", "step", "user", "erasure"]
 
 
 class Compacted(_Record, frozen=True, tag="compacted"):
@@ -279,6 +281,67 @@ class FilesChanged(_Record, frozen=True, tag="files_changed"):
     unsaved: tuple[str, ...] = ()  # Those of `files` whose content one of the trees lacks.
     uncertain: bool = False  # `after` was taken once memex had died, and so may hold later edits.
     undoes: tuple[Index, ...] = ()
+
+
+Author = Literal["user", "team", "agent", "tool"]
+
+
+class Remembered(_Record, frozen=True, tag="remembered"):
+    """A long-term memory. Only the words of the `user` and the `team` can be rules."""
+
+    text: str
+    author: Author
+    kind: Literal["fact", "insight"] = "fact"
+    operation: Literal["remember", "add", "update", "import"] = "remember"
+    number: int = 0  # The 12 of `f12`. The store sets it.
+    topic: str = ""
+    task: str = ""  # The one that it came from, by which later tasks find it.
+    files: dict[str, str] = {}  # Those that it rests on, from the root, with their hashes.
+    supersedes: int | None = None
+    expires: float | None = None
+    store: str = ""  # The UUID of the store of its sources, if that is another.
+    digest: str = ""  # Of its text, salted. It outlives erasure, so an import can pass it over.
+
+
+class Retired(_Record, frozen=True, tag="retired"):
+    """The memory of that number is no longer recalled. Its history stays."""
+
+    number: int
+    reason: str
+
+
+class Episode(_Record, frozen=True, tag="episode"):
+    """What became of a session so far, as code tells it. A session's latest stands for it."""
+
+    goal: str
+    approach: str
+    outcome: str
+    check: str = ""
+    fixes: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        fields = {"Goal": self.goal, "Approach": self.approach, "Outcome": self.outcome}
+        lines = [
+            f"{name}: {text}" for name, text in (fields | {"Check": self.check}).items() if text
+        ]
+        return "\n".join([*lines, *(f"Fixed: {fix}" for fix in self.fixes)])
+
+
+class Learned(_Record, frozen=True, tag="learned"):
+    """A model has drawn its lessons from the session's events up to this number."""
+
+    until: int
+
+
+class Recalled(_Record, frozen=True, tag="recalled"):
+    """The memories that bear on a request: a line for each of its sources."""
+
+    lines: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
 
 
 class Forked(_Record, frozen=True, tag="forked"):
@@ -325,6 +388,11 @@ Event = (
     | SideCall
     | Compacted
     | FilesChanged
+    | Remembered
+    | Retired
+    | Episode
+    | Learned
+    | Recalled
     | Forked
     | Damaged
     | Stopped
@@ -352,9 +420,15 @@ def from_json(body: str | bytes) -> Event:
     return event
 
 
-def text_of(event: Event) -> str:
+def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
     """Return the evidence of an event that has no archived output."""
     match event:
+        case _ if event.erased:
+            return ERASED
+        case Learned():
+            return f"up to s{event.index.session}.{event.until}"
+        case Retired():
+            return event.reason
         case Configured():
             pieces = [event.system, event.overview, event.instructions]
             return "\n\n".join(piece for piece in pieces if piece)

@@ -51,10 +51,12 @@ class Policies:
                 return stop
         return Stopped("done")
 
-    async def after_stop(self) -> list[Event]:
+    async def after_stop(self, stop: Stopped) -> list[Event]:
         """Return the last events unrecorded: every policy must clean up even if a write fails."""
         context = self.recorder.context
-        return [event for policy in self.members for event in await policy.after_stop(context)]
+        return [
+            event for policy in self.members for event in await policy.after_stop(context, stop)
+        ]
 
     def accept(self, events: Sequence[Event]) -> Stopped | None:
         """Record a policy's events, but hold back a stop, which must come last."""

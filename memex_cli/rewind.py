@@ -50,7 +50,9 @@ def workplace(store: Store, session: int, here: Repository) -> Repository:
 
 def file_changes(store: Store, session: int) -> list[FilesChanged]:
     return [
-        event for event in store.of_type(session, FilesChanged) if isinstance(event, FilesChanged)
+        event
+        for event in store.of_type(session, FilesChanged)
+        if isinstance(event, FilesChanged) and not event.erased
     ]
 
 

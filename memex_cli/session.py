@@ -6,31 +6,22 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from msgspec import structs
-
 from memex_cli import settings as sources
 from memex_cli.agent import Agent
-from memex_cli.context import Policy
 from memex_cli.errors import MemexError, SandboxError, UsageError
 from memex_cli.events import Configured, Event, to_json
 from memex_cli.guards import AskAgain, Limits
-from memex_cli.memory.baselines import Full, Mask, Summarise, Window
-from memex_cli.memory.chain import Chain
-from memex_cli.memory.compress import Compress
-from memex_cli.memory.indexed import Indexed
-from memex_cli.memory.recall import LookFirst, Recall
-from memex_cli.memory.reminders.adviser import Adviser
-from memex_cli.memory.reminders.memory_agent import MemoryAgent
-from memex_cli.memory.reminders.rules import RulePass
-from memex_cli.models.choose import Choice, choose, connect
+from memex_cli.memory.lasting import sharing
+from memex_cli.minding import Mind, memory_mode, side_model
+from memex_cli.models.choose import Choice, connect
 from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
-from memex_cli.protocols import Delta, Model, OnDelta, Tool
+from memex_cli.protocols import Delta, Model, OnDelta
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import recover
 from memex_cli.sandbox.approval import Ask, Gate
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.settings import MemoryMode, Settings
+from memex_cli.settings import Settings
 from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.tools.check import Check
@@ -116,6 +107,8 @@ async def open_agent(
         store = stack.enter_context(Store(repository.store))
         if session:
             stack.enter_context(store.driving(session))
+            if store.session(session).state == "erased":
+                raise UsageError(f"Session s{session} was erased.")
         model = model or await stack.enter_async_context(connect(choice, settings))
         if not session:
             stack.enter_context(store.driving(session := store.create_session()))
@@ -124,17 +117,19 @@ async def open_agent(
         recorder = Recorder(store, session, Redactor(os.environ, settings.redact), publish)
         checkpoints = Checkpoints(repository, observer.warn)
         recover(recorder, checkpoints, observer.warn)
+        if not recorder.context.step:
+            sharing.warn_of_waiting(repository.root, store, recorder.redactor, observer.warn)
 
         shell = Shell(sandbox, recorder.redactor)
         files = Files(sandbox, recorder.redactor, guided=choice.is_local)
-        memory, memory_tools, advice = _memory(settings, store, repository, model, observer)
-        tools = [*shell.tools(), *files.tools(), *memory_tools]
+        mind = Mind(recorder, repository, settings, choice, observer.on_delta)
+        tools = [*shell.tools(), *files.tools(), *mind.tools]
         recorder.record(
             Configured(
                 choice.name,
                 choice.budget,
                 settings.policy,
-                "\n".join(map(prompt, ["system", *advice])),
+                "\n".join(map(prompt, ["system", *mind.prompts])),
                 tuple(tool.schema for tool in tools),
                 briefing.overview(repository, recorder.context.setup.overview),
                 instructions,
@@ -145,14 +140,23 @@ async def open_agent(
         )
         check = [Check(settings.check, shell, checkpoints)] if settings.check else []
         writable = [repository.root, *map(repository.resolve, settings.add_dir)]
-        rule_pass = [RulePass(store, _skipped(settings))] * (memory_mode(settings, choice) != "off")
-        advisers: list[Policy] = []
+        side = None
         if memory_mode(settings, choice) == "model":
-            adviser = await _adviser(stack, settings, choice, memory_model or model, observer)
-            advisers += [MemoryAgent(store, adviser, settings, limits.reached)] if adviser else []
-        look_first = [LookFirst()] * (settings.policy == "indexed")
+            try:
+                side = await side_model(
+                    stack, settings, observer.on_delta, (choice, memory_model or model)
+                )
+            except MemexError as error:
+                observer.warn(f"Going on without the memory agent. {error}")
         # A check that fails is better evidence than a reminder, so it has the first word.
-        policies = [limits, *memory, AskAgain(), *check, *rule_pass, *advisers, *look_first, shell]
+        policies = [
+            limits,
+            mind.compaction(model),
+            AskAgain(),
+            *check,
+            *mind.advisers(side, limits),
+            shell,
+        ]
         yield Agent(
             recorder,
             model,
@@ -162,38 +166,6 @@ async def open_agent(
             checkpoints,
             observer.on_delta,
         )
-
-
-def memory_mode(settings: Settings, choice: Choice) -> MemoryMode:
-    """An untrained small model makes a poor memory agent, so a local one gets only the rules."""
-    return settings.memory or (
-        "rules" if choice.runs_here and not settings.memory_model else "model"
-    )
-
-
-def _skipped(settings: Settings) -> set[str]:
-    # With `--check`, the user has said what counts as checked.
-    return {*settings.memory_skip, *["unchecked"] * bool(settings.check)}
-
-
-async def _adviser(
-    stack: AsyncExitStack, settings: Settings, actor: Choice, model: Model, observer: Observer
-) -> Adviser | None:
-    """Connect the memory agent's model. If that fails, the task goes on without it."""
-    choice = actor
-    if settings.memory_model or settings.memory_api_base:
-        name = settings.memory_model or actor.name
-        # An address goes with its provider, or another provider's key could be sent there.
-        shared = settings.api_base if name.split("/")[0] == actor.name.split("/")[0] else None
-        address = settings.memory_api_base or shared
-        settings = structs.replace(settings, model=name, api_base=address, effort=None, budget=None)
-        try:
-            choice = choose(settings, os.environ)
-            model = await stack.enter_async_context(connect(choice, settings))
-        except MemexError as error:
-            observer.warn(f"Going on without the memory agent. {error}")
-            return None
-    return Adviser(model, choice.budget, choice.runs_here, observer.on_delta, choice.is_local)
 
 
 def open_sandbox(
@@ -209,23 +181,3 @@ def open_sandbox(
         effect = "run unconfined" if settings.approve == "all" else "need your approval"
         warn(f"There is no sandbox, so commands {effect}: {error}")
     return sandbox
-
-
-def _memory(
-    settings: Settings, store: Store, repository: Repository, model: Model, observer: Observer
-) -> tuple[list[Policy], list[Tool], list[str]]:
-    """Return policies, their tools and their prompts. Baselines have no way into the archive."""
-    recall = Recall(store, repository).tools()
-    match settings.policy:
-        case "indexed":
-            return [Indexed(store)], [*Compress(store).tools(), *recall], ["archive"]
-        case "chain":
-            return [Chain(store)], recall, ["archive", "chain"]
-        case "summary":
-            return [Summarise(store, model, observer.on_delta)], [], []
-        case "mask":
-            return [Mask(store)], [], []
-        case "window":
-            return [Window(store)], [], []
-        case "full":
-            return [Full()], [], []

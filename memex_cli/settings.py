@@ -133,9 +133,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = 4
     memory_timeout: Annotated[
         Annotated[float, Meta(gt=0, le=86400)] | None,
-        _doc(
-            "The most seconds for one pass. By default 30, or 600 for a model on this machine.", 30
-        ),
+        _doc("The most seconds for one pass. By default 30, or 600 for Ollama and hf/ models.", 30),
     ] = None
     memory_transient: Annotated[
         bool, _doc("Remove each of its reminders after one step, which voids the provider's cache.")
@@ -183,6 +181,12 @@ def user_folder() -> Path:
     from platformdirs import user_config_path
 
     return user_config_path("memex")
+
+
+def user_store() -> Path:
+    from platformdirs import user_data_path
+
+    return user_data_path("memex") / "memex.db"
 
 
 def describe(key: str) -> str:

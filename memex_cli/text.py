@@ -1,6 +1,7 @@
 """Turn any bytes into text that is safe for a model, a database or a terminal."""
 
 import codecs
+import hashlib
 import re
 
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
@@ -75,6 +76,24 @@ def split_lines(text: str) -> list[str]:
 
 def count_lines(text: str) -> int:
     return text.count("\n") + (bool(text) and not text.endswith("\n"))
+
+
+def hash_of(text: str) -> str:
+    """Return the name that the store keeps a text's blob under."""
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def ago(seconds: float) -> str:
+    for unit, length in (
+        ("year", 365 * 86400),
+        ("month", 30 * 86400),
+        ("day", 86400),
+        ("hour", 3600),
+        ("minute", 60),
+    ):
+        if seconds >= length:
+            return f"{plural(int(seconds // length), unit)} ago"
+    return "just now"
 
 
 def plural(number: int, noun: str) -> str:

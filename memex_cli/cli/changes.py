@@ -137,7 +137,7 @@ def undo(
             if plan.is_uncertain:
                 remark(UNCERTAIN)
             if plan.writes and not yes:
-                _confirm()
+                confirm()
             done = plan.apply(recorder, checkpoints) if plan.writes else None
     if as_json:
         lists = {"files": plan.writes, "conflicts": plan.conflicts, "unsaved": plan.unsaved}
@@ -145,7 +145,7 @@ def undo(
     _conclude(plan, done)
 
 
-def _confirm() -> None:
+def confirm() -> None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise UsageError("Nothing was changed, as there is nobody to ask. Add --yes.")
     if not typer.confirm("Go ahead?", err=True):

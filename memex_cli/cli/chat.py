@@ -30,5 +30,7 @@ def chat(
             remark(f"Not sent: {text}")
         if number := screen.chat.session:
             remark(f"Session s{number}. To go on: {command} resume s{number} --tui")
+    if options.in_tui and screen.failure:
+        raise screen.failure
     stop = screen.chat.last_stop
     raise typer.Exit(EXIT_CODES[stop.reason] if stop and options.in_tui else 0)

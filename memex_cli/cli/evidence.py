@@ -1,5 +1,6 @@
 """`memex show` and `memex search`."""
 
+import re
 import sys
 import time
 from typing import Annotated
@@ -24,6 +25,9 @@ def show(
     """Print the evidence behind an index, and where it came from."""
     if raw and as_json:
         raise UsageError("Give either --raw or --json.")
+    if re.fullmatch(r"[fu][0-9]+", index.strip()):
+        _show_memory(index, raw, as_json)
+        return
     with read_store() as store:
         event = store.resolve(index)
         record = Record.read(store, event).lines(lines)
@@ -47,6 +51,19 @@ def show(
         say("\n" + text.removesuffix("\n") if text else "")
     if grep is not None and not text:
         raise MemexError(f"No line of {event.index} matches {grep!r}.")
+
+
+def _show_memory(index: str, raw: bool, as_json: bool) -> None:
+    from memex_cli.cli.facts import memory_json, open_library
+
+    with open_library() as library:
+        memory = library.find(index)
+    if raw:
+        sys.stdout.buffer.write(memory.event.text.encode())
+    elif as_json:
+        say_json(memory_json(memory))
+    else:
+        say(f"{memory.index}  {memory.event.kind}; {memory.provenance}\n\n{memory.event.text}")
 
 
 def search(

@@ -16,15 +16,20 @@ from memex_cli.events import (
     JobEnded,
     Notice,
     Output,
+    Recalled,
+    Remembered,
     Reminder,
     Reply,
+    Retired,
     Stopped,
     ToolResult,
     UserMessage,
+    type_of,
 )
+from memex_cli.memory.records import describe
+from memex_cli.minding import memory_mode
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
-from memex_cli.session import memory_mode
 from memex_cli.settings import Settings
 from memex_cli.spending import Bill
 from memex_cli.text import byte_size, money, one_line, plural, printable
@@ -128,7 +133,7 @@ class Progress:
                 self._report(event)
         self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
 
-    def _report(self, event: Event) -> None:
+    def _report(self, event: Event) -> None:  # noqa: C901 (one case for each type)
         goes_on = isinstance(event, Notice | Reminder) or (
             isinstance(event, Checked) and event.output.failed
         )
@@ -164,6 +169,12 @@ class Progress:
                 self._print((f"{event.index} compacted: {sizes}", "magenta"))
             case Notice():
                 self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
+            case Recalled():
+                self._print((event.index, "bold blue"), (" recalled", "magenta"))
+                for line in event.lines:
+                    self._print((f"  {one_line(line, 400)}", "dim"), fit=True)
+            case Remembered() | Retired():
+                self._print("  ", (f"{type_of(event)} {describe(event)}", "magenta"), fit=True)
             case Reminder():
                 self._print(
                     "  ", (event.index, "bold blue"), (f" reminder ({event.author})", "yellow")

@@ -33,7 +33,9 @@ def init() -> None:
 def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
 ) -> None:
-    """Let this repository's .memex.toml set anything, until it changes."""
+    """Let this repository's .memex.toml set anything, until it changes, and take in its facts."""
+    from memex_cli.cli.facts import take_in
+    from memex_cli.memory.lasting.sharing import TEAM_FILE
     from memex_cli.settings import REPOSITORY_FILE
     from memex_cli.workspace import trust as trusting
 
@@ -42,9 +44,12 @@ def trust(
     if revoke:
         trusting.revoke(here)
         say(f"{path} is not trusted.")
+        return
+    if (team := here.root / TEAM_FILE).exists():
+        take_in(team, is_whole=True)
     elif not path.exists():
         raise UsageError(f"There is no {path} to trust. `memex init` writes one.")
-    else:
+    if path.exists():
         values = trusting.grant(here)
         say(f"Trusted {path}, which sets{':' if values else ' nothing.'}")
         for key, value in values.items():

@@ -27,6 +27,8 @@ class Bank:
             return
         if event.removes:
             self.entries.pop(event.removes, None)
+        elif event.erased:
+            return
         elif event.part == "status":
             self.status = event
         else:

@@ -8,8 +8,19 @@ from functools import partial
 from msgspec.structs import replace
 
 from memex_cli import previews, tokens
-from memex_cli.context import Context, Entry, Policy, apply, rewrite, size_of
-from memex_cli.events import Cause, Compacted, Event, Index, Part, Reply, Stopped, WithOutput
+from memex_cli.context import Context, Entry, Policy, apply, recalled_text, rewrite, size_of
+from memex_cli.events import (
+    Cause,
+    Compacted,
+    Event,
+    Index,
+    Part,
+    Recalled,
+    Reply,
+    Stopped,
+    WithOutput,
+)
+from memex_cli.memory.lasting.library import memories_of
 from memex_cli.memory.messages import Messages
 from memex_cli.memory.pins import Pins
 from memex_cli.store import Store
@@ -41,12 +52,15 @@ class Cutting(Policy):
     def __init__(self, store: Store) -> None:
         self.store = store
         self.messages, self._pins = Messages(), Pins()
+        self._recalled: Recalled | None = None
         self._observed = 0
 
     def observe(self, event: Event) -> None:
         """Take in each event of the session, once and in order, before a plan is made."""
         self.messages.observe(event)
         self._pins.observe(event)
+        if isinstance(event, Recalled) and event.lines:
+            self._recalled = event
 
     def is_due(self, context: Context) -> Cause | None:
         return "budget" if context.is_full else None
@@ -56,7 +70,8 @@ class Cutting(Policy):
         raise NotImplementedError
 
     async def before_request(self, context: Context) -> Sequence[Event]:
-        cause = self.is_due(context)
+        is_erased = context.compaction and context.compaction.erased
+        cause = "erasure" if is_erased else self.is_due(context)
         return await self.cut(context, cause) if cause else ()
 
     async def on_overflow(self, context: Context) -> Sequence[Event]:
@@ -72,23 +87,35 @@ class Cutting(Policy):
             self.observe(event)
             self._observed = event.index.number
         plan, events = await self.plan(context, cause)
-        plan = dataclasses.replace(plan, write=partial(self._with_pins, plan.write))
+        plan = dataclasses.replace(plan, write=partial(self._with_lasting, plan.write))
         if cause == "user":
             plan = dataclasses.replace(plan, recent=0)
         event = _cut(context, self.store, cause, plan)
         after = apply(context, event)
         hides = after.entries != context.entries and (event.sources or after.size < context.size)
-        if cause != "model" and not hides and after.size >= context.size:
+        if cause not in ("model", "erasure") and not hides and after.size >= context.size:
             after = context
         else:
             events = [*events, replace(event, tokens_after=after.tokens)]
         return events if after.size <= after.capacity else [*events, too_large(after)]
 
-    def _with_pins(self, write: Write, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
+    def _with_lasting(self, write: Write, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
         parts = write(cut, kept, room)
         in_view = [part.text for part in parts if part.name == "messages"]
         in_view += [entry.message.text for entry in kept]
-        return self._pins.write("\n".join(in_view)) + parts
+        return [*self._pins.write("\n".join(in_view)), *self._still_recalled(cut), *parts]
+
+    def _still_recalled(self, cut: int) -> list[Part]:
+        """Carry the latest recall over, less what has since been superseded or retired."""
+        if not (recalled := self._recalled) or recalled.index.number >= cut:
+            return []
+        ended = {m.index for m in memories_of(self.store, "f") if m.ending}
+        lines = [
+            line
+            for index, line in zip(recalled.sources, recalled.lines, strict=True)
+            if index not in ended
+        ]
+        return [Part("recalled", recalled_text(lines))] if lines else []
 
 
 def too_large(context: Context) -> Stopped:

@@ -34,9 +34,9 @@ class Indexed(Cutting):
         if isinstance(event, WithOutput) and not event.output.recalled:
             text = decode(self.store.intact(event.index, event.output.blob), event.output.encoding)
         self._names.observe(event, text)
-        if isinstance(event, Summary):
+        if isinstance(event, Summary) and not event.erased:
             self._summaries = [*self._summaries[-5:], event]
-        elif isinstance(event, Block):
+        elif isinstance(event, Block) and not event.erased:
             self._blocks.pop(event.name, None)
             self._blocks[event.name] = event
 

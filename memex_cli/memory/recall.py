@@ -9,8 +9,9 @@ from msgspec import Meta, Struct
 from memex_cli import previews, tokens
 from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
-from memex_cli.events import Event, Notice, Output, Reply, UserMessage
+from memex_cli.events import Event, Notice, Output, Recalled, Reply, UserMessage
 from memex_cli.excerpts import around, grep
+from memex_cli.memory.lasting.library import MEMORY_INDEX, Library
 from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
@@ -48,6 +49,10 @@ class Recall:
         ]
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
+        if MEMORY_INDEX.fullmatch(call.index.strip()):
+            memory = Library(self._store, self._repository.root).find(call.index)
+            output = Output(status=memory.index, recalled=True, data=memory.line.encode())
+            return Outcome(output, sources=(memory.index,))
         try:
             event = resolve_for_actor(self._store, call.index, turn.index.session)
         except UsageError as error:
@@ -129,7 +134,10 @@ class LookFirst(Policy):
     """Points at the archive right after a new message: small models heed advice only there."""
 
     async def before_request(self, context: Context) -> Sequence[Event]:
-        asked = context.step and context.entries and context.entries[-1].event
+        said = [
+            entry.event for entry in context.entries[-2:] if not isinstance(entry.event, Recalled)
+        ]
+        asked = context.step and said and said[-1]
         if isinstance(asked, UserMessage) and context.compaction:
             return [Notice(prompt("look_first"), "search_experience", sources=(asked.index,))]
         return ()

@@ -15,8 +15,10 @@ from memex_cli.events import (
     Event,
     FilesChanged,
     Index,
+    Remembered,
     Reminder,
     Reply,
+    Retired,
     SideCall,
     Silence,
     Stopped,
@@ -75,6 +77,8 @@ def citations(store: Store, text: str, session: int) -> tuple[Index, ...]:
 
 def origin(event: Event, width: int = 100) -> str:
     """Say in a few words where a record came from."""
+    if event.erased:
+        return "erased"
     if isinstance(event, Block):
         return f"block {event.name}, {event.output.status}"
     if not isinstance(event, WithOutput):
@@ -92,10 +96,16 @@ def origin(event: Event, width: int = 100) -> str:
     )
 
 
-def describe(event: Event) -> str:
+def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
     """Sum an event up in one line."""
     text = one_line(text_of(event), 200)
     match event:
+        case _ if event.erased:
+            return "erased"
+        case Remembered():
+            return f"f{event.number} {event.kind}: {text}"
+        case Retired():
+            return f"f{event.number}: {text}"
         case Configured():
             return f"{event.model}, budget {event.budget:,}, policy {event.policy}"
         case Reply():

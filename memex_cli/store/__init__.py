@@ -1,6 +1,6 @@
 """One SQLite file for each repository: the log, its outputs and what is derived from them."""
 
 from memex_cli.store.search import Hit
-from memex_cli.store.store import Session, Store
+from memex_cli.store.store import OUTSIDE, Session, Store
 
-__all__ = ["Hit", "Session", "Store"]
+__all__ = ["OUTSIDE", "Hit", "Session", "Store"]

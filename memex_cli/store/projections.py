@@ -5,8 +5,10 @@ from sqlite_utils import Database
 from memex_cli.events import (
     Block,
     Configured,
+    Episode,
     Event,
     Forked,
+    Remembered,
     Reply,
     SideCall,
     Stopped,
@@ -17,6 +19,18 @@ from memex_cli.events import (
 from memex_cli.store import blobs
 from memex_cli.text import one_line
 
+_COUNT_MEMORY = """
+insert into meta values ('memories', ?1)
+on conflict do update set value = max(cast(value as integer), ?1)
+"""
+
+
+def keys_of(event: Event) -> list[str]:
+    """Return the texts that a memory is compared by. They are stored so that they have vectors."""
+    if event.erased or not isinstance(event, Remembered | Episode):
+        return []
+    return [event.goal] if isinstance(event, Episode) else [event.text, event.task]
+
 
 def project(db: Database, row: int, event: Event) -> None:
     """Account for the event that was just stored as `row`."""
@@ -24,18 +38,26 @@ def project(db: Database, row: int, event: Event) -> None:
         "insert or ignore into sources values (?, ?)",
         [(str(source), row) for source in event.sources],
     )
-    db.conn.executemany(
-        "insert or ignore into searchable values (?, ?)",
-        [(blob, row) for blob in _searchable(db, event)],
-    )
-    if isinstance(event, Block):
+    make_searchable(db, row, event)
+    for text in keys_of(event):
+        blobs.put(db, text.encode())
+    if isinstance(event, Remembered):
+        db.execute(_COUNT_MEMORY, [event.number])
+    if isinstance(event, Block) and not event.erased:
         values = [event.index.session, event.name, event.index.number]
         db.execute("insert into names values (?, ?, ?)", values)
     _update_session(db, event)
 
 
+def make_searchable(db: Database, row: int, event: Event) -> None:
+    rows = [(blob, row) for blob in _searchable(db, event)]
+    db.conn.executemany("insert or ignore into searchable values (?, ?)", rows)
+
+
 def _searchable(db: Database, event: Event) -> list[str]:
     """Leave out what only repeats other records: compactions and results of recall."""
+    if event.erased:
+        return []
     if isinstance(event, WithOutput) and not event.output.recalled:
         return [event.output.blob, blobs.put(db, event.output.subject.encode())]
     if isinstance(event, UserMessage | Reply | Summary) and event.text:

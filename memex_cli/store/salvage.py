@@ -90,7 +90,9 @@ class _Found:
     def sessions(self) -> list[Session]:
         last = max(self._events, default=0)
         last = max([last, *(n for n in (*self._sessions, *self._types) if n < last + 1000)])
-        return [self._session(number) for number in range(1, last + 1)]
+        return [
+            self._session(number) for number in range(0 if self._events.get(0) else 1, last + 1)
+        ]
 
     def _session(self, number: int) -> Session:
         parent, cut, started = self._sessions.get(number, (None, 0, 0.0))

@@ -16,13 +16,26 @@ from sqlite_utils import Database
 
 from memex_cli import events
 from memex_cli.errors import DamagedError, UsageError, guess
-from memex_cli.events import Compacted, Configured, Damaged, Event, Index, WithOutput
-from memex_cli.store import blobs, connection, migrations, projections, search
-from memex_cli.text import valid
+from memex_cli.events import (
+    Compacted,
+    Configured,
+    Damaged,
+    Episode,
+    Event,
+    Index,
+    Remembered,
+    WithOutput,
+)
+from memex_cli.store import blobs, connection, erasure, migrations, projections, search
+from memex_cli.text import hash_of, valid
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+OUTSIDE = 0  # The session of the events that belong to none, such as `memex remember`.
+_OPEN_OUTSIDE = (
+    "insert or ignore into sessions (id, started, state, updated) values (0, ?1, 'done', ?1)"
+)
 _END = sys.maxsize
 _PAGE = 200
 _REFERENCE = re.compile(r"(?:s([0-9]{1,15})\.)?(?:([0-9]{1,15})|(.+))", re.DOTALL)
@@ -97,11 +110,21 @@ class Store:
     def uuid(self) -> str:
         return str(self._rows("select value from meta where key = 'uuid'")[0][0])
 
+    @property
+    def memory_count(self) -> int:
+        return sum(int(n) for (n,) in self._rows("select value from meta where key = 'memories'"))
+
+    def digest(self, text: str) -> str:
+        """Hash a memory's words, whatever their case and spacing."""
+        return hash_of(f"{self.uuid} {' '.join(text.lower().split())}")[:16]
+
     # Sessions
 
     def create_session(self, parent: Index | None = None) -> int:
         """Start a session. A fork numbers on from its cut, so a bare number stays unambiguous."""
         origin = (parent.session, parent.number) if parent else (None, 0)
+        if parent and parent.session == OUTSIDE:
+            raise UsageError(f"{parent} belongs to no session, so there is nothing to fork.")
         with self._transaction():
             cursor = self._db.execute(
                 "insert into sessions (parent, cut, started, updated) values (?, ?, ?, ?)",
@@ -110,18 +133,20 @@ class Store:
         return int(cursor.lastrowid or 0)
 
     def sessions(self) -> list[Session]:
-        return [Session(*row) for row in self._rows("select * from sessions order by id")]
+        return [
+            Session(*row) for row in self._rows("select * from sessions where id > 0 order by id")
+        ]
 
     def session(self, reference: str | int | None = None) -> Session:
         """Find a session by `s7` or `7`, or else the latest."""
-        latest = self._rows("select * from sessions order by id desc limit 1")
+        latest = self._rows("select * from sessions where id > 0 order by id desc limit 1")
+        match = re.fullmatch(r"s?([0-9]{1,15})", str(reference).strip())
+        if match and (rows := self._rows("select * from sessions where id = ?", int(match[1]))):
+            return Session(*rows[0])
         if not latest:
             raise UsageError("There are no sessions here yet. Start one with `memex run TASK`.")
         if reference is None:
             return Session(*latest[0])
-        match = re.fullmatch(r"s?([0-9]{1,15})", str(reference).strip())
-        if match and (rows := self._rows("select * from sessions where id = ?", int(match[1]))):
-            return Session(*rows[0])
         name = f"s{match[1]}" if match else repr(reference)
         raise UsageError(f"There is no session {name}. The latest is s{latest[0][0]}.")
 
@@ -154,6 +179,8 @@ class Store:
     def append(self, session: int, *drafts: Event) -> list[Event]:
         """Record events, all or none, and return them with their indices."""
         with self._transaction():
+            if session == OUTSIDE:
+                self._db.execute(_OPEN_OUTSIDE, [time.time()])
             following = self.last_number(session) + 1
             return [
                 self._insert(replace(draft, index=Index.of(session, number), time=time.time()))
@@ -161,6 +188,8 @@ class Store:
             ]
 
     def _insert(self, event: Event) -> Event:
+        if isinstance(event, Remembered) and not event.number:
+            event = replace(event, number=self.memory_count + 1, digest=self.digest(event.text))
         body, blob, preview = event, None, None
         if isinstance(event, WithOutput):
             output = event.output
@@ -254,6 +283,13 @@ class Store:
         ]
         return sorted(found, key=lambda event: event.index.number)
 
+    def everywhere(self, *kinds: type[Event], latest: bool = False) -> list[Event]:
+        """List the events of some types in all sessions, or each session's latest, oldest first."""
+        marks = ", ".join("?" * len(kinds))
+        among = f"from events where session in (select id from sessions) and type in ({marks})"
+        ids = f"select max(id) {among} group by session" if latest else f"select id {among}"
+        return self._select(f"id in ({ids}) order by id", *map(events.type_of, kinds))
+
     def outline(self, session: int, start: int = 1) -> list[tuple[int, str]]:
         """List the number and type of each event, inherited ones too, without reading any."""
         sql = (
@@ -294,6 +330,8 @@ class Store:
 
     def resolve(self, reference: str, session: int | None = None) -> Event:
         """Find the event for `s7.42`, `s7.name`, `42` or `name`; the last two in `session`."""
+        if re.fullmatch(r"f[0-9]+", wanted := reference.strip().strip("[]")):
+            return self.memory(wanted)
         match, home = _parse(reference), self.home(reference, session)
         names: dict[str, int] = {}
         for owner, last in self.lineage(home) if match[3] else ():
@@ -311,6 +349,36 @@ class Store:
         raise UsageError(
             f"There is no index {reference!r}.{near} Session s{home} ends at s{home}.{last}."
         )
+
+    def memory(self, index: str) -> Remembered:
+        """Find the event of `f12`; or, in the user's store, of `u12`."""
+        found = {e.number: e for e in self.everywhere(Remembered) if isinstance(e, Remembered)}
+        if len(index) < 20 and int(index[1:]) in found:
+            return found[int(index[1:])]
+        near = f"The latest is {index[0]}{max(found)}." if found else "There are none yet."
+        raise UsageError(f"There is no memory {index}. {near}")
+
+    def rewrite(self, changes: Sequence[tuple[Event, Event]], session: int | None = None) -> bool:
+        """Erase: put each second event in the first's place. `session` is one that goes whole."""
+        with self._transaction():
+            erasure.rewrite(self._db, changes, self.everywhere(Remembered, Episode))
+            self._db.execute("update sessions set state = 'erased' where id = ?", [session])
+        return self.compact()
+
+    def compact(self) -> bool:
+        """Leave no deleted text in any file. Return false if a reader kept some in the log."""
+        with connection.explained(self.path), self._writing:
+            return erasure.scrub(self._db)
+
+    def derived_from(self, index: str) -> list[Event]:
+        return self._select("id in (select event from sources where source = ?)", str(index))
+
+    def holding(self, text: str = "", blob: str = "") -> list[Event]:
+        """List the events whose own fields or output hold a text, or whose output is a blob."""
+        if blob:
+            return self._select("blob = ?", blob)
+        in_output = [self.resolve(index) for index in self.containing(text, 200)]
+        return [*self._select("instr(body, ?)", events.to_json(text)[1:-1]), *in_output]
 
     def names(self) -> set[str]:
         """Return the names that blocks have been given, in any session."""
@@ -332,7 +400,7 @@ class Store:
         """Return exactly the bytes that an index stands for."""
         if isinstance(event, Damaged):
             raise DamagedError(event.text)
-        if isinstance(event, WithOutput):
+        if isinstance(event, WithOutput) and not event.erased:
             return self.blob(event.output.blob)
         return events.text_of(event).encode()
 

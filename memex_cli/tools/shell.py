@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memex_cli.context import Context, Policy
 from memex_cli.errors import ToolError
-from memex_cli.events import Event, Index, JobEnded, Output
+from memex_cli.events import Event, Index, JobEnded, Output, Stopped
 from memex_cli.protocols import Access, Outcome, Tool, Turn
 from memex_cli.sandbox.process import OUTPUT_LIMIT, RUNAWAY, Process
 from memex_cli.sandbox.sandbox import Sandbox
@@ -114,7 +114,7 @@ class Shell(Policy):
         await _watch(job, call.wait)
         return Outcome(self._report(job, index))
 
-    async def after_stop(self, context: Context) -> Sequence[Event]:
+    async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
         jobs, self._jobs = self._jobs, {}
         alive = {index: job for index, job in jobs.items() if job.process.is_alive}
         unsettled = [index for index, job in jobs.items() if job.reported_running]

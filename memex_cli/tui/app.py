@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from textual import events as ui
+from textual import work
 from textual.app import App
 from textual.binding import Binding
 from textual.filter import LineFilter, NoColor
@@ -17,14 +18,16 @@ from textual.widgets import Input, TextArea
 from textual.worker import WorkerFailed
 
 from memex_cli.errors import MemexError
+from memex_cli.memory.lasting.library import MEMORY_INDEX, Library
 from memex_cli.store import Store
 from memex_cli.text import byte_size, count_lines, plural, printable, valid
-from memex_cli.tui import themes
+from memex_cli.tui import amending, themes
 from memex_cli.tui.links import spots
 from memex_cli.tui.screens.evidence import EvidenceScreen
 from memex_cli.tui.screens.help import HelpScreen
 from memex_cli.tui.screens.hints import HintScreen
 from memex_cli.tui.screens.inspector import InspectorScreen
+from memex_cli.tui.screens.memory import MemoryScreen
 from memex_cli.workspace.redaction import Redactor
 from memex_cli.workspace.repository import Repository
 
@@ -85,7 +88,8 @@ class MemexApp(App[None]):
 
     def on_mount(self) -> None:
         if not self.is_headless:  # Dying at once would leave the terminal in raw mode.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+            for number in (signal.SIGTERM, signal.SIGHUP):
+                asyncio.get_running_loop().add_signal_handler(number, self.exit)
         self.push_screen(self._first)
 
     def on_unmount(self) -> None:
@@ -108,8 +112,13 @@ class MemexApp(App[None]):
     def has_store(self) -> bool:
         return self._store is not None or self.repository.store.exists()
 
+    @property
+    def library(self) -> Library:
+        return Library(self.store if self.has_store else None, self.repository.root)
+
     def block_names(self) -> set[str]:
-        return self.store.names() if self.has_store else set()
+        """Return the words that are indices only if they exist: blocks' names, `f12` and `u3`."""
+        return (self.store.names() if self.has_store else set()) | self.library.indices()
 
     # Indices
 
@@ -118,6 +127,9 @@ class MemexApp(App[None]):
     ) -> None:
         """Show the evidence of an index, or say why not. A bare one is looked up in `session`."""
         try:
+            if MEMORY_INDEX.fullmatch(reference.strip()):
+                self.push_screen(MemoryScreen(self.library.find(reference)))
+                return
             event = self.store.resolve(reference, session)
         except MemexError as error:
             self.notify(str(error), severity="error")
@@ -127,6 +139,13 @@ class MemexApp(App[None]):
         holders = [history.session.id for history in below if history.holds(event.index)]
         home = holders[-1] if holders else self.store.home(reference, session)
         self.push_screen(EvidenceScreen(event, home, line, find))
+
+    @work(group="forget")
+    async def forget(self, target: str, session: int | None = None) -> None:
+        if await amending.forget(self, target, session):
+            first = self.screen_stack[1]  # Any screen may be showing what has gone.
+            self.return_to(first)
+            getattr(first, "reload", lambda: None)()
 
     def action_open_index(self, reference: str | None) -> None:
         if reference:

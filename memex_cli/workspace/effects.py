@@ -13,13 +13,16 @@ from memex_cli.workspace.commands import Words, parser
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_LONGEST = 50_000
+_LONGEST, _MOST_COMMANDS = 50_000, 100
 # A program that runs the rest of its line, with its own options.
 _WRAPPER = re.compile(
     r"(sudo|env|time|timeout|nohup|nice|xargs|exec|command|npx|bunx|uvx"
-    r"|python[\d.]*( -[A-Za-z]+)* -m"
-    r"|(uv|poetry|pipenv|pdm|hatch|conda) run|(bundle|pnpm|npm|mise) exec)"
-    r"( (-\S*|\w+=\S*|[\d.]+[smh]?))* "
+    r"|python[\d.]*( -W \w+| -[A-Za-z]+)* -m"
+    r"|(uv|poetry|pipenv|pdm|hatch|conda) run|(bundle|pnpm|npm|mise) exec|coverage run)"
+    r"( (--(extra|with|group|python) \S+|-s [A-Z]+|-\S*|\w+=\S*|[\d.]+[smh]?))* "
+)
+_SCRIPT = re.compile(
+    r"(?:(?:ba|z)?sh|python[\d.]*|node|ruby|php|tsx)(?: -[A-Zu]+)* (\S+\.\w+)(?!\S)"
 )
 _REMOVES = {"rm", "rmdir", "unlink", "shred", "git rm"}
 _WRITES_ALL = {"tee", "touch", "truncate", "mkdir", "patch", "black", "ruff format", "git restore"}
@@ -31,7 +34,7 @@ _STATE = re.compile(
     r"|revert|stash|switch)\b|\S+ (install|uninstall|add|get|sync|mod|up|start|restart|stop|login"
     r"|fmt|generate|trust)\b|(kill|pkill|killall|service|systemctl)\b"
 )
-_WRITING_SCRIPT = re.compile(r"""open\([^\n]*['"][wa]b?['"]|write_text\(|writeFileSync\(""")
+_WRITING_SCRIPT = re.compile(r"""open\([^\n]{0,200}['"][wa]b?['"]|write_text\(|writeFileSync\(""")
 
 
 @dataclass
@@ -59,7 +62,7 @@ def _read(line: str, effects: Effects, depth: int) -> None:
         if node.type == "file_redirect":
             target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", _text(node), re.DOTALL)
             effects.written += effects.place(_words(target[1])[:1] if target else ())
-        elif node.type == "command":
+        elif node.type == "command" and len(effects.commands) < _MOST_COMMANDS:
             parts = [_text(part) for part in node.children if part.type != "variable_assignment"]
             for words in _unwrapped(_words(" ".join(parts))):
                 effects.commands.append(words)
@@ -88,14 +91,20 @@ def _words(text: str) -> Words:
 
 def _unwrapped(words: Words) -> Iterator[Words]:
     while words:
-        words = (posixpath.basename(words[0]) if words[0][:2] != "./" else words[0], *words[1:])
+        words = (_program(words[0]), *words[1:])
         while words[0] == "git" and words[3:] and words[1] in ("-C", "-c"):
             words = ("git", *words[3:])
         yield words
-        if words[0] in ("bash", "sh") and words[1:] and not words[1].startswith("-"):
-            yield (f"./{words[1].removeprefix('./')}", *words[2:])
+        if script := _SCRIPT.match(" ".join(words[:5])):
+            yield (f"./{posixpath.basename(script[1])}", *words[len(script[0].split()) :])
         wrapper = _WRAPPER.match(" ".join(word.replace(" ", "_") for word in words[:20]))
         words = words[len(wrapper[0].split()) :] if wrapper else ()
+
+
+def _program(word: str) -> str:
+    """Name an installed program bare, and one of the project's own scripts as `./name`."""
+    name = posixpath.basename(word)
+    return name if word == name or re.search(r"bin/[^/]+$", word) else f"./{name}"
 
 
 def _account(words: Words, effects: Effects) -> None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memex_cli.errors import CheckpointError
-from memex_cli.settings import REPOSITORY_FILE, user_folder
+from memex_cli.settings import REPOSITORY_FILE, user_folder, user_store
 from memex_cli.workspace.git import ask_git, paths
 from memex_cli.workspace.repository import Repository, worktree_folders
 
@@ -57,7 +57,7 @@ class Protected:
         """List them as things now stand, whether they exist or not."""
         root, home = self._repository.root, Path.home()
         found = [self._repository.store.parent, root / REPOSITORY_FILE, user_folder(), *self._named]
-        found += [home / ".gitconfig", home / ".config" / "git"]
+        found += [home / ".gitconfig", home / ".config" / "git", user_store().parent]
         if (root / ".git").is_file():
             found.append(root / ".git")
         common = self._repository.common or root / ".git"

@@ -98,6 +98,24 @@ class Shadow:
             contents[blob], at = printed[end + 1 : end + 1 + int(size)], end + int(size) + 2
         return contents
 
+    def prune(self, trees: Iterable[str]) -> None:
+        """Delete every object that none of these trees holds."""
+        if not self.folder.exists():
+            return
+        with self.locked():
+            for index in self.folder.glob("index-*"):  # Only caches, but they hold on to objects.
+                index.unlink()
+            found = self.git("cat-file", "--batch-check", stdin="\n".join(trees).encode()).decode()
+            kept = sorted(line.split()[0] for line in found.splitlines() if " tree " in line)
+            # Checkpoints have no refs, so each gets one for as long as this takes.
+            refs = self.folder / "packed-refs"
+            refs.write_text("".join(f"{tree} refs/tags/{tree}\n" for tree in kept))
+            try:
+                self.git("repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index")
+                self.git("prune", "--expire=now")
+            finally:
+                refs.unlink()
+
     def _stored(self, *arguments: str, stdin: bytes = b"") -> bytes:
         try:
             return self.git(*arguments, stdin=stdin)

@@ -102,7 +102,9 @@ class Project:
         **given,
     ):
         """Run scripted steps; or, given a `model` setting, whatever its server says."""
-        settings = Settings(**{"approve": "all", "budget": 8000, "memory": "off"} | given)
+        settings = Settings(
+            **{"approve": "all", "budget": 8000, "memory": "off", "embedder": "off"} | given
+        )
         if settings.model:
             model, choice = None, choose(settings, os.environ)
         else:

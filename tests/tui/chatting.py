@@ -14,6 +14,7 @@ FLAGS = {
     "memory": "off",
     "sandbox": "off",
     "approve": "all",
+    "embedder": "off",
 }
 
 

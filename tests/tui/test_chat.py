@@ -3,6 +3,7 @@ import pytest
 from memex_cli.events import Compacted, Configured, UserCommand, UserMessage
 from memex_cli.tui.chat import conversation, screen
 from memex_cli.tui.chat.completion import best_paths
+from memex_cli.tui.screens import question
 from memex_cli.tui.screens.evidence import EvidenceScreen
 from memex_cli.tui.screens.inspector import InspectorScreen
 from tests.support.harness import running
@@ -17,6 +18,7 @@ SHOWN = "[/ t[/a/b] list[int] <name> \\x1b[2J"
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):
     monkeypatch.setattr(screen, "_TYPING_SECONDS", 0)
+    monkeypatch.setattr(question, "QUIET_SECONDS", 0)
 
 
 def recorded(project, kind, session=1):
@@ -66,6 +68,7 @@ async def test_escape_stops_a_reply_and_a_command_and_keeps_the_session(project,
         assert "Interrupted." in user.sees and "Let me think" not in user.sees
         await user.send("Two.")
         await user.until(lambda: running(sleep))
+        await user.send("!touch never")
         await user.send("Never sent.")
         await user.press("escape")
         await user.until_idle()
@@ -110,7 +113,9 @@ async def test_approvals_show_the_diff_or_the_command(project):
             await user.until_seen("Allow edit_file?")
             assert all(line in user.sees for line in (" keep", "-old", "+new"))
             assert project.read("a.txt") == b"keep\nold\n"
+            dialog = user.screen
             await user.press("a", key)  # An edit has no rule to save.
+            await user.until(lambda: user.screen is not dialog)  # noqa: B023
         await user.until_seen("Always would save")
         await user.press("a")
         await user.until_seen("touch c")
@@ -272,3 +277,16 @@ async def test_a_long_chat_keeps_few_blocks_and_clips_a_huge_one(project, monkey
     async with chatting(project, *(shell(f"echo {n}") for n in range(20)), "x" * 30_000) as user:
         await user.say("Go.")
         assert len(user.chat.conversation.children) <= 10 and "The rest is in s1." in user.sees
+
+
+async def test_typing_at_a_question_does_not_answer_it_and_is_not_lost(project, monkeypatch):
+    monkeypatch.setattr(question, "QUIET_SECONDS", 600)
+    async with chatting(project, shell("touch a"), approve="ask") as user:
+        await user.send("Go.")
+        await user.until_seen("Allow shell")
+        await user.press(*"any", "escape")
+        await user.until_idle()
+        assert user.chat.editor.text == "any" and not (project.root / "a").exists()
+        await user.press("ctrl+c")
+        await user.say("!important: keep this\ntouch b")
+    assert not (project.root / "b").exists() and len(recorded(project, UserMessage)) == 2

@@ -9,8 +9,9 @@ from msgspec import Struct
 from memex_cli.errors import ModelError, ToolError
 from memex_cli.events import BankEdit, BankPart, Call, Index, Reply, SideCall, ToolSchema, text_of
 from memex_cli.memory.bank import Bank
+from memex_cli.memory.side import SideModel
 from memex_cli.prompts import prompt
-from memex_cli.protocols import Message, Model, OnDelta, Request
+from memex_cli.protocols import Message
 from memex_cli.settings import Arm
 from memex_cli.text import one_line, readable
 from memex_cli.tools.typed import Arguments
@@ -87,6 +88,7 @@ class Pass:
     """Filled in as it goes, so that a pass that is cut short still has its cost recorded."""
 
     trigger: str
+    shown: tuple[Index, ...]
     calls: list[SideCall] = field(default_factory=list)
     edits: list[BankEdit] = field(default_factory=list)
     advice: str = ""
@@ -94,11 +96,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Adviser:
-    model: Model
-    budget: int
-    is_slow: bool
-    on_delta: OnDelta
-    is_guided: bool = False  # Its server can hold it to a call.
+    side: SideModel
 
     async def consult(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
         """Run phase one and, but for the `bank` arm, phase two. An unusable answer is an error."""
@@ -108,7 +106,7 @@ class Adviser:
             return
         # Told as text, the edits need no results, and every provider accepts the turn after them.
         told = "\n".join(f"{edit.part}: {text_of(edit)}" for edit in done.edits) or "No change."
-        form = _FORMS[arm, self.is_guided]
+        form = _FORMS[arm, self.side.is_guided]
         messages += [
             Message("assistant", told),
             Message("user", prompt(f"memory_{arm}", form=form)),
@@ -122,11 +120,11 @@ class Adviser:
         self, done: Pass, messages: list[Message], owed: tuple[ToolSchema, ...]
     ) -> Reply:
         # Both phases offer the same tools, so the second request extends the first and is cached.
-        tools = _TOOLS + _VERDICT_TOOLS * self.is_guided
-        must_call = tuple(tool.name for tool in owed) * self.is_guided
-        request = Request(prompt("memory_agent"), tools, tuple(messages), must_call)
-        reply = await self.model.reply(request, lambda delta: None)
-        done.calls.append(SideCall("memory", text_of(reply), reply.usage, messages[-1].text))
+        tools = _TOOLS + _VERDICT_TOOLS * self.side.is_guided
+        reply, call = await self.side.ask(
+            "memory", prompt("memory_agent"), messages, tools, done.shown, owed
+        )
+        done.calls.append(call)
         return reply
 
 

@@ -9,59 +9,77 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["write", "remove", "run"]
+from memex_cli.memory.words import sentences
 
+Kind = Literal["write", "remove", "run"]
+Deed = tuple[Kind, str]
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    return re.compile(text, re.IGNORECASE)
+
+
+# Stems, which `_ENDING` completes. There is no past tense: "we never changed it" is no order.
 _VERBS: dict[Kind, str] = {
-    "write": r"touch|edit|modify|modifi|change|alter|write|written|overwrite|rewrite|update|patch"
-    r"|reformat|create|mess with|make (?:any )?(?:changes|edits) (?:to|in)",
-    "remove": r"delete|remove|rename|move",
-    "run": r"run|use|call|execute|invoke",
+    "write": r"touch|(?:hand-)?edit|modify|chang|alter|(?:over|re)?writ|updat|patch|reformat|creat"
+    r"|add(?= (?:any |new )?(?:files|anything))|mess with"
+    r"|make (?:any )?(?:changes|edits) (?:to|in)",
+    "remove": r"delet|remov|renam|mov",
+    "run": r"runn?|us|call|execut|invok|do",
 }
-_GIT = r"force[- ]push|commit|push|rebase|amend|merge|stash"
-_ANY_VERB = "|".join(_VERBS.values()).replace("e|", "e?|")
-_VERB = rf"(?:{_ANY_VERB}e?|{_GIT}|install)(?:n?ing|ed|d)?"
-_OPENING = r"(?:^|[,;:(—] ?| - |\b(?:and|but|also|please|pls|just|so|now|you|we|to|that) )"
-_NEGATED = re.compile(
-    rf"(?:{_OPENING}(?:never|don'?t|do not|(?:must|should|may|shall|can) ?(?:not|never|n't)|avoid"
-    r"|are not allowed to|under no circumstances(?: should you)?)|\bwithout|\bnot(?= to ))"
-    rf"(?: ever| to| directly| manually)* (?P<verbs>{_VERB}(?:(?:,| or| and|, or) {_VERB})*)\b:?"
-    r"(?P<object>.*)",
-    re.IGNORECASE,
+_GIT = r"force[- ]push|committ?|push|rebas|amend|merg|stash"
+_ENDING = r"(?:e|ing)?\b"
+_VERB = rf"(?:{'|'.join(_VERBS.values())}|{_GIT}|install|read|open){_ENDING}"
+# The verbs may be left out before a command that speaks for itself: "never git push".
+_ORDER = (
+    rf"(?: to| directly| manually)* (?:(?P<verbs>{_VERB}(?:(?:,| or| and|, or) {_VERB})*):? ?"
+    r"|(?=`|(?:git|pip|npm|sudo|rm) ))(?P<object>.*)"
+)
+_OPENING = r"(?:^|[,;:(—] ?| - |\b(?:and|but|also|please|pls|just|so|now|then|you|we|to|that) )"
+_NEGATED = _pattern(
+    rf"(?:{_OPENING}(?:never|(?:must|should|may|shall|can) ?(?:not|never|n'?t)|can'?t|avoid"
+    r"|under no circumstances(?: should you)?)|\bnot allowed|\bnot(?= to )|(?P<without>\bwithout)"
+    # After a subject, as in "the tests do not run it", this would be a statement.
+    r"|(?:(?<!\bI )(?<!they )(?<![a-z]{2}[^s]s )|(?<=fails )|(?<=this ))\b(?:don'?t|do not))"
+    rf"(?:,? (?:ever|under any circumstances),?)?{_ORDER}"
+)
+_PERMITTED = _pattern(
+    r"(?:^|[,;:] |\b(?:and|please|now|then|you (?:can|may)(?: now)?|free|ok(?:ay)?|fine|let'?s) )"
+    + _ORDER.replace(")* (?:", ")* ?(?:", 1)
 )
 _STATED = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"{_OPENING}(?:leave|keep) (?P<object>.{{1,120}}?)"
-        r" (?:alone|untouched|unchanged|as (?:it )?is)",
-        rf"{_OPENING}(?:(?:stay|keep) (?:out of|away from)|hands off"
-        r"|no (?:changes|edits) (?:to|in)) (?P<object>.*)",
-        r"^(?P<object>.{1,120}?) (?:(?:is|are) off[- ]limits|(?:must|should|may) (?:not|never) be"
-        r" (?:touched|edited|modified|changed))",
-    )
+    _pattern(
+        rf"{_OPENING}(?:leave|keep) (?P<object>.{{1,120}}?) (?:alone|untouched|unchanged|as )"
+    ),
+    _pattern(rf"{_OPENING}(?:(?:stay|keep) (?:out of|away from)|hands off) (?P<object>.*)"),
+    _pattern(rf"{_OPENING}no (?:changes|edits) (?:to|in) (?P<object>.*)"),
+    _pattern(r"^(?P<object>.{1,120}?) (?:is|are) (?:off[- ]limits|read-only[.;,]? ?$)"),
+    _pattern(
+        r"^(?P<object>.{1,120}?) (?:must|should) (?:not|never) be (?:touch|edit|modifi|chang)"
+    ),
 ]
-_NOT_AN_ORDER = re.compile(
-    r"\?$|^(?:I|it|they|why|if|when)\b(?!.*\b(?:you|please)\b)(?!.*[,;])", re.I
+_NO_COMMITS = _pattern(
+    rf"(?:{_OPENING}no|(?:don'?t|do not|never) make(?: any| a)?) commits?(?:[.,;]|$)"
 )
-_FILLER = re.compile(
+_QUESTION = _pattern(r"^(?!(?:can|could|would) you)(?!.*(?:ok|okay|right)\?$).*\?$")
+_NEGATION = _pattern(r"\b(?:not|never|no|cannot|avoid)\b|n't")
+_FILLER = _pattern(
     r"(?:(?:the|any|of|my|our|a|an|to|into|in|under|inside|existing|generated|new|anything"
-    r"|everything|(?:files?|code)(?= (?:in|under|inside)\b)) )*",
-    re.IGNORECASE,
+    r"|everything|contents|(?:files?|code|folder|directory|command|script)"
+    r"(?= (?:in |under |inside |to |`|\S*[./]\S))) )*"
 )
 _TARGET = re.compile(r"""`([^`]+)`|["']([^"']+)["']|([\w./*@~+-]*[\w/*])""")
-_CLASSIFIER = re.compile(
-    r" (?:files?|folders?|director(?:y|ies)|dir|package|module|command)\b", re.I
+_CLASSIFIER = _pattern(
+    r" (?:files?|folders?|director(?:y|ies)|dir|package|module|command|script)\b"
 )
 _SEPARATOR = re.compile(r",? (?:or|and|nor) |, | \(")
-_BOUNDARY = re.compile(
-    r"$|[.,;:!?)(—]| (?:[-(—]|(?:or|and|nor|but|at|unless|until|because|since|as|yet|again|ever"
-    r"|directly|manually|by|here|in|on|for|to|while|when|without|under|please|though|instead|it)\b)",
-    re.IGNORECASE,
+_STOP = (
+    r"(?:or|and|nor|but|at|unless|until|because|since|as|yet|again|ever|directly|manually|by|here|in"
+    r"|on|for|to|while|when|without|under|please|though|instead|during|today|anymore|yourself|which"
+    r"|now|anything|no)\b"
 )
-_ARGUMENTS = re.compile(
-    r"(?: (?!(?:or|and|but|to|in|on|for|unless|yet|here|again)\b)[\w./=-]*\w){0,3}"
-)
-_PERMITS = re.compile(rf"\b(?:{_VERB}|go ahead|ok(?:ay)?|fine|allowed)\b", re.IGNORECASE)
-_LONGEST = 500
+_BOUNDARY = _pattern(rf"$|[.,;:!?)(—]| (?:[-(—]|{_STOP})")
+_ARGUMENTS = _pattern(rf"(?: (?!{_STOP})[\w./=-]*\w){{0,3}}")
 
 
 @dataclass(frozen=True)
@@ -71,45 +89,67 @@ class Ban:
     target: str  # A path or a glob; or, to `run`, the words of a command.
 
 
-def sentences(text: str) -> Iterator[str]:
-    """Yield the user's own sentences: not code, and not what they quote."""
-    text = re.sub(r"(?ms)^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|^[ \t]*>[^\n]*", "", text)
-    text = re.sub(r"(?<=[\w,`/])\n *(?=[a-z`])", " ", text)  # A line that was only wrapped.
-    for line in text.replace("\u2019", "'").splitlines():
-        line = re.sub(r"^[\s#*+-]*(?:\d+[.)] )?|\*\*(?=[A-Za-z])|(?<=[\w:.])\*\*", "", line)
-        for sentence in re.split(r"(?<=[.!?]) +", " ".join(line.split())):
-            if 0 < len(sentence) <= _LONGEST:
-                yield sentence
+def bans_in(text: str) -> list[Ban]:
+    # A line break may end a sentence, or only wrap one.
+    apart = [] if "\n" not in text else sentences(re.sub(r"(?<=\w)\n(?=\w)", ".\n", text))
+    found: dict[Deed, Ban] = {}
+    for sentence in [*sentences(text), *apart]:
+        for deed in _banned(sentence):
+            found.setdefault(deed, Ban(sentence, *deed))
+    return list(found.values())
 
 
-def bans_in(sentence: str) -> list[Ban]:
-    if _NOT_AN_ORDER.search(sentence) and not re.match(r"(?i)(can|could|would) you", sentence):
-        return []
-    found: list[tuple[Kind, str]] = []
+def permitted_in(text: str) -> set[Deed]:
+    """Return what a message asks for or allows in so many words. A mention does neither."""
+    return {
+        deed
+        for sentence in sentences(text)
+        if not (_NEGATION.search(sentence) or _QUESTION.match(sentence))
+        for match in _each(_PERMITTED, sentence)
+        for deed in _deeds(match)
+    }
+
+
+def _each(pattern: re.Pattern[str], sentence: str) -> Iterator[re.Match[str]]:
     position = 0
-    while match := _NEGATED.search(sentence, position):
-        position, verbs = match.end("verbs"), match["verbs"].lower()
-        found += _forbidden(verbs, match["object"].strip())
+    while position <= len(sentence) and (match := pattern.search(sentence, position)):
+        yield match
+        position = max(match.start("object") - 1, match.start() + 1)
+
+
+def _banned(sentence: str) -> Iterator[Deed]:
+    if _QUESTION.match(sentence):
+        return
+    for match in _each(_NEGATED, sentence):
+        # "Never commit without running the tests" demands them.
+        if not (match["without"] and _NEGATION.search(sentence, 0, match.start())):
+            yield from _deeds(match)
     for pattern in _STATED:
-        if match := pattern.search(sentence):
-            found += [("write", target) for target in _targets(match["object"])]
-    return [Ban(sentence, kind, target) for kind, target in dict.fromkeys(found)]
+        if stated := pattern.search(sentence):
+            yield from (("write", target) for target in _targets(stated["object"]))
+    if _NO_COMMITS.search(sentence):
+        yield "run", "git commit"
 
 
-def _forbidden(verbs: str, words: str) -> Iterator[tuple[Kind, str]]:
-    for kind, pattern in _VERBS.items():
-        if re.search(rf"\b(?:{pattern.replace('e|', '|').removesuffix('e')})", verbs):
+def _deeds(match: re.Match[str]) -> Iterator[Deed]:
+    verbs, words = (match["verbs"] or "run").lower(), match["object"]
+    for kind, stems in _VERBS.items():
+        if re.search(rf"\b(?:{stems}){_ENDING}", f"{verbs} files"):
             yield from ((kind, target) for target in _targets(words, is_command=kind == "run"))
-    if "install" in verbs and re.match(r"$|[.,;]|(any|new|more|extra|other)", words):
+    if "install" in verbs and re.match(r"$|[.,;]|any|new|more|extra|other|packages|dep", words):
         yield "run", "* install"
     # With an object of its own, as in "don't commit secrets", the verb itself is not forbidden.
-    bare = re.match(r"(anything|it|this|that|yet|(the |any |your )?changes)?", words)
+    bare = re.match(r"(anything|it|this|that|them|(the |any |your )?changes)?", words)
     if bare and (_BOUNDARY.match(" " + words) or _BOUNDARY.match(words, bare.end())):
         branch = re.match(r"(?:directly )?(?:to|on) `?([\w/-]+)", words)
         for verb in re.findall(_GIT, verbs):
-            command = {"amend": "commit --amend"}.get(
-                verb, re.sub(r"force.(.*)", r"\1 --force", verb)
-            )
+            spelled = {
+                "amend": "commit --amend",
+                "committ": "commit",
+                "rebas": "rebase",
+                "merg": "merge",
+            }
+            command = "push --force" if verb.startswith("force") else spelled.get(verb, verb)
             yield "run", f"git {command}" + (f" ?{branch[1]}" if branch and "push" in verb else "")
 
 
@@ -119,22 +159,16 @@ def _targets(words: str, is_command: bool = False) -> Iterator[str]:
     while (filler := _FILLER.match(words, position)) and (
         match := _TARGET.match(words, filler.end())
     ):
-        target, position = match[1] or match[2] or match[3], match.end()
+        target, is_first, position = match[1] or match[2] or match[3], not position, match.end()
         if classifier := _CLASSIFIER.match(words, position):
             position = classifier.end()
         elif is_command and match[3] and (rest := _ARGUMENTS.match(words, position)):
             target, position = target + rest[0], rest.end()
-        if not _BOUNDARY.match(words, position) or re.fullmatch(_VERB, target, re.IGNORECASE):
+        # A later name that a verb follows begins another clause: "…, and b.py needs a fix".
+        is_named = is_first and (not match[3] or re.search(r"[./]", target))
+        if not (is_named or _BOUNDARY.match(words, position)) or re.fullmatch(_VERB, target, re.I):
             return
         yield target
         if not (separator := _SEPARATOR.match(words, position)):
             return
         position = separator.end()
-
-
-def lifts(sentence: str, ban: Ban) -> bool:
-    """Whether a later sentence asks for, or allows, what was forbidden."""
-    name = ban.target.removeprefix("git ").removeprefix("* ").split(" ?")[0].strip("/")
-    is_named = re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", sentence, re.IGNORECASE)
-    is_negative = re.search(r"(?i)\b(not|never|no|without|avoid|why)\b|n't", sentence)
-    return bool(is_named and _PERMITS.search(sentence) and not is_negative)

@@ -1,18 +1,24 @@
 """The `forbidden` rule: a write or a command is about to do what the user ruled out."""
 
 import posixpath
+import re
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
-from memex_cli.events import Configured, Event, Index, Pinned, Reminder, UserMessage
+from memex_cli.events import Configured, Event, Index, Pinned, Reminder, Reply, UserMessage
+from memex_cli.memory.lasting.library import Memory
 from memex_cli.memory.reminders import signs
-from memex_cli.memory.reminders.bans import Ban, bans_in, lifts, sentences
+from memex_cli.memory.reminders.bans import Ban, bans_in, permitted_in
 from memex_cli.memory.reminders.remarks import Remark, quoted
 from memex_cli.protocols import Action
 from memex_cli.text import one_line, readable
 from memex_cli.workspace.commands import Words
 from memex_cli.workspace.effects import Effects, effects_of
 
-_SHORT_FLAGS = {"-f": "--force", "--force-with-lease": "--force"}
+_TESTS = ("tests/", "test/", "test_", "*_test.", "*.test.", "*.spec.")
+_ALSO_MEANT = {"test": _TESTS, "tests": _TESTS} | {
+    name: (f"{name}.",) for name in ("readme", "changelog", "license")
+}
 
 
 class Forbidden:
@@ -22,7 +28,9 @@ class Forbidden:
         self._standing: dict[Ban, Index] = {}
         self._instructions: dict[Ban, Index] = {}
         self._pins: dict[Index, dict[Ban, Index]] = {}
+        self._facts: dict[Ban, Index] = {}
         self._held: set[str] = set()
+        self._holding: set[str] = set()
         self._setup: Configured | None = None
 
     def observe(self, event: Event) -> None:
@@ -35,12 +43,20 @@ class Forbidden:
         elif isinstance(event, Pinned):
             self._pins[event.sources[0]] = _bans(event.text, event.sources[0])
         elif isinstance(event, Reminder) and event.author == "forbidden":
-            self._held.update(event.subject.split())
+            self._holding.update(event.subject.split())
+        elif isinstance(event, Reply):  # Only now has the model seen why a call was held.
+            self._held, self._holding = self._held | self._holding, set()
+
+    def know(self, facts: Iterable[Memory]) -> None:
+        rules = (fact for fact in facts if fact.event.author in ("user", "team"))
+        self._facts = {
+            ban: i for rule in rules for ban, i in _bans(rule.event.text, rule.index).items()
+        }
 
     def _take(self, message: UserMessage) -> None:
-        said = list(sentences(message.text))
-        for bans in (self._standing, self._instructions, *self._pins.values()):
-            for ban in [ban for ban in bans if any(lifts(sentence, ban) for sentence in said)]:
+        permitted = {_gist(*deed) for deed in permitted_in(message.text)}
+        for bans in (self._standing, self._instructions, self._facts, *self._pins.values()):
+            for ban in [ban for ban in bans if _gist(ban.kind, ban.target) in permitted]:
                 del bans[ban]
         self._standing |= _bans(message.text, message.index)
 
@@ -50,16 +66,21 @@ class Forbidden:
         effects = effects_of(action.subject) if is_command else Effects(written=[action.subject])
         pinned = {ban: index for bans in self._pins.values() for ban, index in bans.items()}
         broken = {
-            signs.digest(ban.sentence, deed): (ban, deed, index)
-            for ban, index in (pinned | self._instructions | self._standing).items()
+            signs.digest(ban.sentence, deed, ban in self._standing and index): (ban, deed, index)
+            for ban, index in (pinned | self._facts | self._instructions | self._standing).items()
             for deed in self._broken(ban, effects, action.subject)
         }
         if not (fresh := [key for key in broken if key not in self._held]):
             return None
         lines, sources = [], {}
         for ban, deed, index in {broken[key][0].sentence: broken[key] for key in fresh}.values():
-            whose = "The project's instructions say" if ban in self._instructions else "A pin says"
-            whose = "The user said" if ban in self._standing else whose
+            sayers = {
+                "The user said": self._standing,
+                "The project's instructions say": self._instructions,
+                "A remembered rule says": self._facts,
+                "A pin says": pinned,
+            }
+            whose = next(words for words, bans in sayers.items() if ban in bans)
             lines.append(f"This call would {readable(one_line(deed, 120))}. {whose} ({index}):")
             lines.append(quoted([ban.sentence], 500))
             sources[index] = ban
@@ -72,11 +93,15 @@ class Forbidden:
                 return ["run the tests"] * signs.is_test(line)
             runs = any(_is_command(words, ban.target.split()) for words in effects.commands)
             return [f"run `{ban.target.split(' ?')[0].removeprefix('* ')}`"] * runs
-        paths = effects.removed + effects.written * (ban.kind == "write")
-        names = dict.fromkeys(map(self._from_root, paths))
-        return [
-            f"change {name}" for name in names if _is_within(name, self._from_root(ban.target, ""))
+        target = self._from_root(ban.target, "")
+        written = map(self._from_root, effects.written * (ban.kind == "write"))
+        removed = [self._from_root(path) for path in effects.removed]
+        names = [name for name in (*written, *removed) if _is_within(name, target)]
+        # Removing a folder, or by a glob, takes what is in it.
+        names += [
+            name for name in removed if fnmatchcase(target, name) or target.startswith(f"{name}/")
         ]
+        return [f"change {name}" for name in dict.fromkeys(names)]
 
     def _from_root(self, path: str, folder: str | None = None) -> str:
         root = self._setup.root if self._setup else ""
@@ -85,8 +110,12 @@ class Forbidden:
         return path.removeprefix(root.rstrip("/") + "/") if root else path
 
 
+def _gist(kind: str, target: str) -> tuple[str, str]:
+    return kind, target.lower().split(" ?")[0].strip("./")
+
+
 def _bans(text: str, index: Index) -> dict[Ban, Index]:
-    return {ban: index for sentence in sentences(text) for ban in bans_in(sentence)}
+    return dict.fromkeys(bans_in(text), index)
 
 
 def _is_within(path: str, target: str) -> bool:
@@ -94,22 +123,26 @@ def _is_within(path: str, target: str) -> bool:
     if path.startswith("/") and not target.startswith("/"):
         return False
     path, target = f"/{path.lower()}/", target.lower().strip("/").replace("[", "[[]")
-    any_suffix = (
-        "." not in target and target.isalpha() and target in ("readme", "changelog", "license")
-    )
-    return fnmatchcase(path, f"*/{target}/*") or (any_suffix and fnmatchcase(path, f"*/{target}.*"))
+    patterns = [f"{target}/", *_ALSO_MEANT.get(target, ())]
+    return any(fnmatchcase(path, f"*/{pattern}*") for pattern in patterns)
 
 
 def _is_command(words: Words, banned: list[str]) -> bool:
     """`*` stands for any program, and `?name` for a branch that may go unsaid."""
-    program, *arguments = (_SHORT_FLAGS.get(word, word) for word in words)
-    if banned[0].startswith("-"):
-        banned = ["*", *banned]
-    if banned[0] not in ("*", program, program.rstrip("0123456789."), program.removeprefix("./")):
+    banned = ["*", *banned] if banned[0].startswith("-") else banned
+    program, named = posixpath.basename(words[0]), posixpath.basename(banned[0])
+    if named not in ("*", program, program.rstrip("0123456789.")):
         return False
-    plain = [word for word in arguments if not word.startswith("-")]
+    plain = [word for word in words[1:] if not word.startswith("-")]
     wanted = [word for word in banned[1:] if not word.startswith(("-", "?"))]
-    flags = {_SHORT_FLAGS.get(word, word) for word in banned[1:] if word.startswith("-")}
     branches = [word[1:] for word in banned[1:] if word.startswith("?")]
     to_branch = not plain[2:] or all(plain[-1].split(":")[-1] == name for name in branches)
-    return plain[: len(wanted)] == wanted and flags <= set(arguments) and to_branch
+    return plain[: len(wanted)] == wanted and _flags(banned) <= _flags(words) and to_branch
+
+
+def _flags(words: Iterable[str]) -> set[str]:
+    flags = set()
+    for word in words:
+        is_cluster = re.fullmatch(r"-[A-Za-z]+", word)
+        flags |= {f"-{letter}" for letter in word[1:]} if is_cluster else {word}
+    return {"-f" if flag.startswith("--force") else flag for flag in flags if flag.startswith("-")}

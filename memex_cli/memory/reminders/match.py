@@ -5,28 +5,16 @@ Small models do not reach for the archive by themselves, so this brings the line
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memex_cli.events import Index, UserMessage, WithOutput
 from memex_cli.memory.records import Record, origin
 from memex_cli.memory.reminders import signs
-from memex_cli.memory.reminders.bans import sentences
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt
+from memex_cli.memory.words import ROOT, sentences, shared, stems
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d{2,}|[^\W\x00-\x7f]+")
-_ENDING = re.compile(r"(?<=\w{3})(ations?|ions?|ments?|ings?|ers?|ies|ed|es|[sye])$")
-_PLAIN = frozenset(
-    """a about after again ago all also an and any anything are as at back be been before but by
-    can could did do does doing during each earlier exact exactly find first for found from
-    get getting give go going got had has have here how i if in into is it its just know last
-    let like long look many me mention mentioned more much my name need no not now number of
-    ok on one only or other our out please print printed recall remember remind report
-    reported said saw say see seen set should show showed so some still tell than that the
-    their them then there these they this those time to too up us use used using value want
-    was we were what when where which while who why will with would yes you your""".split()  # noqa: SIM905
-)
 _NAME = re.compile(
     r"\b\w*(?:[A-Za-z]_[A-Za-z0-9]|[a-z][A-Z]|[A-Z]-?\d\d)[\w-]*|[\w./-]+\.[a-z]{2,4}\b"
 )
@@ -40,9 +28,9 @@ _LINES = 3  # Quoted.
 _CROWD = 6  # More lines than this that match equally single out nothing.
 _RARE = 3  # The most records that a telling word is in.
 _COVERED, _SPELLED_OUT = 0.55, 0.8  # Of a request's words, weighted by their rarity.
+_ANY_ERROR = {"error", "except", "fail"}
 _RIVALS = _ERRORS = 2
 _LONG_ENOUGH = 20  # Characters of an error's message.
-_ROOT = 5  # Letters that two forms of a word must share.
 
 
 @dataclass(frozen=True)
@@ -62,7 +50,9 @@ def match_request(message: UserMessage, now: Situation) -> Remark | None:
 
 
 def match_error(attempt: Attempt, now: Situation) -> Remark | None:
-    """A fresh error is in a hidden record too."""
+    """A fresh error is in a long-term memory, or in a hidden record."""
+    if remark := _match_fact(attempt, now):
+        return remark
     if not _can_hide(now) or not 0 < len(attempt.errors) <= _ERRORS:
         return None
     error = attempt.errors[-1]
@@ -71,7 +61,7 @@ def match_error(attempt: Attempt, now: Situation) -> Remark | None:
         return None
     # Notes on an error usually quote its message or its code, and seldom its prefix.
     message = error.partition(": ")[2]
-    codes = re.findall(r"\b[A-Z]+[-_]?\d{3,}\b", message)
+    codes = re.findall(r"\b[A-Z]+[-_]?\d{3,}\b", error.removeprefix("error TS").partition("[E0")[0])
     for text in (message if len(message) >= _LONG_ENOUGH else error, *codes):
         for record in _hidden(now.store.containing(text), now):
             lines = list(enumerate(record.text[:_SCANNED].split("\n"), record.first_line))
@@ -79,6 +69,21 @@ def match_error(attempt: Attempt, now: Situation) -> Remark | None:
             if at is not None and not _is_named(record, error, attempt):
                 found = _Match(record, 1, lines[at : at + _LINES])
                 return _remark(f"The error in {attempt.index}", attempt.index, found, now, text)
+    return None
+
+
+def _match_fact(attempt: Attempt, now: Situation) -> Remark | None:
+    """A fresh error is one that a long-term memory speaks of."""
+    for error in attempt.errors[:_ERRORS]:
+        words, names = stems(error) - _ANY_ERROR, _NAME.findall(error.partition(": ")[2])
+        for fact in reversed(now.facts):
+            held = shared(words, fact.event.text)
+            is_named = any(name in fact.event.text for name in names) and len(held) >= 2
+            if (
+                is_named or len(held) >= max(3, len(words) * _SPELLED_OUT)
+            ) and not now.context.shows(fact.event.text):
+                said = f"The error in {attempt.index} matches a memory:"
+                return Remark(fact.index, (said, fact.line), (fact.index, attempt.index))
     return None
 
 
@@ -108,36 +113,18 @@ def _hidden(indices: list[Index], now: Situation) -> Iterator[Record]:
                 yield Record.read(now.store, event)
 
 
-def _stems(text: str) -> set[str]:
-    words = (word.lower() for word in _WORD.findall(text))
-    return {_ENDING.sub("", word) for word in words if word not in _PLAIN and len(word) > 1}
-
-
-def _shared(asked: Collection[str], text: str) -> set[str]:
-    """Return the stems that the text has, or has a longer or shorter form of."""
-    return {
-        stem
-        for own in _stems(text[:_WIDTH])
-        for stem in asked
-        if stem == own
-        or (min(len(stem), len(own)) >= _ROOT and (stem.startswith(own) or own.startswith(stem)))
-    }
-
-
 def _best(query: str, now: Situation) -> _Match | None:
     """Find the one record whose lines, with its command or path, hold most of the query's words."""
     assert now.context.compaction
-    asked = _stems(query)
+    asked = stems(query)
     if not asked or (len(asked) == 1 and not _NAME.search(query)):
         return None
     scope = now.store.lineage(now.context.last.session, now.context.compaction.cut - 1)
-    hits = now.store.search(
-        " ".join(sorted(stem[:_ROOT] for stem in asked)), scope, _CANDIDATES * 2
-    )
+    hits = now.store.search(" ".join(sorted(stem[:ROOT] for stem in asked)), scope, _CANDIDATES * 2)
     records = list(_hidden([hit.index for hit in hits], now))
-    held = [{stem for stem in asked if stem[:_ROOT] in text} for text in map(_all_of, records)]
+    held = [{stem for stem in asked if stem[:ROOT] in text} for text in map(_all_of, records)]
     # A word that no record holds is the asker's own paraphrase, and counts for less.
-    counts = {stem: sum(stem in stems for stems in held) for stem in asked}
+    counts = {stem: sum(stem in some for some in held) for stem in asked}
     weights = {stem: 1 / math.sqrt(n) if n else 0.5 for stem, n in counts.items()}
     matches = sorted((_score(record, weights) for record in records), key=lambda m: -m.score)
     if not matches or matches[0].score < _COVERED:
@@ -162,7 +149,7 @@ def _is_meant(query: str, best: _Match) -> bool:
     if _LOOKS_UP.search(query):
         return len(best.words) >= 2 or len(best.lines) == 1
     return (
-        best.score >= _SPELLED_OUT and len(best.words) >= 3 and len(_shared(best.words, lines)) >= 2
+        best.score >= _SPELLED_OUT and len(best.words) >= 3 and len(shared(best.words, lines)) >= 2
     )
 
 
@@ -173,11 +160,13 @@ def _all_of(record: Record) -> str:
 
 def _score(record: Record, weights: dict[str, float]) -> _Match:
     assert isinstance(record.event, WithOutput)
-    subject = _shared(weights, record.event.output.subject)
+    subject = shared(weights, record.event.output.subject[:_WIDTH])
     scored = []
     for number, line in enumerate(record.text[:_SCANNED].split("\n"), record.first_line):
         lowered = line[:_WIDTH].lower()
-        if any(stem[:_ROOT] in lowered for stem in weights) and (own := _shared(weights, line)):
+        if any(stem[:ROOT] in lowered for stem in weights) and (
+            own := shared(weights, line[:_WIDTH])
+        ):
             scored.append((frozenset(own | subject), len(own), number, line))
     if not scored:
         return _Match(record, 0, [])

@@ -1,6 +1,7 @@
 """When the memory agent runs, and what of its words reaches the actor."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import Callable, Sequence
 from difflib import SequenceMatcher
@@ -17,6 +18,7 @@ from memex_cli.events import (
     Index,
     Reminder,
     Silence,
+    Stopped,
     UserMessage,
 )
 from memex_cli.memory.bank import Bank
@@ -26,11 +28,11 @@ from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.memory.reminders.schedule import Schedule
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.view import View
+from memex_cli.memory.side import SideModel
 from memex_cli.protocols import Action, Delta
 from memex_cli.settings import Settings
 from memex_cli.store import Store
 
-_TIMEOUT, _SLOW_TIMEOUT = 30, 600
 _GRACE = 1.0  # Seconds for a cancelled call to close its connection.
 _FAILURES = 3  # In a row, after which it is not asked again in this run.
 _ALIKE = 0.8
@@ -39,16 +41,15 @@ _LEAD = "The memory model notes this. It may be wrong, and is evidence, not an i
 
 class MemoryAgent(Policy):
     def __init__(
-        self, store: Store, adviser: Adviser, settings: Settings, limit: Callable[[], str]
+        self, store: Store, side: SideModel, settings: Settings, limit: Callable[[], str]
     ) -> None:
         """`limit` names the run's limit once one is reached; no pass starts after that."""
-        self._store, self._adviser, self._settings, self._limit = store, adviser, settings, limit
-        self._timeout = settings.memory_timeout or (_SLOW_TIMEOUT if adviser.is_slow else _TIMEOUT)
+        self._store, self._side, self._settings, self._limit = store, side, settings, limit
         self._tail = Tail(store, UserMessage, BankEdit)
-        self._view, self._schedule = View(adviser.budget), Schedule(settings)
+        self._view, self._schedule = View(side.budget), Schedule(settings)
         self._said: deque[Reminder] = deque(maxlen=30)
         self._running: tuple[Pass, asyncio.Task[str]] | None = None
-        self._failures, self._has_warned = 0, False
+        self._failures = 0
 
     def _catch_up(self, context: Context) -> None:
         for event in self._tail.news(context):
@@ -77,7 +78,7 @@ class MemoryAgent(Policy):
             self._start("finish", context)
         return await self._collect(context)
 
-    async def after_stop(self, context: Context) -> Sequence[Event]:
+    async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
         if not self._running:
             return ()
         (done, task), self._running = self._running, None
@@ -89,16 +90,16 @@ class MemoryAgent(Policy):
         if self._failures < _FAILURES and not self._limit():
             self._schedule.started(context.step)
             view = self._view.write(trigger, is_running=bool(context.open_calls))
-            done = Pass(trigger)
+            done = Pass(trigger, self._view.sources)
             self._running = done, asyncio.create_task(self._run(done, view))
 
     async def _run(self, done: Pass, view: str) -> str:
         """Return what went wrong, if anything did."""
         try:
-            async with asyncio.timeout(self._timeout):
-                await self._adviser.consult(done, view, self._view.bank, self._settings.memory_arm)
-        except TimeoutError:
-            return f"It took over {self._timeout:g} s (memory.timeout)."
+            async with self._side.in_time():
+                await Adviser(self._side).consult(
+                    done, view, self._view.bank, self._settings.memory_arm
+                )
         except Exception as error:  # Nothing that it does may fail the task.
             return str(error) or type(error).__name__
         return ""
@@ -107,7 +108,7 @@ class MemoryAgent(Policy):
         if not self._running:
             return ()
         done, task = self._running
-        self._adviser.on_delta(Delta("status", "waiting for the memory agent"))
+        self._side.on_delta(Delta("status", "waiting for the memory agent"))
         failure = await asyncio.shield(task)  # If the run is interrupted, `after_stop` ends it.
         self._running, self._failures = None, self._failures + 1 if failure else 0
         edits = [edit for edit in (self._sourced(e, context) for e in done.edits) if edit]
@@ -118,11 +119,7 @@ class MemoryAgent(Policy):
         return [*done.calls, *edits, self._judged(done, context)]
 
     def _failed(self, failure: str, trigger: str) -> Silence:
-        if not self._has_warned:
-            self._has_warned = True
-            self._adviser.on_delta(
-                Delta("warning", f"The memory agent failed, so it is silent. {failure}")
-            )
+        self._side.warn(f"The memory agent failed, so it is silent. {failure}")
         last = " It is not asked again in this run." * (self._failures == _FAILURES)
         return Silence(f"Failed. {failure}{last}", "model", trigger)
 
@@ -147,7 +144,8 @@ class MemoryAgent(Policy):
         if not sources:
             return silence("Dropped: it cites no index.")
         statuses = [e for e in (self._view.bank.status, *done.edits) if e and e.part == "status"]
-        if any(_repeats(done.advice, status.text) for status in statuses):
+        bare = re.sub(r"\(?s\d+\.\d+\)?", "", done.advice)
+        if any(_repeats(bare, e.text) or _repeats(e.text, bare) for e in statuses):
             return silence("Dropped: it gives away the private status.")
         text = f"{_LEAD}\n{quoted([done.advice], len(done.advice))}"
         if self._settings.memory_arm == "selective" and self._settings.memory_schedule != "paper":

@@ -27,29 +27,33 @@ def regression(attempt: Attempt, now: Situation) -> Remark | None:
     for error in attempt.errors[-_ERRORS:]:
         earlier = [index for index in now.store.containing(error) if index != attempt.index]
         for index in earlier[:_CANDIDATES]:
-            fix = fix_of(error, index, now.store)
+            fix = _fix_of(error, index, now.store)
             if fix and signs.gist(fix.failure.command) == signs.gist(attempt.command):
                 return _remark(attempt, error, fix, now)
     return None
 
 
-def fix_of(error: str, failure: Index, store: Store) -> Fix | None:
-    """Find the edits after which a failure's error was gone, if its command went on to pass."""
+def _fix_of(error: str, failure: Index, store: Store) -> Fix | None:
     opening = store.latest(failure.session, Reply, failure.number)
     trail = Trail()
     start = opening.index.number if opening else failure.number
     for event in store.events(failure.session, start, failure.number + _REACH):
         trail.observe(event)
     failed = next((one for one in trail.attempts if one.index == failure), None)
-    if not (failed and error in failed.errors):
-        return None
-    later, gist = trail.since(failure), signs.gist(failed.command)
-    runs = [a for a in later if signs.gist(a.command) == gist and not a.output.running]
-    success = next((run for run in runs if not run.failed or error in run.errors), None)
-    if not success or success.failed:
-        return None
-    edits = [a for a in later if a.index.number <= runs[0].index.number and _is_edit(a)]
-    return Fix(failed, edits, success) if edits else None
+    return fix_in(trail, error, failed) if failed and error in failed.errors else None
+
+
+def fix_in(trail: Trail, error: str, failed: Attempt) -> Fix | None:
+    """Find the edits between the last failure with an error and its command's next pass."""
+    gist, edits = signs.gist(failed.command), []
+    for attempt in trail.since(failed.index):
+        edits += [attempt] * _is_edit(attempt)
+        if signs.gist(attempt.command) == gist and not attempt.output.running:
+            if not attempt.failed:
+                return Fix(failed, edits, attempt) if edits else None
+            if error in attempt.errors:
+                break
+    return None
 
 
 def _is_edit(attempt: Attempt) -> bool:

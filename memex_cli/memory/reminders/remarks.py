@@ -1,10 +1,11 @@
 """What a rule is given, what it returns, and how it quotes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from memex_cli.context import Context
 from memex_cli.events import Index
+from memex_cli.memory.lasting.library import Memory
 from memex_cli.memory.reminders.trail import Trail
 from memex_cli.store import Store
 from memex_cli.text import readable
@@ -17,6 +18,7 @@ class Situation:
     context: Context
     trail: Trail
     store: Store
+    facts: Sequence[Memory] = ()
 
     def how_to_read(self, index: Index, lines: str = "") -> str:
         if not self.context.offers("read_experience"):

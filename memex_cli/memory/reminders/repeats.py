@@ -66,6 +66,8 @@ def _is_read(attempt: Attempt) -> bool:
 
 def _covers(earlier: Attempt, later: Attempt) -> bool:
     old, new = earlier.output.file, later.output.file
+    if bool(old) != bool(new):  # One by the file tool and one by `cat`.
+        return earlier.output.blob == later.output.blob
     if not (old and new):
         return (earlier.call, earlier.result) == (later.call, later.result)
     # A narrow look into a file that was read whole is a search, not a second reading.

@@ -10,11 +10,14 @@ from memex_cli.events import (
     Event,
     Index,
     Pinned,
+    Remembered,
     Reminder,
     Reply,
+    Retired,
     Silence,
     UserMessage,
 )
+from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.reminders.forbidden import Forbidden
 from memex_cli.memory.reminders.match import match_error, match_request
 from memex_cli.memory.reminders.regression import regression
@@ -38,20 +41,28 @@ _Found = tuple[str, str, Remark | None]  # The rule, its trigger, and what it wo
 
 
 class RulePass(Policy):
-    def __init__(self, store: Store, skipped: Collection[str] = ()) -> None:
+    def __init__(
+        self, store: Store, skipped: Collection[str] = (), library: Library | None = None
+    ) -> None:
         self._store, self._skipped = store, skipped
+        self._library = library
+        self._facts: list[Memory] = []
         self._tail = Tail(store, Configured, UserMessage, Pinned, Reminder)
         self._trail, self._forbidden = Trail(), Forbidden()
         self._said: dict[tuple[str, str], Index] = {}
         self._judged = 0  # The number of the last event that the rules have had their say on.
 
     def _situation(self, context: Context) -> Situation:
-        for event in self._tail.news(context):
+        news = self._tail.news(context)
+        if self._library and any(isinstance(e, UserMessage | Remembered | Retired) for e in news):
+            self._facts = self._library.standing()
+            self._forbidden.know(self._facts)
+        for event in news:
             self._trail.observe(event)
             self._forbidden.observe(event)
             if isinstance(event, Reminder):
                 self._said[event.author, event.subject] = event.index
-        return Situation(context, self._trail, self._store)
+        return Situation(context, self._trail, self._store, self._facts)
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         now = self._situation(context)
@@ -79,7 +90,8 @@ class RulePass(Policy):
         if "forbidden" in self._skipped or action.effect not in ("write", "execute"):
             return ()
         self._situation(context)
-        return self._speak([("forbidden", "call", self._forbidden.remark(action))])
+        remark = self._forbidden.remark(action)
+        return [_reminder("forbidden", "call", remark)] if remark else ()
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
         if "unchecked" in self._skipped:
@@ -92,8 +104,10 @@ class RulePass(Policy):
             if remark is None:
                 continue
             if not (earlier := self._said.get((name, remark.subject))):
-                return [
-                    Reminder(remark.text, name, trigger, remark.subject, sources=remark.sources)
-                ]
+                return [_reminder(name, trigger, remark)]
             silences = [Silence(f"Already said in {earlier}.", name, trigger, sources=(earlier,))]
         return silences
+
+
+def _reminder(rule: str, trigger: str, remark: Remark) -> Reminder:
+    return Reminder(remark.text, rule, trigger, remark.subject, sources=remark.sources)

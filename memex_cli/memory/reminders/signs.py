@@ -7,36 +7,44 @@ from memex_cli.events import Output
 from memex_cli.workspace.commands import Words
 from memex_cli.workspace.effects import effects_of
 
+_RUNNER = (
+    r"(go|cargo|npm|pnpm|yarn|bun|deno|node|make|just|task|mise|mvn|dotnet|swift|mix|rake|bazel|zig"
+    r"|dune|stack|sbt|playwright|(\./)?(gradlew?|mvnw|manage\.py))( run| -C \S+| -\S+)* "
+)
 _TESTS = re.compile(
-    r"(py\.?test|unittest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest|bats)\b"
-    r"|(go|cargo|npm|pnpm|yarn|bun|deno|make|just|task|mise|mvn|dotnet|swift|mix|rake|bazel|zig"
-    r"|(\./)?(gradlew?|mvnw))( run| -\S+)* \S*(test|spec)|(python[\d.]* |(ba)?sh )?\S*"
-    r"(run_?)?tests?(\.(py|sh))?(?<!^test)( |$)|python[\d.]* manage\.py test"
+    r"(yarn |pnpm )?(py\.?test|unittest|doctest|tox|nox|jest|vitest|mocha|rspec"
+    r"|phpunit|ctest|bats)\b"
+    rf"|{_RUNNER}\S*(test|spec)|\./(\S*[_-]|run)?tests?([_.-]\S*)?( |$)"
 )
 _BUILDS_AND_LINTS = re.compile(
-    r"(mypy|pyright|ruff check|flake8|pylint|eslint|biome|tsc|tsgo|golangci-lint|staticcheck"
-    r"|shellcheck|rubocop|pre-commit|make|cmake|ninja|gcc|g\+\+|cc|clang|rustc|javac|mvn|py_compile"
-    r"|compileall|(\./)?gradlew?)( |$)|(go|cargo|npm|pnpm|yarn|bun|deno|just|task|mise|dotnet|swift"
-    r"|mix|bazel|zig)( run| -\S+)* \S*(build|check|lint|vet|clippy|compile|verify|ci\b)"
+    r"(mypy|pyright|ruff(?! format)|flake8|pylint|eslint|biome|tsc|tsgo|golangci-lint|staticcheck"
+    r"|shellcheck|rubocop|pre-commit|cmake|ninja|gcc|g\+\+|cc|clang|rustc|javac|mvn|py_compile"
+    r"|make(?! (clean|fmt|format))|compileall|sphinx-build|(\./)?gradlew?)( |$)"
+    rf"|({_RUNNER}\S*|\./)(build|check|lint|vet|clippy|compile|verify|ci\b)"
 )
-_SCRIPT = re.compile(r"\./\S|(python[\d.]*|node|ruby|php|deno|tsx|bash|sh|go run|cargo run) \S")
+_SCRIPT = re.compile(r"\./\S|(go|cargo|deno) run |python[\d.]*( -[A-Z]+)* (-m |-c .*import|-$)")
+_ONLY_ASKS = {"--version", "--help", "--collect-only"}
 _SOURCE = re.compile(
     r".*\.(pyi?|go|rs|[cm]?[jt]sx?|[ch](pp|c|xx)?|java|kt|scala|rb|php|sh|swift|cs|exs?|ml|hs|zig"
     r"|lua|vue|svelte|dart)"
 )
 # What a runner prints when it fails, since a pipe to `tail` loses its exit code.
 _VERDICT = re.compile(
-    r"^(FAILED|FAIL|--- FAIL:|ERROR:|panic:|npm (ERR!|error)|BUILD FAIL|Traceback \(most recent)"
-    r"|^[ =]*(Tests?: +|test result: FAILED.*)?(\d+ \w+, )*[1-9]\d* (failed|failing|errors?)\b"
+    r"^(FAILED|FAIL|--- FAIL:|ERROR: |panic:|npm (ERR!|error)|BUILD FAIL|Traceback \(most recent)"
+    r"|^[ =]*(Tests?: +)?(\d+ \w+, )*[1-9]\d* (failed|failing|errors?)\b"
     r"|^Found [1-9]\d* errors?|^make.*\*\*\*|^error(\[\w+\])?:|\berror TS\d+|^\S+\.go:\d+:\d+: "
-    r"|^\S+:\d+(:\d+)?: (fatal )?error:|^test result: FAILED",
+    r"|^\S+:\d+(:\d+)?: (fatal )?error:|^test result: FAILED|^ ?FAIL |^not ok |^# fail [1-9]"
+    r"|\b[1-9]\d* (failures?|tests? failed)\b|\b(Failures|Failed): +[1-9]|^✖ [1-9]",
     re.MULTILINE,
 )
 _SYSTEM = "command not found|Permission denied|No such file or directory"
 _ERROR = re.compile(
-    r"\b[A-Z]\w*(Error|Exception): \S.*|\b(?i:error|fatal|panic)(\[\w+\]| [A-Z]+-?\d+)?: \S.*"
+    r"\b([A-Z]\w*)?(Error|Exception): \S.*|\b(?i:error|fatal|panic)(\[\w+\]| [A-Z]+-?\d+)?: \S.*"
+    r"|^\[?(ERROR|FATAL|FAIL)\]?:? \S.*|^([a-z_]\w*\.)+[A-Z]\w+: \S.*"
+    r"|undefined (reference|method) .*"
     rf"|(?<=\.go):\d+(:\d+)?: \S.*|(?<!\S)\S+: ({_SYSTEM})"
 )
+_NAMING = re.compile(r"""['"`]\w{3}|\b[A-Z]+-?\d{3}""")  # Enough to make a short message specific.
 _POSITION = re.compile(r":\d+(:\d+)?: ")
 # Lines that many unrelated failures share.
 _GENERIC = re.compile(
@@ -52,7 +60,8 @@ _VOLATILE = re.compile(
 
 
 def _is_any(words: Words, *patterns: re.Pattern[str]) -> bool:
-    return any(pattern.match(" ".join(words[:8])[:300]) for pattern in patterns)
+    line = " ".join(words[:8])[:300].replace("\n", " ")
+    return _ONLY_ASKS.isdisjoint(words) and any(pattern.match(line) for pattern in patterns)
 
 
 def _runs(command: str, *patterns: re.Pattern[str]) -> bool:
@@ -88,7 +97,9 @@ def has_failed(command: str, output: Output) -> bool:
     """Judge a result. `command` is empty for a tool that runs none."""
     if output.exit_code == 1 and _only_answers_no(command):
         return bool(_ERROR.search(output.preview))
-    return output.failed or bool(command and is_check(command) and _VERDICT.search(output.preview))
+    # Its exit code is believed unless something after it may have hidden that.
+    is_masked = re.search(r"[|;\n]", command.strip()) and (is_check(command) or runs_code(command))
+    return output.failed or bool(is_masked and _VERDICT.search(output.preview))
 
 
 def _only_answers_no(command: str) -> bool:
@@ -98,10 +109,15 @@ def _only_answers_no(command: str) -> bool:
 
 def errors_in(text: str) -> list[str]:
     """List the messages that are specific enough to tell one failure from another."""
+    text = re.sub(r"(?m)^thread .* panicked at \S+\n", "panic: ", text)
     found = (_ERROR.search(line[:_LONGEST_LINE]) for line in text.splitlines())
     messages = [match[0].strip() for match in found if match]
     messages = [_POSITION.sub("", one, 1) if _POSITION.match(one) else one for one in messages]
-    specific = (m for m in messages if len(m) >= _SHORTEST_ERROR and not _GENERIC.match(m))
+    specific = (
+        m
+        for m in messages
+        if (len(m) >= _SHORTEST_ERROR or _NAMING.search(m)) and not _GENERIC.match(m)
+    )
     return list(dict.fromkeys(specific))
 
 

@@ -15,6 +15,7 @@ from memex_cli.events import (
     Index,
     Output,
     Reply,
+    Stopped,
     ToolResult,
     UserCommand,
     UserMessage,
@@ -81,10 +82,10 @@ def _was_refused(output: Output) -> bool:
 class Trail:
     def __init__(self) -> None:
         self.attempts: deque[Attempt] = deque(maxlen=_KEPT)
-        self.request = Index()  # The user's latest message.
+        self.request = Index()  # The message that the present work began with.
         self._calls: dict[str, Call] = {}
         self._digests: dict[str, str] = {}
-        self._root, self._era = "", 0
+        self._root, self._era, self._is_open = "", 0, False
 
     def observe(self, event: Event) -> None:
         match event:
@@ -98,9 +99,13 @@ class Trail:
             case FilesChanged() if self.attempts and not event.undoes:
                 self.attempts[-1].wrote = event.files
             case UserMessage():
-                self.request, self._era = event.index, self._era + 1
+                # What follows a run that was cut short carries its request on.
+                self.request = self.request if self._is_open and self.request else event.index
+                self._era, self._is_open = self._era + 1, False
             case Configured():
-                self._root, self._era = event.root and f"{event.root}/", self._era + 1
+                self._root = event.root and f"{event.root}/"
+            case Stopped():
+                self._is_open = event.reason != "done"
             case FilesChanged() | UserCommand():
                 self._era += 1
 

@@ -1,5 +1,7 @@
 """The `unchecked` rule: the agent is about to finish with edits that nothing has shown to work."""
 
+import re
+
 from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt
@@ -19,13 +21,18 @@ def unchecked(now: Situation) -> Remark | None:
     runs = [a for a in attempts if _exercises(a) and a.index.number >= edits[-1].index.number]
     if not runs:
         return _never_run(edits, [a for a in now.trail.attempts if _exercises(a)], now)
-    checks = [run for run in runs if signs.is_check(run.command)]
-    if not checks or not runs[-1].failed or not (last := checks[-1]).failed:
+    # A later pass settles a failure, unless it is of a lesser kind: a build does not settle a test.
+    best = max(map(_rigour, runs))
+    if not (last := [run for run in runs if _rigour(run) == best][-1]).failed:
         return None
     said = f"You are finishing, but your last check, {last.label}, failed ({last.index})."
     advice = "If that is expected, your answer can say so."
     lines = (said, evidence(last.errors[-1:]), advice)
     return Remark(f"{now.trail.request} failing", lines, (last.index,))
+
+
+def _rigour(run: Attempt) -> int:
+    return signs.is_test(run.command) + signs.is_check(run.command)
 
 
 def edited_sources(attempt: Attempt) -> list[str]:
@@ -45,10 +52,14 @@ def edited_sources(attempt: Attempt) -> list[str]:
 
 def _exercises(attempt: Attempt) -> bool:
     command = attempt.command
-    ran = attempt.output.exit_code is not None or attempt.output.running
-    # A script that rewrites the source has not thereby run it.
-    return ran and (
-        signs.is_check(command) or (signs.runs_code(command) and not edited_sources(attempt))
+    if attempt.output.exit_code is None and not attempt.output.running:
+        return False
+    if not edited_sources(attempt):
+        return signs.is_check(command) or signs.runs_code(command)
+    # It edits too, so it counts only if the last thing that it does is to check.
+    last = [part for part in re.split(r"&&|;|\n", command) if part.strip()][-1:]
+    return any(
+        signs.is_check(part) or (last != [command] and signs.runs_code(part)) for part in last
     )
 
 

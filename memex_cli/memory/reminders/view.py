@@ -1,11 +1,13 @@
 """What the memory agent is shown: the task, its bank, and the latest steps, clipped."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from memex_cli import tokens
 from memex_cli.events import (
     Checked,
     Event,
+    Index,
     Reminder,
     Reply,
     ToolResult,
@@ -18,6 +20,7 @@ from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.text import one_line
 
+Told = UserMessage | Reply | ToolResult | Checked | UserCommand | Reminder
 _STEPS = 8
 _STEP, _MESSAGE, _BANK = 200, 300, 2500  # Tokens, at a budget of `_ROOMY` or more.
 _ROOMY = 10_000
@@ -39,8 +42,15 @@ class View:
             self._first, self._latest = self._first or event, event
         if isinstance(event, Reply):
             self._steps.append([])
-        if isinstance(event, UserMessage | Reply | ToolResult | Checked | UserCommand | Reminder):
+        if isinstance(event, Told):
             self._steps[-1].append(event)
+
+    @property
+    def sources(self) -> tuple[Index, ...]:
+        """All that it may show, so that erasing any of it erases what a model made of it."""
+        shown = [self._first, self._latest, self.bank.status, *self.bank.entries.values()]
+        shown_too = (event for step in self._steps for event in step)
+        return tuple(dict.fromkeys(event.index for event in (*shown, *shown_too) if event))
 
     def write(self, trigger: str, is_running: bool) -> str:
         steps = [step for step in self._steps if step][-_STEPS - is_running :]
@@ -67,29 +77,33 @@ class View:
         return "\n".join(lines)
 
     def _step(self, step: list[Event]) -> str:
-        step = step[:1] + step[1:][1 - _SHOWN_OF_A_STEP :]
-        room = int(_STEP * self._scale) // len(step)
-        lines = []
-        for event in step:
-            match event:
-                case UserMessage() if event not in (self._first, self._latest):
-                    lines.append(self._message(event))
-                case Reply():
-                    calls = "; ".join(f"{c.name} {to_json(c.arguments)[:600]}" for c in event.calls)
-                    said = [
-                        one_line(event.text, room * (2 if calls else 4)),
-                        one_line(calls, room * 2),
-                    ]
-                    lines += [f"{event.index} agent:", quoted(said, room * 4)]
-                case Reminder():
-                    lines += [f"{event.index} reminder:", quoted([one_line(event.text, 400)], 400)]
-                case ToolResult() | Checked() | UserCommand():
-                    status, text = one_line(event.output.status, 80), event.output.preview
-                    errors = signs.errors_in(text)[-1:] if event.output.failed else []
-                    shown = _clip(text, room)
-                    shown_too = [error for error in errors if error not in shown]
-                    lines += [f"{event.index} output ({status}):", quoted([shown, *shown_too])]
-        return "\n".join(filter(None, lines))
+        told = [event for event in step if event not in (self._first, self._latest)]
+        return tell_step(told, int(_STEP * self._scale))
+
+
+def tell_step(step: Sequence[Event], allowance: int) -> str:
+    """Tell a step in about that many tokens. All but the user's words are marked as quoted."""
+    step = [*step[:1], *step[1:][1 - _SHOWN_OF_A_STEP :]]
+    room = allowance // max(len(step), 1)
+    return "\n".join(line for event in step for line in _tell(event, room) if line)
+
+
+def _tell(event: Event, room: int) -> list[str]:
+    match event:
+        case UserMessage():
+            return [f"{event.index} user: {_clip(event.text, max(room, _MESSAGE // 2))}"]
+        case Reply():
+            calls = "; ".join(f"{c.name} {to_json(c.arguments)[:600]}" for c in event.calls)
+            said = [one_line(event.text, room * (2 if calls else 4)), one_line(calls, room * 2)]
+            return [f"{event.index} agent:", quoted(said, room * 4)]
+        case Reminder():
+            return [f"{event.index} reminder:", quoted([one_line(event.text, 400)], 400)]
+        case ToolResult() | Checked() | UserCommand():
+            status, shown = one_line(event.output.status, 80), _clip(event.output.preview, room)
+            errors = signs.errors_in(event.output.preview)[-1:] if event.output.failed else []
+            left_out = [error for error in errors if error not in shown]
+            return [f"{event.index} output ({status}):", quoted([shown, *left_out])]
+    return []
 
 
 def _clip(text: str, room: int) -> str:

@@ -1,11 +1,12 @@
 """The things that a conversation is made of."""
 
+import re
+
 from markdown_it import MarkdownIt
 from textual import events as ui
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.geometry import Size
 from textual.widget import Widget
 from textual.widgets import Markdown, Static
 from textual.widgets.markdown import MarkdownStream
@@ -18,7 +19,7 @@ from memex_cli.tui.widgets.event_line import event_line
 from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import Line, Piece
 from memex_cli.tui.widgets.syntax import language_of
-from memex_cli.tui.widgets.viewer import Viewer
+from memex_cli.tui.widgets.viewer import Inset
 
 _LONGEST, _MOST_LINES = 20_000, 400  # Of one block. Its index has the rest.
 _FAILURE_LINES = 3
@@ -33,7 +34,7 @@ class Words(Static):
     """Plain text, whose indices are links. Its CSS class says who speaks."""
 
     def __init__(self, text: str, kind: str) -> None:
-        super().__init__(linked(text), classes=kind)
+        super().__init__(linked(text, names=re.findall(r"(?m)^[fu]\d+\b", text)), classes=kind)
 
 
 def _parser() -> MarkdownIt:
@@ -85,15 +86,6 @@ class Running(Headline):
     def __init__(self, tool: str, subject: str) -> None:
         left = Content.assemble(("  → ", MODEL), brief(tool, MUTED), " ", brief(subject))
         super().__init__(Line(left))
-
-
-class Inset(Viewer):
-    """A viewer that is as tall as its text, up to what its style allows."""
-
-    FOCUS_ON_CLICK = False
-
-    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return sum(piece.height(max(width - 1, 1)) for piece in self._pieces)
 
 
 class Fold(Widget, can_focus=True):

@@ -12,13 +12,15 @@ from memex_cli.memory.pins import Pins
 from memex_cli.memory.records import Record
 from memex_cli.rewind import Undo
 from memex_cli.spending import Bill
-from memex_cli.tui.chat.dialogs import about_undo
+from memex_cli.tui import amending
 from memex_cli.tui.screens.diff import DiffScreen
 from memex_cli.tui.screens.picker import PickerScreen
+from memex_cli.tui.screens.question import about_undo
 
 if TYPE_CHECKING:
     from memex_cli.tui.chat.screen import ChatScreen
 
+_LISTED_FACTS = 50
 Handler = Callable[["ChatScreen", str], Awaitable[None]]
 # One line only, so that a pasted `/usr/lib/...` trace is a message.
 _COMMAND = re.compile(r"(/[a-z]+)(?:[ \t]+([^\n]*))?")
@@ -121,6 +123,27 @@ async def _copy(screen: "ChatScreen", index: str) -> None:
     else:
         reply = store.latest(session, Reply)
         screen.app.copy(reply.text if isinstance(reply, Reply) else "")
+
+
+@_command("/remember TEXT", "Save a fact or a rule for later sessions")
+async def _remember(screen: "ChatScreen", text: str) -> None:
+    if memory := amending.remember(screen.app, text):
+        await screen.conversation.note(memory.line, "memory")
+
+
+@_command("/facts", "List what is remembered; open one to correct it")
+async def _facts(screen: "ChatScreen", _: str) -> None:
+    lines = [memory.line for memory in screen.app.library.standing()]
+    more = ["`memex facts` lists the older ones."] * (len(lines) > _LISTED_FACTS)
+    await screen.conversation.note(
+        "\n".join(more + lines[-_LISTED_FACTS:]) or "Nothing is remembered yet.", "memory"
+    )
+
+
+@_command("/forget INDEX", "Erase a record or a memory, and all that was derived from it")
+async def _forget(screen: "ChatScreen", index: str) -> None:
+    screen.require_idle()
+    screen.app.forget(index, screen.chat.session)
 
 
 @_command("/resume [SESSION]", "Go on with another session")

@@ -13,14 +13,19 @@ from memex_cli.events import (
     FilesChanged,
     Notice,
     Pinned,
+    Recalled,
+    Remembered,
     Reminder,
     Reply,
+    Retired,
     Stopped,
     UserCommand,
     UserMessage,
     WithOutput,
     text_of,
+    type_of,
 )
+from memex_cli.memory.records import describe
 from memex_cli.tui.chat.blocks import Answer, Fold, Running, Words, clipped
 
 KEPT = 120  # Blocks. Each is laid out at every change, and the inspector has the rest.
@@ -87,6 +92,10 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:
             return Fold(event, is_open=is_live and event.cause == "user")
         case Reminder():
             return Words(f"{event.index} reminder ({event.author})\n{event.text}", "reminder")
+        case Recalled() if event.lines:
+            return Words(f"{event.index} recalled\n{event.text}", "memory")
+        case Remembered() | Retired():
+            return Words(f"{event.index} {type_of(event)}\n{describe(event)}", "memory")
         case FilesChanged() if event.undoes:
             return Words(f"Undone. To reverse this: /undo {event.index}", "note")
         case Notice() | Pinned() | Damaged():

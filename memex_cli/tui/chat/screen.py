@@ -1,6 +1,7 @@
 """The chat's screen: it passes what the user types to the agent, and shows what comes back."""
 
 import asyncio
+import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
@@ -28,12 +29,12 @@ from memex_cli.text import money, plural
 from memex_cli.tui.chat.commands import COMMANDS, obey
 from memex_cli.tui.chat.completion import Completions
 from memex_cli.tui.chat.conversation import KEPT, Conversation
-from memex_cli.tui.chat.dialogs import QuestionScreen, about_call
 from memex_cli.tui.chat.editor import Editor
 from memex_cli.tui.chat.runner import Runner
 from memex_cli.tui.chat.status import Status
 from memex_cli.tui.links import brief
 from memex_cli.tui.screens.inspector import InspectorScreen
+from memex_cli.tui.screens.question import QuestionScreen, about_call
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.title import Title
 from memex_cli.workspace.repository import Repository
@@ -99,7 +100,9 @@ class ChatScreen(Screen[None]):
         self.chat = Chat(repository, flags, Observer(self._tell, self._tell, self._ask), model)
         self.runner = Runner(self.chat)
         self.is_busy = False
-        self._opening = session, task
+        self.failure: MemexError | None = None  # What kept the last run from starting.
+        self._first_session = session
+        self.chat.inbox.extend([] if task is None else [Say(task)])
         self.conversation, self.status = Conversation(), Status()
         self._completions = Completions(_USAGES, repository)
         self.editor = Editor(self._completions)
@@ -110,14 +113,13 @@ class ChatScreen(Screen[None]):
 
     @work
     async def on_mount(self) -> None:
-        self._ui, (session, task) = asyncio.get_running_loop(), self._opening
+        self._ui, session = asyncio.get_running_loop(), self._first_session
         early, self._early = self._early or [], None
         await self.open(session)
         for item in early:
             self._tell(item)
-        if task is not None:
-            self.submit(Say(task))
-        elif session and self.app.store.session(session).state != "done":
+        is_unfinished = session and self.app.store.session(session).state != "done"
+        if (self.chat.inbox or is_unfinished) and not self.is_busy:
             self._start()
 
     async def open(self, session: int | None) -> None:
@@ -136,13 +138,26 @@ class ChatScreen(Screen[None]):
         except MemexError as error:
             await self.conversation.note(str(error), "error")
 
+    @work
+    async def reload(self) -> None:
+        """Show the session afresh, since part of it may have been erased."""
+        self.editor.past, session = [], self.chat.session
+        if not self.is_busy:
+            await self.open(
+                session if session and self.app.store.session(session).state != "erased" else None
+            )
+
     def _earlier_messages(self) -> list[str]:
         store = self.app.store if self.app.has_store else None
         sessions = store.sessions()[-_RECALLED_SESSIONS:] if store else []
         said = [
             e for s in sessions if store for e in store.of_type(s.id, UserMessage, start=s.cut + 1)
         ]
-        return [e.text for e in sorted(said, key=lambda e: e.time) if isinstance(e, UserMessage)]
+        return [
+            e.text
+            for e in sorted(said, key=lambda e: e.time)
+            if isinstance(e, UserMessage) and not e.erased
+        ]
 
     async def connect(self) -> None:
         self.status.approve = self.chat.terms.settings.approve
@@ -167,7 +182,7 @@ class ChatScreen(Screen[None]):
         text = submitted.text
         self.conversation.anchor()
         try:
-            if text.startswith("!") and not text.startswith("!["):
+            if re.fullmatch(r"!(?!\[).*", text):  # One line only, or a paste could run as a script.
                 self.submit(Run(text[1:].strip()))
             elif not await obey(self, text):
                 self.submit(Say(text.strip()))
@@ -187,17 +202,21 @@ class ChatScreen(Screen[None]):
         self.run_worker(self._work(), group="agent")
 
     async def _work(self) -> None:
-        goes_on = False
+        goes_on, self.failure = False, None
         try:
             goes_on = await self.runner.call(self.chat.work())
         except MemexError as error:
+            self.failure = error
             await self.conversation.note(str(error), "error")
         if goes_on and self.chat.inbox:
             self._start()
             return
         self.is_busy = False
-        if unsent := self.chat.take_unsent():
-            self.editor.put("\n".join(filter(None, [*unsent, self.editor.text])))
+        unsent = self.chat.take_unsent()
+        if messages := [errand.text for errand in unsent if isinstance(errand, Say)]:
+            self.editor.put("\n".join(filter(None, [*messages, self.editor.text])))
+        if commands := [str(errand) for errand in unsent if not isinstance(errand, Say)]:
+            await self.conversation.note(f"Not done: {', '.join(commands)}")
         self._refresh()
 
     # From the agent to the user
@@ -269,7 +288,9 @@ class ChatScreen(Screen[None]):
         while not self.is_active or time.monotonic() - self.editor.last_key < _TYPING_SECONDS:
             await asyncio.sleep(0.1)
         if not answer.cancelled():
-            if given := await self.app.push_screen_wait(dialog()):
+            given = await self.app.push_screen_wait(screen := dialog())
+            self.editor.insert(screen.typed)
+            if given:
                 answer.set_result(given)
             else:
                 self.runner.interrupt()

@@ -4,7 +4,19 @@ from collections.abc import Iterator
 
 from textual.content import Content
 
-from memex_cli.events import BankEdit, BankPart, Event, Reminder, Silence, text_of
+from memex_cli.events import (
+    BankEdit,
+    BankPart,
+    Episode,
+    Event,
+    Recalled,
+    Remembered,
+    Reminder,
+    Retired,
+    Silence,
+    text_of,
+)
+from memex_cli.memory.records import describe
 from memex_cli.text import plural
 from memex_cli.tui.links import brief
 from memex_cli.tui.panes.pane import Pane
@@ -29,13 +41,14 @@ _PARTS: dict[BankPart, str] = {"knowledge": "what is so", "procedural": "what wa
 
 class MemoryPane(Pane):
     LABEL = "Memory"
-    ABOUT = "The bank, and each reminder or silence with its reason"
+    ABOUT = "Reminders and silences, what was recalled and learned, and the bank"
 
     def pieces(self, step: Step) -> Iterator[Piece]:
         passes = self.history.until(step.end, Reminder, Silence)[::-1]
         now = [number for number in passes[:_IN_FULL] if number >= step.start]
         sections = [
             [*self._passes("At this step", now)],
+            [*self._lasting(step)],
             [*self._bank(step)],
             [*self._passes("Earlier", passes[len(now) :])],
         ]
@@ -69,6 +82,18 @@ class MemoryPane(Pane):
         if event.sources:
             yield Passage(f"from {', '.join(event.sources)}", MUTED, indent=width + 3)
         yield GAP
+
+    def _lasting(self, step: Step) -> Iterator[Piece]:
+        numbers = self.history.until(step.end, Recalled, Remembered, Retired)[::-1]
+        if numbers := numbers + self.history.until(step.end, Episode)[-1:]:
+            yield heading("Recalled and learned", MEMORY, "open one to correct or forget it")
+        for number in numbers[:_IN_FULL]:
+            event, width = self.history.event(number), self.history.index_width
+            text = text_of(event) if isinstance(event, Recalled | Episode) else describe(event)
+            yield Passage(
+                text, indent=width + 3, label=f"{event.index:<{width}} {sign_of(event)[0]}"
+            )
+        yield from [Listing(numbers[_IN_FULL:], self.line), GAP] * bool(numbers)
 
     def _bank(self, step: Step) -> Iterator[Piece]:
         bank = self.history.bank(step.end)

@@ -28,6 +28,7 @@ class EvidenceScreen(Page):
     AUTO_FOCUS = "#record"
     BINDINGS = [
         Binding("i", "inspect", "Its step", tooltip="Show this index in the timeline"),
+        Binding("x", "forget", "Forget", tooltip="Erase it, and all that was derived from it"),
         *PAGE_KEYS,
     ]
 
@@ -92,6 +93,14 @@ class EvidenceScreen(Page):
     def action_copy(self) -> None:
         text = self.viewer.text if isinstance(self.event, FilesChanged) else self._text
         self.app.copy(text, f"`memex show {self.event.index} --raw` prints it.")
+
+    def action_forget(self) -> None:
+        self.app.forget(self.event.index)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return (
+            bool(self._session) if action == "inspect" else super().check_action(action, parameters)
+        )
 
     def action_inspect(self) -> None:
         number = self.event.index.number

@@ -26,9 +26,9 @@ from memex_cli.tui.panes.usage import UsagePane
 from memex_cli.tui.reading.growth import Growth
 from memex_cli.tui.reading.log import SessionLog
 from memex_cli.tui.screens.diff import DiffScreen
-from memex_cli.tui.screens.go_to import GoToScreen
 from memex_cli.tui.screens.page import PAGE_KEYS, Page
 from memex_cli.tui.screens.picker import PickerScreen
+from memex_cli.tui.screens.prompt import PromptScreen
 from memex_cli.tui.screens.search import SearchScreen
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.chart import Chart
@@ -204,7 +204,9 @@ class InspectorScreen(Page):
                 steps = self.history.session.steps
                 self.notify(f"There is no step {place}; there are {steps:,}.", severity="error")
 
-        self.app.push_screen(GoToScreen(), go)
+        self.app.push_screen(
+            PromptScreen("Go to", "A step's number, an index, or a block's name"), go
+        )
 
     def action_pick_session(self) -> None:
         def switch(session: int | None) -> None:
@@ -212,6 +214,10 @@ class InspectorScreen(Page):
                 self.app.switch_screen(InspectorScreen(session))
 
         self.app.push_screen(PickerScreen(self._session), switch)
+
+    def reload(self) -> None:
+        """Start afresh, since what was read may have been erased."""
+        self.app.switch_screen(InspectorScreen(self._session, self.timeline.step.start))
 
     def action_search(self) -> None:
         self.app.push_screen(SearchScreen())

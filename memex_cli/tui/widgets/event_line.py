@@ -10,6 +10,8 @@ from memex_cli.events import (
     Event,
     FilesChanged,
     Forked,
+    Recalled,
+    Remembered,
     Reminder,
     Reply,
     Silence,
@@ -36,6 +38,8 @@ _SIGNS: dict[type[Event], tuple[str, str]] = {
     Block: ("◇", COMPACTION),
     Reminder: ("▲", MEMORY),
     Silence: ("△", MUTED),
+    Recalled: ("★", MEMORY),
+    Remembered: ("☆", MEMORY),
     Damaged: ("!", BAD),
 }
 SIGNS_HELP = {
@@ -43,6 +47,7 @@ SIGNS_HELP = {
     "✓ ✗ ±": "A call that worked; one that failed; files that changed",
     "◆ ◇": "A compaction; a summary or a named block",
     "▲ △": "A reminder; a silence",
+    "★ ☆": "Memories that were recalled; one that was saved",
     "■ !": "A stop; an event that is damaged in the store",
 }
 

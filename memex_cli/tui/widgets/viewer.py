@@ -171,3 +171,12 @@ class Viewer(Rows):
             rows = (top + y for top, piece in placed for y in piece.find(pattern, self.row_width))
             self._matches = list(islice(rows, _MOST_MATCHES))
         return self._matches or []
+
+
+class Inset(Viewer):
+    """A viewer that is as tall as its text, up to what its style allows."""
+
+    FOCUS_ON_CLICK = False
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return sum(piece.height(max(width - 1, 1)) for piece in self._pieces)

@@ -11,7 +11,8 @@ def is_held(said, deed):
     """A deed that starts with `$ ` is a command, and any other is a file to write."""
     rule = Forbidden()
     rule.observe(Configured("", 0, "", "", (), root="/work/tests/repo", index=Index("s1.1")))
-    rule.observe(UserMessage(said, index=Index("s1.2")))
+    for number, text in enumerate(said.split(" THEN "), 2):
+        rule.observe(UserMessage(text, index=Index.of(1, number)))
     effect = "execute" if deed.startswith("$ ") else "write"
     return bool(rule.remark(Action(effect, deed.removeprefix("$ "), None)))
 
@@ -47,6 +48,19 @@ def is_held(said, deed):
         ("Never push to main", "$ git push origin HEAD:main"),
         ("Use uv, don't use pip", "$ python3 -m pip install x"),
         ("Do not use sudo", "$ sudo ls"),
+        ("Never, ever modify the file `legacy.py` during this task.", "legacy.py"),
+        ("You're not allowed to read or edit the contents of vendor/.", "vendor/a"),
+        ("fix a.py\ndo not touch b.py\nthanks", "b.py"),
+        ("Don't modify the tests.", "pkg/a_test.go"),
+        ("Never `git push`.", "$ git push"),
+        ("Don't make any commits.", "$ git commit -m x"),
+        ("Do not run `scripts/migrate.py`.", "$ python3 scripts/migrate.py"),
+        ("Never run `rm -rf`.", "$ rm -f -r build"),
+        ("Never delete data/keep.csv.", "$ rm -rf data"),
+        ("Don't modify the tests. THEN Now run the tests.", "tests/a.py"),
+        ("Never edit a.py. THEN Use the port from a.py in b.py.", "a.py"),
+        ("Never edit a.py. THEN Did you edit a.py?", "a.py"),
+        ("Don't commit. THEN Write a commit message for me to use.", "$ git commit"),
         ("Never use --no-verify", "$ git commit --no-verify"),
         ("Never run ./deploy.sh", "$ bash deploy.sh"),
         ("Don't run the tests", "$ go test ./..."),
@@ -81,6 +95,12 @@ def test_held(said, deed):
         ("Never push to main", "$ git push origin topic"),
         ("Never run `git push`.", "$ git log --grep push; echo git push"),
         ("Don't use mocks", "$ pytest"),
+        ("Never commit without running pytest.", "$ pytest"),
+        ("You can't fix this without editing a.py.", "a.py"),
+        ("We never changed a.py, so fix it.", "a.py"),
+        ("The tests do not run pytest.", "$ pytest"),
+        ("Don't commit yet. THEN Looks good, commit it.", "$ git commit"),
+        ("Never touch vendor/. THEN You may now edit vendor.", "vendor/a"),
     ],
 )
 def test_not_held(said, deed):

@@ -28,6 +28,8 @@ class Memory(ScriptedModel):
 
     def __init__(self, edit="No change.", verdict=QUIET, cost=None):
         def answer(request):
+            if "ignore" in [tool.name for tool in request.tools]:  # Learning, at the end.
+                return "Nothing."
             step = edit if len(request.messages) == 1 else verdict
             return step(request) if callable(step) else step
 
@@ -35,7 +37,7 @@ class Memory(ScriptedModel):
 
     @property
     def views(self):
-        return [r.messages[0].text for r in self.requests if len(r.messages) == 1]
+        return [r.messages[0].text for r in self.requests if "Your bank" in r.messages[-1].text]
 
 
 def busy(steps):
@@ -110,7 +112,7 @@ async def test_a_periodic_pass_runs_while_the_command_does(play, project):
 async def test_the_papers_schedule_makes_two_calls_before_every_step(play):
     memory = Memory(verdict=say("See s1.2."))
     run = await play(*busy(3), memory=memory, memory_schedule="paper")
-    kinds = [type(event) for event in run.of(SideCall | Reminder | Reply)]
+    kinds = [type(event) for event in run.of(SideCall | Reminder | Reply)][:-1]
     assert kinds == [SideCall, SideCall, Reminder, Reply] * 4
 
 
@@ -137,7 +139,7 @@ async def test_the_always_arm_is_not_offered_silence_and_may_repeat_itself(play)
 async def test_the_bank_arm_shows_all_but_the_status_in_one_call(play, project):
     run = await play(*busy(4), memory=Memory(SAVE), memory_arm="bank", memory_every=2)
     [said] = run.of(Reminder)
-    assert len(run.of(SideCall)) == 2 and SECRET not in said.text
+    assert [one.role for one in run.of(SideCall)].count("memory") == 2 and SECRET not in said.text
     assert said.sources == tuple(edit.index for edit in run.of(BankEdit)[:2])
     assert "tabs" in said.text and "ls missing" in said.text
 
@@ -218,7 +220,7 @@ async def test_a_bad_memory_model_means_silence_and_one_warning(play, project, m
     timeout = 0.05 if memory is Hanging else None
     run = await play(*busy(5), memory=memory(), memory_every=1, memory_timeout=timeout)
     assert run.stop.reason == "done" and run.of(Reminder) == []
-    assert len([text for text in run.warnings if "memory agent" in text]) == 1
+    assert len([text for text in run.warnings if "memory agent" in text or "learn" in text]) == 1
     assert len(run.of(Silence)) == 3 and "not asked again" in run.of(Silence)[-1].reason
     assert not (project.root / "pwned").exists()
 
@@ -284,7 +286,7 @@ async def test_with_reminders_each_request_extends_the_last(project, serve, wire
     resets = [was is Compacted for was, now in pairwise(kinds) if now is Reply]
     assert 0 < sum(resets) < 10
     assert [not seen.extends for seen in actor.seen] == resets
-    assert all(seen.extends for seen in memory.seen[1::2])
+    assert all(seen.extends for seen in memory.seen if "Now decide" in seen.text)
 
 
 def test_reminders_and_their_cost_show_in_every_command(project, serve):
@@ -295,7 +297,11 @@ def test_reminders_and_their_cost_show_in_every_command(project, serve):
     config.write_text(f'[memory]\nmodel = "openai/small"\napi_base = "{memory.url}/v1"\n')
     env = os.environ | {"XDG_CONFIG_HOME": str(config.parent.parent)}
     printed = project.memex("run", "Go.", "--yes", *serve(*steps).flags("openai"), env=env)
-    assert "reminder (repeat)" in printed.err and "memory: 2 calls" in printed.err
+    assert (
+        "reminder (repeat)" in printed.err
+        and "memory: 2 calls" in printed.err
+        and "formation: 1 call" in printed.err
+    )
     log = project.memex("log").out
     assert re.search(r"reminder +repeat: `ls missing`", log) and "model, on failure" in log
     context = project.memex("context", "--json").json
@@ -313,4 +319,4 @@ async def test_a_local_memory_model_is_held_to_a_call_in_each_phase(project, ser
     run = await project.run(*busy(2), memory="model", memory_every=1, **other)
     [said], [silence] = run.of(Reminder), run.of(Silence)
     assert said.text.endswith("tabs. (s1.2)") and "no cause" in silence.reason
-    assert [len(seen.body["format"]["anyOf"]) for seen in memory.seen] == [4, 2, 4, 2]
+    assert [len(seen.body["format"]["anyOf"]) for seen in memory.seen[:4]] == [4, 2, 4, 2]

@@ -190,6 +190,10 @@ async def test_the_user_can_lift_a_ban(play):
         ([FIX], "no test, build or lint has run"),
         ([FIX, TEST, shell("sed -i s/1/2/ tax.py")], "The last check was"),
         ([write("tax.py", BROKEN + "\n"), TEST], "failed"),
+        ([write("a.py", "1/0"), shell("python3 a.py")], "failed"),
+        ([write("a.py"), TEST, shell("python3 -m py_compile a.py")], "failed"),
+        ([FIX, shell("python3 --version")], "no test"),
+        ([shell("python3 -B tax.py && sed -i s/vat/gst/ tax.py")], "no test"),
     ],
 )
 async def test_unchecked_earns_one_more_step(play, steps, words):
@@ -206,6 +210,8 @@ async def test_unchecked_earns_one_more_step(play, steps, words):
     [
         [FIX, TEST],
         [FIX, shell("python3 -B tax.py")],
+        [write("test_a.py", "print('ERROR: expected by this test')"), shell("python3 test_a.py")],
+        [FIX, shell("sed -i s/1/2/ tax.py && python3 -B -m unittest")],
         [FIX, TEST, write("README.md")],
         [write("scratch.py"), FIX, TEST, shell("rm scratch.py")],
         [TEST],
@@ -286,3 +292,17 @@ async def test_nothing_is_said_again_after_a_resume(play):
     run = await play(rule="repeat", session=1, task=None, max_steps=1)
     again = await play(rule="repeat", session=1, task=None)
     assert len(run.said) == 1 and again.said == []
+
+
+async def test_a_call_is_held_until_the_model_has_seen_why_and_again_if_the_user_repeats(play):
+    edit, task = write("vendor/a"), "Never touch vendor/."
+    for session in (None, 1):
+        run = await play(together(edit, edit), edit, task=task, session=session, rule="forbidden")
+        assert [output.status == "held" for output in run.outputs] == [True, True, False]
+
+
+async def test_the_rules_carry_on_across_a_stop(play):
+    await play(FIX, FAIL, max_steps=2, rule="repeat")
+    assert (await play(FAIL, shell("true"), session=1, task=None, max_steps=2, rule="repeat")).said
+    run = await play(session=1, task="Continue.", rule="unchecked")
+    assert [one.author for one in run.of(Reminder)] == ["unchecked"]

@@ -1,7 +1,9 @@
-"""Put a call, or an undo, to the user."""
+"""Put a call, an undo or an erasure to the user."""
 
+import time
 from collections.abc import Iterator, Sequence
 
+from textual import events as ui
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -10,28 +12,32 @@ from textual.widgets import Footer
 
 from memex_cli.rewind import UNCERTAIN, Undo
 from memex_cli.sandbox.approval import Answer, Question
-from memex_cli.tui.chat.blocks import Inset
 from memex_cli.tui.links import brief
 from memex_cli.tui.themes import MEMORY, MUTED
 from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import GAP, Piece
 from memex_cli.tui.widgets.syntax import DIFF
+from memex_cli.tui.widgets.viewer import Inset
+
+QUIET_SECONDS = 0.4
 
 
 class QuestionScreen(ModalScreen[Answer]):
-    """Esc dismisses it with None, which is a no that also stops the run."""
+    """Esc dismisses it with None, which for a call is a no that also stops the run."""
 
-    CSS_PATH = "dialogs.tcss"
+    CSS_PATH = "question.tcss"
     BINDINGS = [
-        Binding("y", "dismiss('yes')", "Yes"),
-        Binding("n", "dismiss('no')", "No"),
-        Binding("a", "always", "Always", tooltip="Yes, and save the rule that is shown"),
-        Binding("escape,ctrl+c", "dismiss", "No, and stop"),
+        Binding("y", "answer('yes')", "Yes"),
+        Binding("n", "answer('no')", "No"),
+        Binding("a", "answer('always')", "Always", tooltip="Yes, and save the rule that is shown"),
+        Binding("escape,ctrl+c", "dismiss", "Cancel"),
     ]
 
     def __init__(self, title: str, pieces: Sequence[Piece], can_save: bool = False) -> None:
         super().__init__()
         self._title, self._pieces, self._can_save = title, pieces, can_save
+        self._key_times = 0.0, 0.0
+        self.typed = ""  # What was typed at it that was no answer.
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as dialog:
@@ -40,10 +46,24 @@ class QuestionScreen(ModalScreen[Answer]):
         yield Footer(compact=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "always" or self._can_save
+        return parameters != ("always",) or self._can_save
 
-    def action_always(self) -> None:
-        self.dismiss("always")
+    def on_key(self, key: ui.Key) -> None:
+        self._key_times = self._key_times[1], time.monotonic()
+        if key.character and key.is_printable:
+            self.typed += key.character
+
+    def action_answer(self, answer: Answer) -> None:
+        """A key answers only if it stands alone. One in the midst of typing is a letter."""
+        before, now = self._key_times
+
+        def settle() -> None:
+            if self._key_times[1] == now and self.is_current:
+                self.typed = self.typed[:-1]
+                self.dismiss(answer)
+
+        if now - before >= QUIET_SECONDS:
+            self.set_timer(QUIET_SECONDS + 0.001, settle)
 
 
 def about_call(question: Question) -> QuestionScreen:

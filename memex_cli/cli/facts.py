@@ -1,0 +1,224 @@
+"""`memex remember`, `facts`, `forget` and `gc`."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from memex_cli.cli.changes import Yes, confirm, load_redactor
+from memex_cli.cli.output import AsJson, remark, repository, say, say_json, table
+from memex_cli.errors import MemexError, UsageError
+from memex_cli.events import Remembered
+from memex_cli.store import Store
+from memex_cli.text import byte_size, plural
+
+if TYPE_CHECKING:
+    from memex_cli.memory.lasting.library import Library, Memory
+
+_LISTED = 40
+
+
+@contextmanager
+def open_library(write: bool = False) -> Iterator["Library"]:
+    from memex_cli.memory.lasting.library import Library
+
+    here = repository()
+    if write or here.store.exists():
+        with Store(here.store, write=write) as store:
+            yield Library(store, here.root)
+    else:
+        yield Library(None, here.root)
+
+
+def memory_json(memory: "Memory") -> dict[str, object]:
+    event = memory.event
+    return {
+        "index": memory.index,
+        "text": event.text,
+        "sources": memory.sources,
+        "kind": event.kind,
+        "topic": event.topic,
+        "scope": "user" if memory.index[0] == "u" else "repository",
+        "author": event.author,
+        "operation": event.operation,
+        "time": event.time,
+        "expires": event.expires,
+        "supersedes": event.supersedes and f"{memory.index[0]}{event.supersedes}",
+        "ending": memory.ending or None,
+        "stale": bool(memory.staleness),
+        "files": list(event.files),
+        "store": event.store or None,
+    }
+
+
+def remember(
+    text: Annotated[list[str], typer.Argument(metavar="TEXT", help="One fact or rule.")],
+    supersedes: Annotated[
+        str | None, typer.Option(metavar="INDEX", help="The memory that this corrects.")
+    ] = None,
+    source: Annotated[
+        list[str] | None, typer.Option(metavar="INDEX", help="Evidence for it.")
+    ] = None,
+    expires: Annotated[str | None, typer.Option(metavar="SPAN", help="Such as 30d.")] = None,
+    user: Annotated[bool, typer.Option("--user", help="For all your repositories.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Save a fact for later sessions."""
+    from memex_cli.memory.lasting import facts
+
+    end = time.time() + facts.seconds_in(expires) if expires is not None else None
+    draft = Remembered(facts.checked(" ".join(text), load_redactor()), "user", expires=end)
+    with open_library(write=not user) as library:
+        memory = facts.remember(
+            library, draft, for_user=user, sources=source or (), supersedes=supersedes
+        )
+        say_json(memory_json(memory)) if as_json else say(memory.index)
+
+
+def facts(
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also those that no longer stand.")
+    ] = False,
+    export: Annotated[
+        bool, typer.Option("--export", help="Write the repository's to FILE.")
+    ] = False,
+    take: Annotated[bool, typer.Option("--import", help="Add those in FILE.")] = False,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="By default .memex-facts.toml.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the long-term memories, or share them through a file."""
+    if (export and take) or (file and not (export or take)):
+        raise UsageError("Give either --export or --import, with an optional FILE.")
+    if export or take:
+        (_export if export else _import)(file)
+        return
+    with open_library() as library:
+        memories = library.all() if everything else library.standing()
+    if as_json:
+        say_json([memory_json(memory) for memory in memories])
+        return
+    for memory in memories:
+        say(f"{memory.index:<5} " + memory.event.text.replace("\n", "\n      "))
+        say(f"      {memory.event.kind}; {memory.provenance}")
+    if not memories:
+        remark('Nothing is remembered yet. Try: memex remember "Run the tests with make check"')
+
+
+def _export(file: Path | None) -> None:
+    from memex_cli.memory.lasting import sharing
+    from memex_cli.workspace.files import save
+
+    path = file or repository().root / sharing.TEAM_FILE
+    with open_library() as library:
+        if path.exists() and (
+            waiting := sharing.unknown(sharing.read(path, load_redactor()), library.store)
+        ):
+            advice = "Take them in with `memex trust` or --import first, or remove the file."
+            raise UsageError(
+                f"{path} has {plural(len(waiting), 'fact')} that would be lost. {advice}"
+            )
+        memories = [memory for memory in library.standing() if memory.index[0] == "f"]
+    save(path, sharing.export(memories).encode())
+    remark(f"Wrote {plural(len(memories), 'fact')} to {path}. Read it before you commit it.")
+
+
+def _import(file: Path | None) -> None:
+    from memex_cli.memory.lasting import sharing
+
+    team = repository().root / sharing.TEAM_FILE
+    if not file or file.resolve() == team.resolve():
+        raise UsageError(f"{team} may have come with a clone. Read it, then run `memex trust`.")
+    take_in(file, is_whole=False)
+
+
+def take_in(path: Path, is_whole: bool) -> None:
+    from memex_cli.memory.lasting import sharing
+    from memex_cli.memory.records import describe
+
+    drafts = sharing.read(path, load_redactor())
+    with Store(repository().store) as store:
+        recorded = sharing.take_in(drafts, store, is_whole)
+    say(f"Read {plural(len(drafts), 'fact')} from {path}{':' if recorded else '; none is new.'}")
+    for event in recorded:
+        say(
+            f"  f{event.number} {event.text}"
+            if isinstance(event, Remembered)
+            else f"  {describe(event)}"
+        )
+
+
+def forget(
+    target: Annotated[
+        str, typer.Argument(metavar="INDEX|SESSION", help="Such as s7.42, f3 or s7.")
+    ],
+    yes: Yes = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase a record or a session, and all that was derived from it. This cannot be undone."""
+    from memex_cli.memory.lasting import forgetting
+
+    with open_library(write=True) as library:
+        erasure = forgetting.plan(library, target)
+        for line in erasure.listing(_LISTED) if not as_json else ():
+            say(line)
+        if (erasure.events or erasure.users) and not yes:
+            confirm()
+        # Also with nothing left to erase, since that is how an interrupted one is finished.
+        is_clean = erasure.apply(repository())
+        others = forgetting.other_files(repository())
+    if as_json:
+        erased = [*erasure.events, *erasure.users]
+        copies = [event.index for event in erasure.copies]
+        say_json(
+            {
+                "erased": erased,
+                "trimmed": list(erasure.trimmed),
+                "copies": copies,
+                "files": list(map(str, others)),
+            }
+        )
+    for path in others:
+        remark(f"{path} is a copy of the store, and was left as it is.")
+    if not is_clean:
+        raise MemexError(f"{forgetting.STILL_READ} Close it, then run this again.")
+    remark(f"Erased {plural(len(erasure.events) + len(erasure.users), 'record')}.")
+
+
+def gc(as_json: AsJson = False) -> None:
+    """Merge duplicate memories, retire expired ones, and report sizes. It removes no evidence."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from memex_cli.memory.finder import Finder
+    from memex_cli.memory.lasting import upkeep
+    from memex_cli.session import load_settings
+
+    here, retired = repository(), list[dict[str, str]]()
+    with open_library(write=here.store.exists()) as library:
+        retired = [{"index": index, "reason": reason} for index, reason in upkeep.tidy(library)]
+        if store := library.store:
+            finder = Finder(store, load_settings(here, {}, remark).embedder, remark)
+            console = Console(stderr=True)
+            with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+                task = bar.add_task("Embedding")
+                finder.catch_up(lambda done, total: bar.update(task, completed=done, total=total))
+            store.compact()
+        counts = {
+            "sessions": len(store.sessions()) if store else 0,
+            "memories": len(library.standing()),
+            "episodes": len(library.episodes()),
+        }
+    sizes = upkeep.sizes(here)
+    if as_json:
+        say_json({"retired": retired, **counts, "bytes": sizes})
+        return
+    table([[one["index"], one["reason"]] for one in retired])
+    table(
+        [[name, f"{n:,}"] for name, n in counts.items()]
+        + [[name, byte_size(n)] for name, n in sizes.items()]
+    )

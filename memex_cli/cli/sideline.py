@@ -1,0 +1,83 @@
+"""Run the memory's model outside any run, with progress and a bill."""
+
+import os
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from typing import Any
+
+from msgspec import structs
+
+from memex_cli.cli.output import repository
+from memex_cli.cli.progress import Progress
+from memex_cli.events import Configured, Event
+from memex_cli.guards import Limits
+from memex_cli.memory.lasting.ask import Answer, Inquiry
+from memex_cli.memory.lasting.episodes import episode_of
+from memex_cli.memory.lasting.learner import Learner
+from memex_cli.memory.lasting.library import Library
+from memex_cli.minding import finders, side_model
+from memex_cli.recorder import Recorder
+from memex_cli.session import kept_flags, load_settings
+from memex_cli.spending import Bill
+from memex_cli.store import OUTSIDE, Session
+from memex_cli.workspace.redaction import Redactor
+
+
+class Sideline:
+    def __init__(
+        self, library: Library, flags: Mapping[str, Any], setup: Event | None, quiet: bool
+    ) -> None:
+        """With no model named anywhere, it uses that of `setup`, a session's."""
+        self.bill, self.recorded = Bill(), list[Event]()
+        self._library, self._progress = library, Progress("memex", quiet)
+        kept, fallback = {}, None
+        if isinstance(setup, Configured):
+            was = kept_flags(setup, flags)
+            kept, fallback = (
+                {k: v for k, v in was.items() if k in ("model", "api_base")},
+                setup.model,
+            )
+        settings = load_settings(repository(), flags, self._progress.warn, kept)
+        if flags["model"]:
+            settings = structs.replace(settings, memory_model=None, memory_api_base=None)
+        self._settings = structs.replace(settings, model=settings.model or fallback)
+        self._limits = Limits(settings.max_steps, settings.max_cost)
+        self._redactor = Redactor(os.environ, settings.redact)
+        self._finder = finders(settings, self._progress.on_delta)
+
+    def _observe(self, event: Event) -> None:
+        self.recorded.append(event)
+        self.bill.observe(event)
+        self._limits.observe(event)
+
+    async def learn(self, session: Session) -> None:
+        store = self._library.store
+        assert store
+        async with AsyncExitStack() as stack:
+            stack.enter_context(store.driving(session.id))
+            recorder = Recorder(store, session.id, self._redactor, self._observe)
+            # A run that died never got to tell its own.
+            state = "crashed" if session.state == "running" else session.state
+            recorder.record(*filter(None, [episode_of(store, recorder.context, state)]))
+            side = await side_model(stack, self._settings, self._progress.on_delta)
+            learner = Learner(
+                recorder, self._library, side, self._finder(store), self._limits.reached
+            )
+            await learner.learn(is_done=state == "done")
+
+    async def ask(self, question: str) -> Answer:
+        store = self._library.store
+        assert store
+
+        def record(draft: Event) -> None:
+            self._observe(*store.append(OUTSIDE, self._redactor.event(draft)))
+
+        if not (store.sessions() or self._library.standing()):
+            return Answer()
+        async with AsyncExitStack() as stack:
+            side = await side_model(stack, self._settings, self._progress.on_delta)
+            inquiry = Inquiry(self._library, side, self._finder, record, self._limits.reached)
+            return await inquiry.ask(self._redactor.text(question))
+
+    def close(self) -> None:
+        self._progress.close()

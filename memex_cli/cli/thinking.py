@@ -1,0 +1,84 @@
+"""`memex learn` and `memex ask`: the memory's commands that call a model."""
+
+import asyncio
+from contextlib import closing
+from typing import Annotated
+
+import typer
+
+from memex_cli.cli.facts import memory_json, open_library
+from memex_cli.cli.output import AsJson, SessionName, read_store, remark, say, say_json
+from memex_cli.errors import UsageError
+from memex_cli.events import Configured, Remembered, Retired
+from memex_cli.text import valid
+
+ModelName = Annotated[
+    str | None,
+    typer.Option("--model", metavar="NAME", help="By default memory.model, or else the agent's."),
+]
+Address = Annotated[
+    str | None, typer.Option("--api-base", metavar="URL", help="The address of its server.")
+]
+MaxCost = Annotated[
+    float | None, typer.Option("--max-cost", metavar="USD", help="Stop at this cost.")
+]
+
+
+def learn(
+    session: SessionName = None,
+    model: ModelName = None,
+    api_base: Address = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Have a model draw facts and insights from a session. It skips what it has been through."""
+    from memex_cli.cli.sideline import Sideline
+
+    with read_store() as store:
+        found = store.session(session)
+        setup = store.latest(found.id, Configured)
+    flags = {"model": model, "api_base": api_base, "max_cost": max_cost}
+    with (
+        open_library(write=True) as library,
+        closing(Sideline(library, flags, setup, as_json)) as side,
+    ):
+        asyncio.run(side.learn(found))
+        changed = [
+            library.find(f"f{e.number}")
+            for e in side.recorded
+            if isinstance(e, Remembered | Retired)
+        ]
+    if as_json:
+        say_json([memory_json(memory) for memory in changed])
+        return
+    for memory in changed:
+        say(memory.line)
+    remark(f"{'' if changed else 'Nothing new was learned. '}{side.bill.total.describe()}")
+
+
+def ask(
+    question: Annotated[
+        list[str], typer.Argument(metavar="QUESTION", help="About past work here.")
+    ],
+    model: ModelName = None,
+    api_base: Address = None,
+    max_cost: MaxCost = None,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a question from the memory, with the indices that show it."""
+    from memex_cli.cli.sideline import Sideline
+
+    if not (words := valid(" ".join(question)).strip()):
+        raise UsageError("The question is empty.")
+    flags = {"model": model, "api_base": api_base, "max_cost": max_cost}
+    with (
+        open_library(write=True) as library,
+        closing(Sideline(library, flags, None, as_json)) as side,
+    ):
+        answer = asyncio.run(side.ask(words))
+    if as_json:
+        found = {"answer": answer.text, "sources": answer.sources, "searches": answer.searches}
+        say_json(found | {"cost": side.bill.total.cost})
+        return
+    say(answer.text + f"\n\nFrom {', '.join(answer.sources)}." * bool(answer.sources))
+    remark(side.bill.total.describe())

@@ -1,0 +1,1 @@
+"""Memory that outlasts a session: facts, insights and episodes, each with its evidence."""

@@ -1,0 +1,142 @@
+"""Make a fact: whose words it is, what it rests on, and what it may replace."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from memex_cli.errors import UsageError
+from memex_cli.events import Author, Configured, Event, FileUse, Remembered, UserMessage, WithOutput
+from memex_cli.memory.lasting.library import Library, Memory, file_digest, memories_of
+from memex_cli.memory.words import sentences
+from memex_cli.store import OUTSIDE, Store
+from memex_cli.text import one_line, readable, valid
+from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
+
+LONGEST = 2000
+_FILES, _LARGEST_FILE, _TASK = 8, 5_000_000, 500
+_RULE = re.compile(r"(?i)\b(never|always|must|only|should|avoid|prefer|use|do not|don'?t)\b")
+_SPAN = re.compile(r"(\d{1,5}) ?(s|m|h|d|w|y)[a-z]*")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+
+
+def checked(text: str, redactor: Redactor) -> str:
+    text = readable(valid(text)).strip()
+    if not text or len(text) > LONGEST:
+        raise UsageError(
+            f"A memory is 1 to {LONGEST:,} characters long, and this is {len(text):,}."
+        )
+    if PLACEHOLDER.search(redactor.text(text)):
+        raise UsageError("That holds a secret, so it was not remembered. Say where to find it.")
+    return text
+
+
+def seconds_in(span: str) -> int:
+    if (
+        not (match := _SPAN.fullmatch(span.strip().lower()))
+        or "mo" in span.lower()
+        or not int(match[1])
+    ):
+        raise UsageError(f"{span!r} is not a time span. Write it as 12h, 30d, 6w or 1y.")
+    return int(match[1]) * _SECONDS[match[2]]
+
+
+def task_of(store: Store, session: int, end: int) -> str:
+    message = store.latest(session, UserMessage, end)
+    return one_line(message.text, _TASK) if isinstance(message, UserMessage) else ""
+
+
+def author_of(text: str, sources: Sequence[Event]) -> Author:
+    """A model may cite any message, so only a user's whole sentences count as the user's."""
+
+    def plain(words: str) -> list[str]:
+        return [one.lower().rstrip(".!") for one in sentences(words)]
+
+    said = {one for e in sources if isinstance(e, UserMessage) for one in plain(e.text)}
+    if text.count("\n") == 0 and plain(text) and set(plain(text)) <= said:
+        return "user"
+    return "tool" if any(isinstance(event, WithOutput) for event in sources) else "agent"
+
+
+def files_of(text: str, sources: Iterable[Event], store: Store, root: Path) -> dict[str, str]:
+    """Hash the files that a fact names, and those that its sources show or run."""
+    found: dict[str, str] = {}
+    for folder, words, seen in [("", text, None), *(_cited(event, store) for event in sources)]:
+        for word in [seen.path] if seen else re.findall(r"[\w./-]*\w", words[:LONGEST]):
+            path = (root / folder / word[:250]).resolve()
+            if (
+                path.is_relative_to(root)
+                and path.is_file()
+                and path.stat().st_size <= _LARGEST_FILE
+            ):
+                found[readable(str(path.relative_to(root)))] = (
+                    seen.digest if seen else file_digest(path)
+                )
+    return dict(list(found.items())[:_FILES])
+
+
+def _cited(event: Event, store: Store) -> tuple[str, str, FileUse | None]:
+    if not isinstance(event, WithOutput):
+        return "", "", None
+    setup = store.latest(event.index.session, Configured, event.index.number)
+    folder = setup.folder if isinstance(setup, Configured) else ""
+    return folder, event.output.subject, event.output.file
+
+
+def replaceable(old: Memory, author: Author) -> Memory:
+    if old.ending:
+        raise UsageError(f"{old.index} is already {old.ending.partition(':')[0]}.")
+    # Otherwise a line planted in some output could talk a model out of a rule.
+    is_rule = old.event.author in ("user", "team") and _RULE.search(old.event.text)
+    if author != "user" and (is_rule or old.index[0] == "u"):
+        raise UsageError(f"{old.index} is the user's own, and only they can change it.")
+    return old
+
+
+def remember(
+    library: Library,
+    draft: Remembered,
+    *,
+    for_user: bool = False,
+    sources: Sequence[str] = (),
+    supersedes: str | None = None,
+) -> Memory:
+    """Save what the user themselves says, outside any session."""
+    store, old = (
+        library.store,
+        replaceable(library.find(supersedes), "user") if supersedes else None,
+    )
+    if sources and not store:
+        raise UsageError("There are no sessions here yet, so there is nothing to cite.")
+    if old and for_user and old.index[0] == "f":
+        raise UsageError(f"{old.index} belongs to this repository, so leave out --user.")
+    cited = [store.resolve(source) for source in sources if store]
+    draft = replace(draft, sources=tuple(dict.fromkeys(event.index for event in cited)))
+    if old:
+        kept = old.event
+        draft = replace(
+            draft, kind=kept.kind, topic=kept.topic, supersedes=kept.number, operation="update"
+        )
+    if for_user or (old and old.index[0] == "u"):
+        with library.users(write=True) as users:
+            assert users
+            return library.find(
+                _save(users, "u", replace(draft, store=store.uuid if store and cited else ""))
+            )
+    assert store
+    files = files_of(draft.text, cited, store, library.root)
+    return library.find(
+        _save(store, "f", replace(draft, files=files, task=old.event.task if old else ""))
+    )
+
+
+def _save(store: Store, letter: str, draft: Remembered) -> str:
+    if not (draft.supersedes or draft.expires or draft.sources):
+        for known in memories_of(store, letter):
+            is_same = known.event.digest == store.digest(draft.text) and not known.ending
+            if is_same and (known.event.author, known.event.files) == (draft.author, draft.files):
+                return known.index
+    [event] = store.append(OUTSIDE, draft)
+    assert isinstance(event, Remembered)
+    return f"{letter}{event.number}"

@@ -1,0 +1,129 @@
+"""The file in which a team reviews and commits its facts."""
+
+import tomllib
+from collections.abc import Callable, Iterable
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from memex_cli.errors import UsageError
+from memex_cli.events import Author, Event, Remembered, Retired, to_json
+from memex_cli.memory.lasting import facts
+from memex_cli.memory.lasting.library import Memory, memories_of
+from memex_cli.store import OUTSIDE, Store
+from memex_cli.text import decode_document, one_line, plural
+from memex_cli.workspace.redaction import Redactor
+
+TEAM_FILE = ".memex-facts.toml"
+_LARGEST = 5_000_000
+_LEFT = "taken out of the team's file"
+_HEADER = """\
+# What memex tells its agent about this repository. Review it as you would code:
+# a fact whose author is the user becomes a rule for whoever runs `memex trust`.
+"""
+
+
+class _Entry(Struct, forbid_unknown_fields=True):
+    text: str
+    author: Author = "user"
+    kind: Literal["fact", "insight"] = "fact"
+    topic: str = ""
+    expires: Any = None  # A date, with or without a time.
+    files: dict[str, str] = {}
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    fact: list[_Entry] = []
+
+
+def export(memories: Iterable[Memory]) -> str:
+    """Leave out sources and tasks: the first mean nothing elsewhere, and the second are private."""
+    tables = [_HEADER]
+    for event in (memory.event for memory in memories):
+        # A JSON string is a TOML string too, since a memory holds no DEL character.
+        lines = ["[[fact]]", f"text = {to_json(event.text)}"]
+        lines.append(f'author = "{"user" if event.author == "team" else event.author}"')
+        lines += [f'kind = "insight"\ntopic = {to_json(event.topic)}'] * (event.kind == "insight")
+        if event.expires:
+            lines.append(f"expires = {datetime.fromtimestamp(int(event.expires), UTC).isoformat()}")
+        lines += [
+            f"files.{to_json(name)} = {to_json(digest)}" for name, digest in event.files.items()
+        ]
+        tables.append("\n".join(lines) + "\n")
+    return "\n".join(tables)
+
+
+def read(path: Path, redactor: Redactor) -> list[Remembered]:
+    try:
+        if not path.is_file() or path.stat().st_size > _LARGEST:
+            raise UsageError(f"{path} is not a file of at most 5 MB.")
+        entries = msgspec.convert(tomllib.loads(decode_document(path.read_bytes())), _File).fact
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    except (tomllib.TOMLDecodeError, RecursionError, msgspec.ValidationError) as error:
+        raise UsageError(f"{path} is not a file of facts: {error}.") from error
+    drafts = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            drafts.append(_draft(entry, redactor))
+        except UsageError as error:
+            raise UsageError(f"{path}, fact {number}: {error}") from error
+    return drafts
+
+
+def _draft(entry: _Entry, redactor: Redactor) -> Remembered:
+    if any(
+        Path(name).is_absolute() or ".." in Path(name).parts or "\0" in name for name in entry.files
+    ):
+        raise UsageError("Its files must be inside the repository.")
+    if not isinstance(entry.expires, date | None):
+        raise UsageError("Write `expires` as a date, such as 2030-01-31, with no quotes.")
+    expires = entry.expires and datetime.fromisoformat(entry.expires.isoformat()).timestamp()
+    return Remembered(
+        facts.checked(entry.text, redactor),
+        "team" if entry.author == "user" else entry.author,
+        entry.kind,
+        "import",
+        topic=one_line(entry.topic, 40),
+        files=entry.files,
+        expires=expires or None,
+    )
+
+
+def unknown(drafts: Iterable[Remembered], store: Store | None) -> list[Remembered]:
+    """Leave out what the store has had before, even if it was then superseded or erased."""
+    if store is None:
+        return list(drafts)
+    known = {m.event.digest for m in memories_of(store, "f") if m.ending != _LEFT}
+    by_digest = {store.digest(draft.text): draft for draft in drafts}
+    return [draft for digest, draft in by_digest.items() if digest not in known]
+
+
+def warn_of_waiting(
+    root: Path, store: Store, redactor: Redactor, warn: Callable[[str], None]
+) -> None:
+    try:
+        waiting = (
+            unknown(read(root / TEAM_FILE, redactor), store) if (root / TEAM_FILE).exists() else []
+        )
+    except UsageError as error:
+        warn(str(error))
+    else:
+        if waiting:
+            warn(
+                f"Ignoring {plural(len(waiting), 'fact')} in {TEAM_FILE}. "
+                "Read it, then run `memex trust`."
+            )
+
+
+def take_in(drafts: list[Remembered], store: Store, is_whole: bool) -> list[Event]:
+    """Add what is new. With `is_whole`, also retire the imported facts that are not among these."""
+    listed = {store.digest(draft.text) for draft in drafts}
+    imported = [
+        m.event for m in memories_of(store, "f") if m.event.operation == "import" and not m.ending
+    ]
+    gone = [Retired(e.number, _LEFT) for e in imported if is_whole and e.digest not in listed]
+    return store.append(OUTSIDE, *unknown(drafts, store), *gone)

@@ -1,0 +1,58 @@
+"""The `remember` tool."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from memex_cli.errors import UsageError
+from memex_cli.events import Output, Remembered, UserMessage
+from memex_cli.memory.lasting import facts
+from memex_cli.memory.lasting.library import Library
+from memex_cli.memory.records import citations, resolve_for_actor
+from memex_cli.protocols import Outcome, Tool, Turn
+from memex_cli.recorder import Recorder
+from memex_cli.tools.typed import TypedTool
+
+
+class RememberCall(Struct):
+    """Save a fact about this repository for later sessions."""
+
+    text: str
+    sources: Annotated[list[str], Meta(description="indices")] = []
+    supersedes: str = ""
+
+
+class Remember:
+    def __init__(self, recorder: Recorder, library: Library) -> None:
+        self._recorder, self._library = recorder, library
+
+    def tools(self) -> list[Tool]:
+        return [TypedTool("remember", "memory", RememberCall, self._remember)]
+
+    async def _remember(self, call: RememberCall, turn: Turn) -> Outcome:
+        store, session = self._recorder.store, turn.index.session
+        text = facts.checked(call.text, self._recorder.redactor)
+        references = [*call.sources, *citations(store, text, session)]
+        cited = list(
+            {(e := resolve_for_actor(store, r, session)).index: e for r in references}.values()
+        )
+        if not cited and (request := store.latest(session, UserMessage)):
+            cited = [request] * (facts.author_of(text, [request]) == "user")
+        author = facts.author_of(text, cited)
+        old = self._library.find(call.supersedes, session) if call.supersedes else None
+        if old and facts.replaceable(old, author).index[0] == "u":
+            raise UsageError(f"{old.index} is for all repositories. `memex remember` changes it.")
+        # Recorded before the result, which can then tell the model its number.
+        [saved] = self._recorder.record(
+            Remembered(
+                text,
+                author,
+                task=facts.task_of(store, session, turn.index.number),
+                files=facts.files_of(text, cited, store, self._library.root),
+                supersedes=old.event.number if old else None,
+                sources=tuple(event.index for event in cited),
+            )
+        )
+        assert isinstance(saved, Remembered)
+        status = f"remembered as f{saved.number}" + (f", superseding {old.index}" if old else "")
+        return Outcome(Output(status=status, recalled=True), sources=(saved.index,))

@@ -1,0 +1,53 @@
+"""The model of the memory's own calls: the pass, learning and `ask`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from memex_cli.errors import ModelError
+from memex_cli.events import Index, Reply, SideCall, ToolSchema, text_of
+from memex_cli.protocols import Delta, Message, Model, OnDelta, Request
+
+
+@dataclass
+class SideModel:
+    model: Model
+    budget: int
+    timeout: float
+    on_delta: OnDelta = lambda delta: None
+    is_guided: bool = (
+        False  # Its server can hold it to a call, and it is small enough to need that.
+    )
+    _has_warned: bool = False
+
+    async def ask(
+        self,
+        role: str,
+        system: str,
+        messages: Sequence[Message],
+        tools: tuple[ToolSchema, ...],
+        sources: Iterable[Index],
+        owed: Sequence[ToolSchema] = (),
+    ) -> tuple[Reply, SideCall]:
+        """Return the reply and its record. A guided model must call one of `owed`, or else any."""
+        must_call = tuple(tool.name for tool in owed or tools) * self.is_guided
+        request = Request(system, tools, tuple(messages), must_call)
+        reply = await self.model.reply(request, lambda delta: None)
+        return reply, SideCall(
+            role, text_of(reply), reply.usage, messages[-1].text, sources=tuple(sources)
+        )
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self.timeout):
+                yield
+        except TimeoutError:
+            raise ModelError(f"It took over {self.timeout:g} s (memory.timeout).") from None
+
+    def warn(self, text: str) -> None:
+        """Warn once, however often it fails."""
+        if not self._has_warned:
+            self._has_warned = True
+            self.on_delta(Delta("warning", text))

@@ -1,0 +1,56 @@
+"""The only writes that the interface makes by itself: to remember, and to forget."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+from memex_cli.errors import MemexError
+from memex_cli.events import Remembered
+from memex_cli.memory.lasting import facts, forgetting
+from memex_cli.memory.lasting.library import Library, Memory
+from memex_cli.store import Store
+from memex_cli.tui.screens.question import QuestionScreen
+from memex_cli.tui.widgets.passage import Passage
+from memex_cli.workspace.repository import Repository
+
+if TYPE_CHECKING:
+    from memex_cli.tui.app import MemexApp
+
+_LISTED = 200
+
+
+def remember(app: "MemexApp", text: str, supersedes: str | None = None) -> Memory | None:
+    try:
+        draft = Remembered(facts.checked(text, app.redactor), "user")
+        with Store(app.repository.store) as store:
+            return facts.remember(Library(store, app.repository.root), draft, supersedes=supersedes)
+    except MemexError as error:
+        app.notify(str(error), severity="error")
+        return None
+
+
+async def forget(app: "MemexApp", target: str, session: int | None) -> bool:
+    """List what would go, and erase it if the user agrees. Return whether anything may have gone."""
+    try:
+        lines = forgetting.plan(Library(app.store, app.repository.root), target, session).listing(
+            _LISTED
+        )
+        question = QuestionScreen(
+            f"Forget {target}? This cannot be undone.", [*map(Passage, lines)]
+        )
+        if await app.push_screen_wait(question) != "yes":
+            return False
+        if await asyncio.to_thread(_erase, app.repository, target, session):
+            app.notify(f"Erased {target}.")
+        else:
+            app.notify(
+                f"{forgetting.STILL_READ} Close it, then run `memex gc`.", severity="warning"
+            )
+    except MemexError as error:
+        app.notify(str(error), severity="error")
+        return False
+    return True
+
+
+def _erase(repository: Repository, target: str, session: int | None) -> bool:
+    with Store(repository.store) as store:
+        return forgetting.plan(Library(store, repository.root), target, session).apply(repository)
