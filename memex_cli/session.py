@@ -17,6 +17,7 @@ from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.chain import Chain
 from memex_cli.memory.compress import Compress
+from memex_cli.memory.finder import Finder
 from memex_cli.memory.indexed import Indexed
 from memex_cli.memory.recall import LookFirst, Recall
 from memex_cli.memory.reminders.adviser import Adviser
@@ -215,7 +216,7 @@ def _memory(
     settings: Settings, store: Store, repository: Repository, model: Model, observer: Observer
 ) -> tuple[list[Policy], list[Tool], list[str]]:
     """Return policies, their tools and their prompts. Baselines have no way into the archive."""
-    recall = Recall(store, repository).tools()
+    recall = Recall(store, repository, Finder(store, settings.embedder, observer.warn)).tools()
     match settings.policy:
         case "indexed":
             return [Indexed(store)], [*Compress(store).tools(), *recall], ["archive"]

@@ -11,7 +11,7 @@ from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import WithOutput
 from memex_cli.excerpts import grep as matching
 from memex_cli.memory.records import Record, origin, staleness
-from memex_cli.text import encode, readable, valid
+from memex_cli.text import encode, plural, readable, valid
 
 
 def show(
@@ -50,7 +50,7 @@ def show(
 
 
 def search(
-    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or parts of words.")],
+    query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a question.")],
     session: Annotated[str | None, typer.Option(help="Search only this session.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most results.")] = 10,
     as_json: AsJson = False,
@@ -58,16 +58,24 @@ def search(
     """Find records in every session, best first."""
     if not (words := " ".join(query).strip()):
         raise UsageError("The query is empty.")
-    items = []
+    items, behind = [], 0
     if repository().store.exists() or session:
+        from memex_cli.memory.finder import Finder
+        from memex_cli.session import load_settings
+
+        embedder = load_settings(repository(), {}, remark).embedder
         with read_store() as store:
             scope = store.lineage(store.session(session).id) if session else None
-            for hit in store.search(words, scope, limit):
+            finder = Finder(store, embedder, remark)
+            for hit in finder.search(words, scope, limit):
                 event = store.resolve(hit.index)
                 first = event.output.first_line if isinstance(event, WithOutput) else 1
                 line = hit.line and hit.line + first - 1
                 found = {"snippet": hit.snippet, "origin": origin(event), "line": line}
                 items.append({"index": hit.index, **found, "score": hit.score})
+            behind = finder.behind
+    if behind:
+        remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")
     if as_json:
         say_json(items)
         return

@@ -1,4 +1,4 @@
-"""The `read_experience` and `search_experience` tools. No model is involved in either."""
+"""The `read_experience` and `search_experience` tools. Neither calls a language model."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -11,6 +11,7 @@ from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, Notice, Output, Reply, UserMessage
 from memex_cli.excerpts import around, grep
+from memex_cli.memory.finder import Finder
 from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
@@ -38,8 +39,8 @@ class SearchCall(Struct):
 
 
 class Recall:
-    def __init__(self, store: Store, repository: Repository) -> None:
-        self._store, self._repository = store, repository
+    def __init__(self, store: Store, repository: Repository, finder: Finder) -> None:
+        self._store, self._repository, self._finder = store, repository, finder
 
     def tools(self) -> list[Tool]:
         return [
@@ -97,11 +98,11 @@ class Recall:
         # The words of the query come from these two, which the model can see.
         asking = [self._store.latest(session, kind) for kind in (UserMessage, Reply)]
         skipped = {event.index for event in asking if event}
-        found = self._store.search(call.query, self._store.lineage(session), _HITS + 2)
+        found = await self._finder.search_aside(call.query, self._store.lineage(session), _HITS + 2)
         hits = [hit for hit in found if hit.index not in skipped][:_HITS]
         if len(hits) < _HITS:
             skipped.update(hit.index for hit in hits)
-            others = self._store.search(call.query, None, 2 * _HITS)
+            others = await self._finder.search_aside(call.query, None, 2 * _HITS)
             hits += [hit for hit in others if hit.index not in skipped][: _HITS - len(hits)]
         text = "\n".join(self._describe(hit, session) for hit in hits)
         hint = "[To see more of one, call read_experience with its index.]"

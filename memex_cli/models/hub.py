@@ -62,7 +62,7 @@ def _path(source: str, name: str) -> Path | None:
     except hub.errors.RemoteEntryNotFoundError:
         return None
     except Exception as error:
-        raise _unavailable(source, error) from error
+        raise unavailable(source, error) from error
 
 
 def _json(source: str, name: str) -> dict[str, Any] | None:
@@ -86,7 +86,7 @@ def _weights_size(source: str) -> int:
     try:
         return int(hub.get_hf_file_metadata(hub.hf_hub_url(source, "model.safetensors")).size or 0)
     except Exception as error:
-        raise _unavailable(source, error) from error
+        raise unavailable(source, error) from error
 
 
 def fetch(source: str) -> Path:
@@ -98,10 +98,10 @@ def fetch(source: str) -> Path:
     try:
         return Path(hub.snapshot_download(source, allow_patterns=_FILES, ignore_patterns=["*/*"]))
     except Exception as error:
-        raise _unavailable(source, error) from error
+        raise unavailable(source, error) from error
 
 
-def _unavailable(source: str, error: Exception) -> ModelError:
+def unavailable(source: str, error: Exception) -> ModelError:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404) or "Validation" in type(error).__name__:
         return ModelSettingsError(

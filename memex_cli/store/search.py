@@ -1,44 +1,56 @@
-"""Rank records for a query. Trigrams find parts of identifiers and text without spaces."""
+"""Rank records by BM25, over trigrams for parts of identifiers and over stems for prose."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlite_utils import Database
 
 from memex_cli.events import Index, to_json
-from memex_cli.excerpts import around
+from memex_cli.store.terms import Terms, quote
 from memex_cli.text import valid
 
-_COMMON = re.compile(
-    "the|and|for|was|were|what|which|when|where|who|how|why|did|does|that|this|with|from|are|has"
-    "|have|you|our|its|earlier"
-)
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\x00-\x7f]+")
-_MAX_TERMS, _SNIPPET_LINES, _SNIPPET_WIDTH = 32, 3, 200
+Key = tuple[int, int]  # A record's session and number.
 
-# Of the events of a session that share an output, the latest stands for all.
-_CANDIDATES = """
-with found as materialized ({found})
-select e.session, max(e.number), c.id, c.blob, c.blob = e.blob, found.score
-from found
-join chunks c on c.id = found.id
-join searchable s on s.blob = c.blob
-join events e on e.id = s.event
-where (:types is null or e.type in (select value from json_each(:types))) and (
+_POOL = 100
+
+_WITHIN = """
+(:types is null or e.type in (select value from json_each(:types))) and (
     :scope is null or exists (
         select 1 from json_each(:scope)
         where e.session = json_extract(value, '$[0]') and e.number <= json_extract(value, '$[1]')
     )
 )
+"""
+# Of the events of a session that share an output, the latest stands for all.
+_CANDIDATES = f"""
+with found as materialized ({{found}})
+select e.session, max(e.number), c.id, c.blob, c.blob = e.blob, found.score
+from found
+join chunks c on c.id = found.id
+join searchable s on s.blob = c.blob
+join events e on e.id = s.event
+where {_WITHIN}
 group by c.id, e.session
 """
 # The best chunk of each blob, so that one huge output cannot fill the list.
 _BEST = f"""
 with candidates (session, number, chunk, blob, is_output, score) as ({_CANDIDATES})
-select session, number, chunk, is_output, max(score) from candidates
-group by blob, session order by 5 desc, chunk desc limit :limit
+select session, number, chunk, blob, is_output, max(score) from candidates
+group by blob, session order by 6 desc, chunk desc limit :limit
+"""
+_HOLDERS = f"""
+select e.session, max(e.number), s.blob, s.blob = e.blob
+from json_each(:blobs) wanted
+cross join searchable s on s.blob = wanted.value
+cross join events e on e.id = s.event
+where {_WITHIN}
+group by s.blob, e.session
+"""
+_ANY = f"select 1 from searchable s join events e on e.id = s.event where {_WITHIN} limit 1"
+_BESIDE = """
+select number from events e
+where session = ? and number {} ? and exists (select 1 from searchable where event = e.id)
+order by number {} limit ?
 """
 _CONTAINING = """
 select e.session, e.number from searchable s
@@ -51,6 +63,7 @@ where s.blob in (
 order by e.id desc limit :limit
 """
 _BY_TRIGRAMS = "select rowid as id, -rank as score from chunks_fts where chunks_fts match :query"
+_BY_WORDS = "select rowid as id, -rank as score from words_fts where words_fts match :query"
 _BY_SCAN = "select id, 1.0 as score from chunks where text glob :query"
 
 
@@ -64,95 +77,103 @@ class Hit:
     score: float
 
 
+@dataclass(frozen=True)
+class Within:
+    """The sessions to search, each up to an event number, and the types of event; or else all."""
+
+    scope: Sequence[tuple[int, int]] | None = None
+    types: Sequence[str] = ()
+
+    def values(self) -> dict[str, str | None]:
+        return {
+            "scope": None if self.scope is None else to_json(self.scope),
+            "types": to_json(self.types) if self.types else None,
+        }
+
+
+@dataclass
+class Match:
+    """How well a record's words match, and the chunk that shows it best."""
+
+    blob: str
+    is_output: bool
+    line: int
+    text: str
+    exactness: int
+    score: float = 0.0
+
+    def hit(self, key: Key, terms: Terms, score: float) -> Hit:
+        offset, snippet = terms.snippet(self.text)
+        return Hit(Index.of(*key), snippet, self.line + offset if self.is_output else None, score)
+
+
 def search(
-    db: Database,
-    query: str,
-    scope: Sequence[tuple[int, int]] | None,
-    limit: int,
-    types: Sequence[str] = (),
+    db: Database, query: str, scope: Sequence[tuple[int, int]] | None, limit: int
 ) -> list[Hit]:
-    """Search the sessions in `scope`, each up to an event number, or else all."""
-    terms = _terms(query)
-    scores: dict[tuple[int, int], float] = defaultdict(float)
-    chunks: dict[tuple[int, int], tuple[bool, int]] = {}
-    for found, expression in _queries(terms):
-        values = {"query": expression, "scope": scope and to_json(scope), "limit": limit * 4 + 20}
-        values["types"] = to_json(types) if types else None
-        for session, number, chunk, is_output, score in db.execute(
-            _BEST.format(found=found), values
-        ):
-            key = session, number
-            scores[key] += score
-            if key not in chunks or (is_output and not chunks[key][0]):
-                chunks[key] = bool(is_output), chunk
-    hits = []
-    for key in sorted(scores, key=lambda key: (scores[key], key), reverse=True)[:limit]:
-        is_output, chunk = chunks[key]
-        first, text = db.execute("select line, text from chunks where id = ?", [chunk]).fetchone()
-        offset, snippet = _snippet(text, terms)
-        hits.append(
-            Hit(Index.of(*key), snippet, first + offset if is_output else None, scores[key])
-        )
-    return hits
+    terms = Terms(query)
+    found = matches(db, terms, Within(scope), limit)
+    scores = {key: match.exactness + match.score / 2 for key, match in found.items()}
+    return [found[key].hit(key, terms, scores[key]) for key in best(scores, limit)]
+
+
+def pool(limit: int) -> int:
+    """How many candidates one ranking puts forward. Short lists all start the same."""
+    return max(_POOL, 2 * limit)
+
+
+def best(scores: dict[Key, float], limit: int) -> list[Key]:
+    return sorted(scores, key=lambda key: (scores[key], key), reverse=True)[:limit]
+
+
+def matches(db: Database, terms: Terms, within: Within, limit: int) -> dict[Key, Match]:
+    """Find the best records by their words, with scores that are shares of the highest."""
+    found: dict[Key, Match] = {}
+    chunks: dict[int, tuple[int, str, int]] = {}
+    for sql, expression in _queries(terms):
+        values = {"query": expression, "limit": pool(limit), **within.values()}
+        rows = db.execute(_BEST.format(found=sql), values).fetchall()
+        for session, number, chunk, blob, is_output, score in rows:
+            if chunk not in chunks:
+                read = db.execute("select line, text from chunks where id = ?", [chunk])
+                line, text = read.fetchone()
+                chunks[chunk] = line, text, terms.exactness(text)
+            match = Match(blob, bool(is_output), *chunks[chunk])
+            earlier = found.get((session, number), match)
+            kept = max(earlier, match, key=lambda one: (one.exactness, one.is_output))
+            kept.score = earlier.score + score
+            found[session, number] = kept
+    highest = max((match.score for match in found.values()), default=0) or 1
+    for match in found.values():
+        match.score /= highest
+    return found
+
+
+def _queries(terms: Terms) -> Iterator[tuple[str, str]]:
+    ranked = [
+        (_BY_TRIGRAMS, terms.trigrams()),
+        (_BY_WORDS, terms.words()),
+        (_BY_TRIGRAMS, terms.verbatim()),
+    ]
+    yield from ((sql, expression) for sql, expression in ranked if expression)
+    yield from ((_BY_SCAN, pattern) for pattern in terms.globs())
+
+
+def has_records(db: Database, within: Within) -> bool:
+    return bool(db.execute(_ANY, within.values()).fetchall())
+
+
+def holders(db: Database, blobs: Iterable[str], within: Within) -> list[tuple[Key, str, bool]]:
+    """List the records that hold these blobs, with the blob and whether it is their output."""
+    rows = db.execute(_HOLDERS, {"blobs": to_json(list(blobs)), **within.values()})
+    return [((session, number), blob, bool(is_output)) for session, number, blob, is_output in rows]
+
+
+def beside(db: Database, key: Key, step: int, count: int) -> list[Key]:
+    """List the next searchable records of a session, going forwards (1) or backwards (-1)."""
+    sql = _BESIDE.format(">", "asc") if step > 0 else _BESIDE.format("<", "desc")
+    return [(key[0], number) for (number,) in db.execute(sql, [*key, count])]
 
 
 def containing(db: Database, text: str, limit: int) -> list[Index]:
-    values = {"query": _quote(valid(text).replace("\0", " ")), "limit": limit}
+    values = {"query": quote(valid(text).replace("\0", " ")), "limit": limit}
     return [Index.of(*row) for row in db.execute(_CONTAINING, values)]
-
-
-def _quote(text: str) -> str:
-    return '"' + text.replace('"', '""') + '"'
-
-
-def _terms(query: str) -> list[str]:
-    words = valid(query).replace("\0", " ").split()
-    words = list(dict.fromkeys(word.strip("\"'`?!,.;:()") or word for word in words))
-    telling = [
-        word
-        for word in words
-        if not _COMMON.fullmatch(word.lower()) and (len(word) >= 3 or not word.isascii())
-    ]
-    return (telling or words)[:_MAX_TERMS]
-
-
-def _parts(term: str) -> list[str]:
-    return [part for part in _WORD.findall(term) if len(part) >= 3]
-
-
-def _queries(terms: list[str]) -> Iterator[tuple[str, str]]:
-    clauses = []
-    for term in terms:
-        if len(term) < 3:  # Too short for a trigram, as many Chinese words are.
-            yield _BY_SCAN, "*" + "".join(map(_glob, term)) + "*"
-            continue
-        clauses.append(_quote(term))
-        # `user_name` also finds `userName`. A part too short to check would loosen the match.
-        if len(parts := _parts(term)) > 1 and parts == _WORD.findall(term):
-            clauses.append(f"NEAR({' '.join(map(_quote, parts))}, {len(term)})")
-    if clauses:
-        yield _BY_TRIGRAMS, " OR ".join(clauses)
-
-
-def _glob(character: str) -> str:
-    """Match one character in either case, literally."""
-    cases = {character, character.lower()[0], character.upper()[0]}
-    return f"[{''.join(cases)}]" if len(cases) > 1 or character in "*?[" else character
-
-
-def _snippet(text: str, terms: list[str]) -> tuple[int, str]:
-    """Return the offset of the best line, and the best few lines in order."""
-    lines = text.split("\n")
-    lowered = [line.lower() for line in lines]
-    words = {word.lower() for term in terms for word in (term, *_parts(term))}
-    # A word that is on few lines says more about which line was meant.
-    weights = {word: 1 / n for word in words if (n := sum(word in line for line in lowered))}
-    scores = [sum(weights[word] for word in weights if word in line) for line in lowered]
-    ranked = sorted(range(len(lines)), key=lambda number: -scores[number])[:_SNIPPET_LINES]
-    best = [number for number in ranked if scores[number] * 2 >= scores[ranked[0]]]
-
-    def clip(number: int) -> str:
-        rarest = max(weights, key=lambda w: (w in lowered[number], weights[w], w), default="")
-        return around(lines[number], lowered[number].find(rarest), _SNIPPET_WIDTH).strip()
-
-    return ranked[0], "\n".join(clip(number) for number in sorted(best))

@@ -2,8 +2,9 @@
 
 import asyncio
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import TYPE_CHECKING
 
 from textual import work
@@ -16,13 +17,16 @@ from textual.widgets.option_list import Option
 
 from memex_cli.errors import MemexError
 from memex_cli.events import WithOutput
+from memex_cli.memory.finder import Finder
 from memex_cli.memory.records import origin
+from memex_cli.session import load_settings
 from memex_cli.store import Hit, Store
 from memex_cli.text import plural
 from memex_cli.tui.links import brief, linked
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.choices import STEERING, Choices
 from memex_cli.tui.widgets.title import Title
+from memex_cli.workspace.repository import Repository
 
 if TYPE_CHECKING:
     from memex_cli.tui.app import MemexApp
@@ -67,9 +71,8 @@ class SearchScreen(Screen[None]):
     async def _search(self, query: str) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
         try:
-            found = (
-                await asyncio.to_thread(_look, self.app.repository.store, query) if query else []
-            )
+            look = partial(_look, self.app.repository, query, self.app.notify)
+            found = await asyncio.to_thread(look) if query else []
         except MemexError as error:
             self.notify(str(error), severity="error")
             return
@@ -105,11 +108,12 @@ def _either_case(word: str) -> re.Pattern[str]:
     return re.compile(re.escape(word), re.IGNORECASE)
 
 
-def _look(path: Path, query: str) -> list[_Found]:
+def _look(repository: Repository, query: str, warn: Callable[[str], None]) -> list[_Found]:
     """This runs in a thread, which needs a connection of its own."""
     found = []
-    with Store(path, write=False) as store:
-        for hit in store.search(query, limit=_LIMIT):
+    embedder = load_settings(repository, {}, lambda warning: None).embedder
+    with Store(repository.store, write=False) as store:
+        for hit in Finder(store, embedder, warn).search(query, limit=_LIMIT):
             event = store.resolve(hit.index)
             first = event.output.first_line if isinstance(event, WithOutput) else 1
             found.append(_Found(hit, origin(event), hit.line and hit.line + first - 1))

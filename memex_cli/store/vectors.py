@@ -1,0 +1,72 @@
+"""Read and write the table of vectors, which holds bytes that only the embedder understands."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from memex_cli.events import to_json
+from memex_cli.store import connection
+
+_LINKS = """
+select s.event, s.blob, e.session, e.number, e.type
+from searchable s join events e on e.id = s.event where s.event > ? order by s.event
+"""
+_OF = "select blob, data from vectors where model = ? and blob in (select value from json_each(?))"
+_BACKLOG = """
+select s.blob from searchable s
+where not exists (select 1 from vectors where blob = s.blob and model = ?)
+group by s.blob order by max(s.event) desc
+"""
+# The text may have been erased while it was being embedded.
+_SAVE = """
+insert or replace into vectors (blob, model, data)
+select hash, ?, ? from blobs where hash = ? and (
+    size = 0 or exists (select 1 from chunks where blob = hash)
+)
+"""
+
+
+def epoch(db: Database) -> str:
+    """Return a value that changes when any text or vector is removed, and differs by store."""
+    return str(db.execute("select (select value from meta where key = 'epoch')").fetchone()[0])
+
+
+def links(db: Database, after: int) -> list[tuple[int, str, int, int, str]]:
+    """List the searchable blobs of later events: row, blob, session, number and type."""
+    return db.execute(_LINKS, [after]).fetchall()
+
+
+def added(db: Database, model: str, after: int) -> list[tuple[int, str, bytes]]:
+    sql = "select id, blob, data from vectors where id > ? and model = ? order by id"
+    return db.execute(sql, [after, model]).fetchall()
+
+
+def of(db: Database, model: str, blobs: Sequence[str]) -> dict[str, bytes]:
+    return dict(db.execute(_OF, [model, to_json(list(blobs))]).fetchall())
+
+
+def backlog(db: Database, model: str) -> list[str]:
+    """List the searchable blobs that lack a vector, newest first."""
+    return [blob for (blob,) in db.execute(_BACKLOG, [model])]
+
+
+def save(path: Path, model: str, made: Mapping[str, bytes], wait: float | None = None) -> None:
+    with _writing(path, wait) as db:
+        db.conn.executemany(_SAVE, [(model, data, blob) for blob, data in made.items()])
+
+
+def drop_others(path: Path, model: str) -> None:
+    with _writing(path, None) as db:
+        db.execute("delete from vectors where model != ?", [model])
+
+
+@contextmanager
+def _writing(path: Path, wait: float | None) -> Iterator[Database]:
+    """Write through a connection of our own, since whoever searches may hold a read-only one."""
+    lock = connection.lock(path.with_suffix(".lock"))
+    with connection.explained(path), lock.acquire(timeout=wait):
+        path.stat()  # A store that was deleted meanwhile must not be made afresh.
+        with closing(connection.open_for_writing(path, lock)) as db, db.atomic():
+            yield db
