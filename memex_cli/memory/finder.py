@@ -4,9 +4,8 @@ import asyncio
 import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, TypeVar
-
-from sqlite_utils import Database
 
 from memex_cli.errors import ModelError
 from memex_cli.events import Event, type_of
@@ -16,6 +15,8 @@ from memex_cli.store.search import Key, Match, Within
 from memex_cli.store.terms import Terms
 
 if TYPE_CHECKING:
+    from sqlite_utils import Database
+
     from memex_cli.memory.meaning.engine import Engine, Nearest
 
 _Result = TypeVar("_Result")
@@ -98,8 +99,6 @@ class Finder:
 def _load(setting: str, announce: Callable[[str], None]) -> "Engine":
     if setting == "off":
         raise ModelError("The embedder is off in the settings.")
-    from importlib.util import find_spec
-
     from memex_cli.models import embedder_files
 
     try:
@@ -118,7 +117,7 @@ def _load(setting: str, announce: Callable[[str], None]) -> "Engine":
 
 
 def _ranked(
-    db: Database,
+    db: "Database",
     terms: Terms,
     within: Within,
     matches: dict[Key, Match],

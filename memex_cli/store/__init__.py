@@ -1,5 +1,6 @@
 """One SQLite file for each repository: the log, its outputs and what is derived from them."""
 
+from memex_cli.store import preload  # noqa: F401
 from memex_cli.store.search import Hit
 from memex_cli.store.store import Session, Store
 

@@ -64,6 +64,7 @@ order by e.id desc limit :limit
 """
 _BY_TRIGRAMS = "select rowid as id, -rank as score from chunks_fts where chunks_fts match :query"
 _BY_WORDS = "select rowid as id, -rank as score from words_fts where words_fts match :query"
+_BY_EXACT = f"{_BY_TRIGRAMS} and exactness(text)"
 _BY_SCAN = "select id, 1.0 as score from chunks where text glob :query"
 
 
@@ -129,6 +130,7 @@ def matches(db: Database, terms: Terms, within: Within, limit: int) -> dict[Key,
     """Find the best records by their words, with scores that are shares of the highest."""
     found: dict[Key, Match] = {}
     chunks: dict[int, tuple[int, str, int]] = {}
+    db.conn.create_function("exactness", 1, terms.exactness)
     for sql, expression in _queries(terms):
         values = {"query": expression, "limit": pool(limit), **within.values()}
         rows = db.execute(_BEST.format(found=sql), values).fetchall()
@@ -152,7 +154,7 @@ def _queries(terms: Terms) -> Iterator[tuple[str, str]]:
     ranked = [
         (_BY_TRIGRAMS, terms.trigrams()),
         (_BY_WORDS, terms.words()),
-        (_BY_TRIGRAMS, terms.verbatim()),
+        (_BY_EXACT, terms.verbatim()),
     ]
     yield from ((sql, expression) for sql, expression in ranked if expression)
     yield from ((_BY_SCAN, pattern) for pattern in terms.globs())

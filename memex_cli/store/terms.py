@@ -50,8 +50,7 @@ class Terms:
     def verbatim(self) -> str:
         """Ask for exact matches apart, or many loose ones could crowd them out."""
         literals = dict.fromkeys([self._phrase, *self._identifiers])
-        clauses = " OR ".join(quote(literal) for literal in literals if len(literal) >= 3)
-        return "" if clauses == self.trigrams().lower() else clauses
+        return " OR ".join(quote(literal) for literal in literals if len(literal) >= 3)
 
     def exactness(self, text: str) -> int:
         """Give 2 for the whole query as typed, 1 for one of its identifiers, else 0."""

@@ -75,3 +75,9 @@ def test_scope_and_limit(store):
 @given(st.text(st.characters() | st.sampled_from("\"'*()[]^:-+ NEAR")))
 def test_any_query_is_text(store, query):
     assert len(store.search(query, limit=3)) <= 3
+
+
+def test_a_word_finds_its_other_forms_and_their_line(store):
+    store.append(1, result("one\ntwo\nthree\nfour\nthe server restarted"))
+    [hit] = store.search("restarting")
+    assert (hit.snippet, hit.line) == ("the server restarted", 5)

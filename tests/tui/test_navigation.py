@@ -8,6 +8,7 @@ from textual.widgets import Markdown, TextArea
 from memex_cli.events import Block, Forked, Index, Output, Stopped
 from memex_cli.tui.screens.hints import labels
 from memex_cli.tui.screens.inspector import InspectorScreen
+from tests.support import embedder
 from tests.support.script import call
 from tests.tui import logs
 from tests.tui.driving import SMALL, inspecting
@@ -122,6 +123,15 @@ async def test_the_picker_filters_and_switches(project):
         assert "No session matches." in user.sees
         await user.press("escape")
         assert "memex s1" in user.sees
+
+
+async def test_search_matches_by_meaning(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_EMBEDDER", embedder.build(tmp_path / "model"))
+    logs.write(project, *logs.opening(), *logs.step(1, "wrong password\n"))
+    async with inspecting(project, size=SMALL) as user:
+        await user.press("f")
+        await user.type("login")
+        assert "s1.4  shell `make`, exit 0, line 1" in user.sees and "wrong password" in user.sees
 
 
 async def test_search_reaches_the_line_in_another_session(project):

@@ -1,0 +1,32 @@
+import pytest
+
+from memex_cli.memory import finder as finders
+from memex_cli.memory.finder import Finder
+from tests.support import embedder
+
+
+@pytest.fixture(autouse=True)
+def fresh_process(monkeypatch):
+    monkeypatch.setattr(finders, "_engines", {})
+
+
+@pytest.fixture
+def model(tmp_path):
+    return embedder.build(tmp_path / "model")
+
+
+@pytest.fixture
+def store(project):
+    with project.store() as store:
+        store.create_session()
+        yield store
+
+
+@pytest.fixture
+def said():
+    return []
+
+
+@pytest.fixture
+def finder(store, model, said):
+    return Finder(store, model, said.append)
