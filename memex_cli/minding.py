@@ -96,7 +96,9 @@ class Mind:
             return []
         store = self.recorder.store
         compress = Compress(store).tools() * (self.settings.policy == "indexed")
-        recall = Recall(store, self.repository).tools()
+        recall = Recall(
+            store, self.repository, finders(self.settings, self.on_delta)(store)
+        ).tools()
         return [*compress, *recall, *Remember(self.recorder, self._library).tools()]
 
     def compaction(self, model: Model) -> Policy:

@@ -29,7 +29,7 @@ def remember(app: "MemexApp", text: str, supersedes: str | None = None) -> Memor
 
 
 async def forget(app: "MemexApp", target: str, session: int | None) -> bool:
-    """List what would go, and erase it if the user agrees. Return whether anything may have gone."""
+    """List what would go, and erase it if the user agrees. Return whether it was erased."""
     try:
         lines = forgetting.plan(Library(app.store, app.repository.root), target, session).listing(
             _LISTED

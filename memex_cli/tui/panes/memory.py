@@ -93,7 +93,8 @@ class MemoryPane(Pane):
             yield Passage(
                 text, indent=width + 3, label=f"{event.index:<{width}} {sign_of(event)[0]}"
             )
-        yield from [Listing(numbers[_IN_FULL:], self.line), GAP] * bool(numbers)
+        if numbers:
+            yield from (Listing(numbers[_IN_FULL:], self.line), GAP)
 
     def _bank(self, step: Step) -> Iterator[Piece]:
         bank = self.history.bank(step.end)
