@@ -1,30 +1,36 @@
 """Price the memory agent on recorded runs. A script plays it, so this measures only what it costs.
 
-The script saves an entry and a status at every pass, and speaks at a fixed share of them.
+The script saves an entry and a status at every pass, and speaks at a fixed share of them. When a
+request is done, it proposes two facts and adds both.
 """
 
 import argparse
 import asyncio
 import random
 import re
-import tempfile
+from functools import partial
 from pathlib import Path
 
+from benchmarks.isolation import scratch_project
 from benchmarks.replay import Meter, recordings, replay
+from memex_cli.context import Policy
 from memex_cli.events import Call, Reminder, Reply, SideCall
+from memex_cli.guards import Limits
 from memex_cli.memory.indexed import Indexed
-from memex_cli.memory.reminders.memory_agent import MemoryAgent
-from memex_cli.memory.reminders.rules import RulePass
 from memex_cli.memory.side import SideModel
+from memex_cli.minding import Mind
+from memex_cli.models.catalog import Facts
+from memex_cli.models.choose import Choice
+from memex_cli.recorder import Recorder
 from memex_cli.settings import Settings
-from memex_cli.store import Store
+from memex_cli.workspace.repository import Repository
 
 BUDGET = 32_000
 SPEAKS = 0.65  # As in the paper's sample runs.
 ARMS = {
-    "off": Settings(memory="off"),
-    "default": Settings(memory="model"),
-    "paper": Settings(memory="model", memory_schedule="paper"),
+    "off": Settings(embedder="off", memory="off"),
+    "default": Settings(embedder="off", memory="model"),
+    "paper": Settings(embedder="off", memory="model", memory_schedule="paper"),
 }
 
 
@@ -34,13 +40,18 @@ class ScriptedMemory:
 
     async def reply(self, request, on_delta) -> Reply:
         view = request.messages[0].text.rpartition("## The latest steps")[2]
-        indices = re.findall(r"^s\d+\.\d+", request.messages[0].text, re.MULTILINE)
+        indices = re.findall(r"^s\d+\.\d+", request.messages[0].text, re.MULTILINE) or [""]
         words = re.findall(r"\b[A-Za-z]{3,}\b", view) or ["nothing"]
 
         def sentence(length: int) -> str:
             return f"{' '.join(self._rng.choices(words, k=length))} ({indices[-1]})."
 
-        if len(request.messages) == 1:
+        if (first := request.tools[0].name) == "propose_fact":
+            facts = [{"index": indices[-1], "text": sentence(20)} for _ in range(2)]
+            reply = Reply("", tuple(Call("1", first, fact) for fact in facts))
+        elif first == "add":
+            reply = Reply("", (Call("1", "add", {}),))
+        elif len(request.messages) == 1:
             tool = self._rng.choice(["memory_save_knowledge", "memory_save_procedural"])
             saves = [(tool, sentence(25)), ("memory_update_status", sentence(30))]
             reply = Reply("", tuple(Call("1", name, {"content": text}) for name, text in saves))
@@ -52,18 +63,25 @@ class ScriptedMemory:
         return reply
 
 
+def _policies(settings: Settings, side: SideModel, recorder: Recorder) -> list[Policy]:
+    folder, choice = recorder.store.path.parent, Choice("recorded", "", Facts(), BUDGET, None)
+    mind = Mind(recorder, Repository(folder, folder), settings, choice, lambda delta: None)
+    advisers = mind.advisers(side if settings.memory == "model" else None, Limits(10**9, 1))
+    return [Indexed(recorder.store), *advisers]
+
+
 async def measure(paths: list[Path], settings: Settings) -> dict[str, float]:
     totals = dict.fromkeys(["actor", "memory", "steps", "passes", "reminders"], 0.0)
     for path in paths:
-        with tempfile.TemporaryDirectory() as folder, Store(Path(folder, "memex.db")) as store:
-            model, policies = ScriptedMemory(), [Indexed(store)]
-            if settings.memory == "model":
-                adviser = SideModel(model, BUDGET, timeout=600)
-                policies += [RulePass(store), MemoryAgent(store, adviser, settings, lambda: "")]
+        with scratch_project() as project, project.store() as store:
+            model = ScriptedMemory()
+            policies = partial(_policies, settings, SideModel(model, BUDGET, timeout=600))
             totals["actor"] += (await replay(path, store, policies, BUDGET)).cost
             totals["memory"] += model.meter.cost
             totals["steps"] += store.session().steps
-            totals["passes"] += len(store.of_type(1, SideCall)) / 2
+            totals["passes"] += (
+                sum(call.role == "memory" for call in store.of_type(1, SideCall)) / 2
+            )
             totals["reminders"] += len(store.of_type(1, Reminder))
     return totals
 

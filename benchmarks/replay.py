@@ -1,6 +1,6 @@
 """Feed another agent's recorded run through memex's own policies, and price its requests."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -62,12 +62,14 @@ def recordings(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*.json*"))
 
 
-async def replay(path: Path, store: Store, members: Sequence[Policy], budget: int) -> Meter:
+async def replay(
+    path: Path, store: Store, members: Callable[[Recorder], Sequence[Policy]], budget: int
+) -> Meter:
     """The recorded agent cannot react, so a held call runs anyway and a finish stands."""
     transcript, meter = Transcript(path), Meter()
     events = list(transcript.events())
     recorder = Recorder(store, store.create_session(), Redactor({}, shapes=False))
-    policies, root = Policies(recorder, members), transcript.steps.folder
+    policies, root = Policies(recorder, members(recorder)), transcript.steps.folder
     tools = (ToolSchema("read_experience", "", {}),)
     recorder.record(Configured("recorded", budget, "indexed", " word" * FIXED, tools, root=root))
     for event in events:

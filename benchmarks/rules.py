@@ -17,7 +17,7 @@ async def speak(
     path: Path, store: Store, budget: int
 ) -> tuple[int, list[tuple[int, int, Reminder]]]:
     """Return the number of steps, and each reminder with the step and the call that it follows."""
-    await replay(path, store, [Indexed(store), RulePass(store)], budget)
+    await replay(path, store, lambda recorder: [Indexed(store), RulePass(store)], budget)
     steps, calls, said = 0, 0, []
     for event in store.of_type(store.session().id, Reply, ToolResult, Reminder):
         steps += isinstance(event, Reply)

@@ -1,4 +1,4 @@
-"""Take screenshots of the inspector on a scripted bug fix. Needs rsvg-convert and DejaVu fonts."""
+"""Take screenshots of the interface on a scripted bug fix. Needs rsvg-convert and DejaVu fonts."""
 
 import argparse
 import asyncio
@@ -14,13 +14,16 @@ from rich.style import Style
 from textual.strip import Strip
 
 from benchmarks.isolation import scratch_project
+from memex_cli.events import Forked, Stopped
 from tests.support.harness import Project
 from tests.tui import story
-from tests.tui.driving import LARGE, SMALL, inspecting
+from tests.tui.chatting import chatting
+from tests.tui.driving import LARGE, SMALL, User, inspecting
 
 CELL_WIDTH, CELL_HEIGHT, FONT_SIZE, BASELINE, MARGIN = 12, 23, 19.93, 18, 14
 EIGHTHS = "▁▂▃▄▅▆▇█"
 # The step to go to, and then the keys to press.
+CHAT_SHOTS = ["chat", "approval"]
 SHOTS = {
     "context": (14, ["1"]),
     "step": (13, ["2"]),
@@ -82,14 +85,57 @@ def paint(strips: list[Strip], background: str) -> bytes:
 
 
 async def shoot(project: Project, name: str, size: tuple[int, int], theme: str) -> bytes:
+    if name in CHAT_SHOTS:
+        return await shoot_chat(project, name, size, theme)
     step, keys = SHOTS[name]
     async with inspecting(project, size=size, theme=theme) as user:
         await user.go_to(step)
         for key in keys:
             await user.press(key)
-        for path in (project.root.parent, sys.prefix):
-            assert str(path) not in user.sees, "A path of this machine is in view."
-        return paint(user.strips, user.app.current_theme.background)
+        return picture(user, project)
+
+
+def picture(user: User, project: Project) -> bytes:
+    for path in (project.root.parent, sys.prefix):
+        assert str(path) not in user.sees, "A path of this machine is in view."
+    return paint(user.strips, user.app.current_theme.background)
+
+
+async def shoot_chat(project: Project, name: str, size: tuple[int, int], theme: str) -> bytes:
+    """Go on with a fork of the story, as far as a question that is never answered."""
+    with project.store() as store:
+        fork = store.create_session(store.latest(1, Stopped).index)
+        store.append(
+            fork,
+            Forked(store.session(1).steps, sources=(store.latest(1, Stopped).index,)),
+            Stopped("done"),
+        )
+    steps = [
+        story.saying(
+            "I'll note the reason where the days are counted.",
+            story.edit(
+                "usage.py",
+                "    return per_day",
+                "    # Calendar days, as invoices count them.\n    return per_day",
+            ),
+        )
+    ]
+    options = {
+        "session": fork,
+        "size": size,
+        "theme": theme,
+        "approve": "ask",
+        "budget": story.BUDGET,
+    }
+    async with chatting(project, *steps, **options) as user:
+        await user.until_idle()
+        if name == "approval":
+            await user.send("Add a comment, so that nobody undoes this.")
+            await user.until_seen("Allow edit_file")
+        else:
+            await user.type("Now do the same for @bill")
+            await user.until_seen("billing/proration.py")
+        return picture(user, project)
 
 
 async def main(folder: Path, names: list[str], theme: str) -> None:
@@ -108,7 +154,9 @@ async def main(folder: Path, names: list[str], theme: str) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=SHOTS, default=list(SHOTS))
+    parser.add_argument(
+        "--only", nargs="+", choices=[*SHOTS, *CHAT_SHOTS], default=[*SHOTS, *CHAT_SHOTS]
+    )
     parser.add_argument("--theme", choices=["dark", "light"], default="dark")
     options = parser.parse_args()
     asyncio.run(main(options.folder, options.only, options.theme))

@@ -74,7 +74,7 @@ class Gate:
         if self.mode == "edits" and is_inside and ".git" not in map(str.lower, path.parts):
             return None
         reach = "" if is_inside else "outside the repository"
-        return await self._put(Question(call, str(path), reach), action)
+        return await self._put(Question(call, self.sandbox.repository.name(path), reach), action)
 
     async def _put(self, question: Question, action: Action) -> str | None:
         if self.mode == "all":

@@ -43,7 +43,9 @@ async def test_a_turn_streams_markdown_folds_calls_and_leads_to_the_inspector(pr
         assert " 42 " in user.sees
         await user.click("s1.5.")
         assert isinstance(user.screen, EvidenceScreen)
-        await user.press("escape", "ctrl+t")
+        await user.press("escape")
+        assert all(key in user.sees for key in ("Inspect", "Open", "Help", "Quit"))
+        await user.press("ctrl+t")
         assert isinstance(user.screen, InspectorScreen)
         await user.press("escape", "escape")
         await user.say("Again.")

@@ -12,6 +12,7 @@ _WORKADAY = stems(
     "file code bug new work run repository project"
 )
 _SHORT = 4  # Words. In a text no longer than this, one that is shared is telling.
+_ONE_WORD = 0.4  # Enough to bring up a fact, but not to call two tasks alike.
 
 
 class Comparer(Protocol):
@@ -29,6 +30,6 @@ def likeness(finder: Comparer, query: str, texts: Sequence[str]) -> dict[str, fl
 def _by_words(asked: set[str], text: str) -> float:
     own = stems(text) - _WORKADAY
     common, fewest = len(shared(own, " ".join(asked))), min(len(asked), len(own))
-    if common < 2 and not (common and fewest <= _SHORT):
-        return 0.0
-    return min(0.25 + 0.6 * common / max(fewest, 1), 0.85) if common * 5 >= fewest else 0.0
+    if common < 2:
+        return _ONE_WORD * bool(common and fewest <= _SHORT)
+    return 0.25 + 0.6 * min(common / fewest, 1) if common * 5 >= fewest else 0.0

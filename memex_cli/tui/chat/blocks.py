@@ -1,8 +1,12 @@
 """The things that a conversation is made of."""
 
 import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
 from textual import events as ui
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -14,12 +18,16 @@ from textual.widgets.markdown import MarkdownStream
 from memex_cli.events import Compacted, Event, WithOutput, text_of
 from memex_cli.text import printable
 from memex_cli.tui.links import brief, link_spans, linked
+from memex_cli.tui.reading.references import references
 from memex_cli.tui.themes import MODEL, MUTED
 from memex_cli.tui.widgets.event_line import event_line
 from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import Line, Piece
 from memex_cli.tui.widgets.syntax import language_of
 from memex_cli.tui.widgets.viewer import Inset
+
+if TYPE_CHECKING:
+    from memex_cli.tui.app import MemexApp
 
 _LONGEST, _MOST_LINES = 20_000, 400  # Of one block. Its index has the rest.
 _FAILURE_LINES = 3
@@ -39,11 +47,31 @@ class Words(Static):
 
 def _parser() -> MarkdownIt:
     """With HTML on, `<name>` in a sentence would vanish."""
-    return MarkdownIt("gfm-like", {"html": False, "linkify": False})
+    parser = MarkdownIt("gfm-like", {"html": False, "linkify": False})
+    parser.core.ruler.push("indices", _link_indices)
+    return parser
+
+
+def _link_indices(state: StateCore) -> None:
+    for block in state.tokens:
+        if block.type == "inline" and block.children:
+            block.children = [piece for token in block.children for piece in _with_links(token)]
+
+
+def _with_links(token: Token) -> Iterator[Token]:
+    start = 0
+    for match in references(token.content) if token.type == "text" else ():
+        yield token.copy(content=token.content[start : match.start()])
+        yield Token("link_open", "a", 1, attrs={"href": match[0]})
+        yield from (token.copy(content=match[0]), Token("link_close", "a", -1))
+        start = match.end()
+    yield token.copy(content=token.content[start:])
 
 
 class Answer(Markdown):
     """The model's words, as they arrive."""
+
+    app: "MemexApp"
 
     def __init__(self, text: str = "") -> None:
         super().__init__(printable(text), parser_factory=_parser, open_links=False)
@@ -68,7 +96,10 @@ class Answer(Markdown):
         await self.finish()
 
     def on_markdown_link_clicked(self, clicked: Markdown.LinkClicked) -> None:
-        self.notify(clicked.href, title="The link leads to")
+        if any(match[0] == clicked.href for match in references(clicked.href)):
+            self.app.open_index(clicked.href)
+        else:  # A model's link is shown, and never followed.
+            self.notify(clicked.href, title="The link leads to")
 
 
 class Headline(Widget):

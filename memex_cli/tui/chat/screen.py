@@ -68,15 +68,15 @@ class ChatScreen(Screen[None]):
     BINDINGS = [
         Binding("escape", "stop", "Stop", priority=True, tooltip="Stop the reply or the command"),
         Binding("ctrl+t", "inspect", "Inspect", priority=True, tooltip="Inspect this session"),
-        Binding("ctrl+o", "app.pick_index", "Open", tooltip="Open an index in view"),
-        Binding("f1", "app.help", "Help", tooltip="This help"),
+        Binding("ctrl+o", "app.pick_index", "Open", priority=True, tooltip="Open an index in view"),
+        Binding("f1", "app.help", "Help", priority=True, tooltip="This help"),
         Binding("shift+tab", "app.focus_previous", show=False, tooltip="Go back through the calls"),
         Binding("pageup", "page(-1)", show=False, priority=True, tooltip="Scroll by a page"),
         Binding("pagedown", "page(1)", show=False, priority=True, tooltip="Scroll by a page"),
         Binding(
             "ctrl+c", "cancel", show=False, priority=True, tooltip="Stop, clear the box, or quit"
         ),
-        Binding("ctrl+q", "app.quit", "Quit", tooltip="Quit, from anywhere"),
+        Binding("ctrl+q", "app.quit", "Quit", priority=True, tooltip="Quit, from anywhere"),
     ]
     HELP_SECTIONS = {
         "Typing": {

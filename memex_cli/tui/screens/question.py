@@ -30,7 +30,8 @@ class QuestionScreen(ModalScreen[Answer]):
         Binding("y", "answer('yes')", "Yes"),
         Binding("n", "answer('no')", "No"),
         Binding("a", "answer('always')", "Always", tooltip="Yes, and save the rule that is shown"),
-        Binding("escape,ctrl+c", "dismiss", "Cancel"),
+        Binding("escape", "dismiss", "Cancel"),
+        Binding("ctrl+c", "dismiss", show=False),
     ]
 
     def __init__(self, title: str, pieces: Sequence[Piece], can_save: bool = False) -> None:
