@@ -1,13 +1,14 @@
 """The only wiring: settings in, an agent out."""
 
 import os
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from memex_cli import settings as sources
 from memex_cli.agent import Agent
+from memex_cli.context import Policy
 from memex_cli.errors import MemexError, SandboxError, UsageError
 from memex_cli.events import Configured, Event, to_json
 from memex_cli.guards import AskAgain, Limits
@@ -16,7 +17,7 @@ from memex_cli.minding import Mind, memory_mode, side_model
 from memex_cli.models.choose import Choice, connect
 from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
-from memex_cli.protocols import Delta, Model, OnDelta
+from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import recover
 from memex_cli.sandbox.approval import Ask, Gate
@@ -93,6 +94,8 @@ async def open_agent(
     memory_model: Model | None = None,
     flags: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    more_tools: Callable[[Sandbox], Sequence[Tool]] = lambda sandbox: (),
+    more_policies: Sequence[Policy] = (),
 ) -> AsyncIterator[Agent]:
     """Build an agent on a new session or the one given. The models stand in for those chosen."""
     limits, rules = limits or Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
@@ -124,6 +127,10 @@ async def open_agent(
         files = Files(sandbox, recorder.redactor, guided=choice.is_local)
         mind = Mind(recorder, repository, settings, choice, observer.on_delta)
         tools = [*shell.tools(), *files.tools(), *mind.tools]
+        for added in more_tools(sandbox):
+            if any(tool.schema.name == added.schema.name for tool in tools):
+                raise UsageError(f"There is already a tool named {added.schema.name}.")
+            tools.append(added)
         recorder.record(
             Configured(
                 choice.name,
@@ -154,6 +161,7 @@ async def open_agent(
             mind.compaction(model),
             AskAgain(),
             *check,
+            *more_policies,
             *mind.advisers(side, limits),
             shell,
         ]

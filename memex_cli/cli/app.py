@@ -16,7 +16,6 @@ from memex_cli.cli.output import has_terminal, remark, repository, say
 from memex_cli.errors import MemexError, UsageError
 
 app = typer.Typer(
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memex_cli.cli import completion
 from memex_cli.cli.output import AsJson, read_store, remark, repository, say, say_json, table
 from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import FilesChanged, Index
@@ -27,7 +28,12 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 def diff(
     target: Annotated[
-        str | None, typer.Argument(metavar="[SESSION|INDEX]", help="By default the latest session.")
+        str | None,
+        typer.Argument(
+            metavar="[SESSION|INDEX]",
+            help="By default the latest session.",
+            autocompletion=completion.places,
+        ),
     ] = None,
     step: Annotated[int | None, typer.Option(min=1, help="Only this step.")] = None,
     raw: Annotated[bool, typer.Option("--raw", help="Escape nothing, for `git apply`.")] = False,
@@ -114,9 +120,16 @@ def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoi
 
 def undo(
     index: Annotated[
-        str | None, typer.Argument(metavar="[INDEX]", help="Take back all from this index on.")
+        str | None,
+        typer.Argument(
+            metavar="[INDEX]",
+            help="Take back all from this index on.",
+            autocompletion=completion.indices,
+        ),
     ] = None,
-    session: Annotated[str | None, typer.Option(help="By default the latest.")] = None,
+    session: Annotated[
+        str | None, typer.Option(help="By default the latest.", autocompletion=completion.sessions)
+    ] = None,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
@@ -165,7 +178,12 @@ def _conclude(plan: "Undo", done: Index | None) -> None:
 
 
 def fork(
-    index: Annotated[str, typer.Argument(metavar="INDEX", help="The last event to keep.")],
+    index: Annotated[
+        str,
+        typer.Argument(
+            metavar="INDEX", help="The last event to keep.", autocompletion=completion.indices
+        ),
+    ],
     restore: Annotated[
         bool, typer.Option("--restore", help="Also undo what the agent changed after it.")
     ] = False,

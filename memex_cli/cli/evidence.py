@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from memex_cli.cli import completion
 from memex_cli.cli.output import AsJson, event_json, read_store, remark, repository, say, say_json
 from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import WithOutput
@@ -16,7 +17,12 @@ from memex_cli.text import encode, plural, readable, valid
 
 
 def show(
-    index: Annotated[str, typer.Argument(metavar="INDEX", help="Such as s7.42, 42 or a name.")],
+    index: Annotated[
+        str,
+        typer.Argument(
+            metavar="INDEX", help="Such as s7.42, 42 or a name.", autocompletion=completion.evidence
+        ),
+    ],
     raw: Annotated[bool, typer.Option("--raw", help="Print exactly the bytes.")] = False,
     lines: Annotated[str | None, typer.Option(metavar="A:B", help="Only these lines.")] = None,
     grep: Annotated[str | None, typer.Option(metavar="REGEX", help="Only matching lines.")] = None,
@@ -68,7 +74,10 @@ def _show_memory(index: str, raw: bool, as_json: bool) -> None:
 
 def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a question.")],
-    session: Annotated[str | None, typer.Option(help="Search only this session.")] = None,
+    session: Annotated[
+        str | None,
+        typer.Option(help="Search only this session.", autocompletion=completion.sessions),
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, max=100_000, help="The most results.")] = 10,
     as_json: AsJson = False,
 ) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memex_cli.cli import completion
 from memex_cli.cli.changes import Yes, confirm, load_redactor
 from memex_cli.cli.output import AsJson, remark, repository, say, say_json, table
 from memex_cli.errors import MemexError, UsageError
@@ -57,10 +58,14 @@ def memory_json(memory: "Memory") -> dict[str, object]:
 def remember(
     text: Annotated[list[str], typer.Argument(metavar="TEXT", help="One fact or rule.")],
     supersedes: Annotated[
-        str | None, typer.Option(metavar="INDEX", help="The memory that this corrects.")
+        str | None,
+        typer.Option(
+            metavar="INDEX", help="The memory that this corrects.", autocompletion=completion.facts
+        ),
     ] = None,
     source: Annotated[
-        list[str] | None, typer.Option(metavar="INDEX", help="Evidence for it.")
+        list[str] | None,
+        typer.Option(metavar="INDEX", help="Evidence for it.", autocompletion=completion.indices),
     ] = None,
     expires: Annotated[str | None, typer.Option(metavar="SPAN", help="Such as 30d.")] = None,
     user: Annotated[bool, typer.Option("--user", help="For all your repositories.")] = False,
@@ -154,7 +159,12 @@ def take_in(path: Path, is_whole: bool) -> None:
 
 def forget(
     target: Annotated[
-        str, typer.Argument(metavar="INDEX|SESSION", help="Such as s7.42, f3 or s7.")
+        str,
+        typer.Argument(
+            metavar="INDEX|SESSION",
+            help="Such as s7.42, f3 or s7.",
+            autocompletion=completion.anything,
+        ),
     ],
     yes: Yes = False,
     as_json: AsJson = False,

@@ -6,15 +6,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
 from memex_cli.errors import UsageError
+from memex_cli.settings import Approval, Effort, MemoryMode, PolicyName, SandboxMode
 
 
 def _option(kind: Any, *names: str, help: str, metavar: str | None = None) -> Any:
     return Annotated[kind | None, typer.Option(*names, help=help, metavar=metavar)]
+
+
+def _choice(values: Any, metavar: str, help: str) -> Any:
+    option = typer.Option(help=help, metavar=metavar, autocompletion=lambda: get_args(values))
+    return Annotated[str | None, option]
 
 
 # The values are checked with the other settings, so that every source gets the same messages.
@@ -22,11 +28,11 @@ _SETTINGS = {
     "model": _option(str, metavar="NAME", help="A litellm name, or hf/REPO_OR_FOLDER."),
     "api_base": _option(str, metavar="URL", help="The address of the model's server."),
     "budget": _option(int, metavar="TOKENS", help="The most that one request may hold."),
-    "effort": _option(str, metavar="LEVEL", help="How much the model reasons: none to max."),
-    "policy": _option(str, metavar="NAME", help="indexed, chain, summary, mask, window or full."),
-    "memory": _option(str, metavar="MODE", help="What reminds the agent: off, rules or model."),
-    "approve": _option(str, metavar="MODE", help="What runs unasked: ask, edits or all."),
-    "sandbox": _option(str, metavar="MODE", help="Confine commands: auto, on or off."),
+    "effort": _choice(Effort, "LEVEL", "How much the model reasons: none to max."),
+    "policy": _choice(PolicyName, "NAME", "indexed, chain, summary, mask, window or full."),
+    "memory": _choice(MemoryMode, "MODE", "What reminds the agent: off, rules or model."),
+    "approve": _choice(Approval, "MODE", "What runs unasked: ask, edits or all."),
+    "sandbox": _choice(SandboxMode, "MODE", "Confine commands: auto, on or off."),
     "network": _option(bool, "--network/--no-network", help="Let commands use the network."),
     "add_dir": _option(list[str], metavar="DIR", help="Let the agent write there too."),
     "check": _option(str, metavar="COMMAND", help="Must exit 0 before the task is done."),

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from memex_cli.cli import completion
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, WithOutput, to_builtins
 from memex_cli.store import Store
@@ -20,7 +21,12 @@ from memex_cli.workspace.repository import Repository, find_repository
 EXIT_CODES = {"done": 0, "failed": 1, "misconfigured": 2, "limit": 3, "interrupted": 130}
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 SessionName = Annotated[
-    str | None, typer.Argument(metavar="[SESSION]", help="Such as s7; by default the latest.")
+    str | None,
+    typer.Argument(
+        metavar="[SESSION]",
+        help="Such as s7; by default the latest.",
+        autocompletion=completion.sessions,
+    ),
 ]
 
 

@@ -1,0 +1,84 @@
+"""Read a repository's sessions and evidence from a program."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from memex_cli.api.place import Folder, repository_at, warn
+from memex_cli.errors import UsageError
+from memex_cli.events import Event, WithOutput
+from memex_cli.memory.finder import Finder
+from memex_cli.memory.lasting.library import MEMORY_INDEX, Library
+from memex_cli.session import load_settings
+from memex_cli.store import Hit, Store
+from memex_cli.workspace.repository import Repository
+
+
+@dataclass(frozen=True, kw_only=True)
+class Session:
+    """A row of `memex sessions`."""
+
+    name: str  # Such as `s7`.
+    task: str
+    state: str  # `running`, `crashed`, `erased`, or the reason for its last stop.
+    model: str
+    steps: int
+    cost: float | None  # In US dollars, if the price is known.
+    started: float
+
+
+class Archive:
+    """A store that is open for reading. It keeps to the thread that opened it."""
+
+    def __init__(self, store: Store, repository: Repository) -> None:
+        self._store, self._repository = store, repository
+
+    def sessions(self) -> list[Session]:
+        """List the sessions, oldest first."""
+        return [
+            Session(
+                name=f"s{row.id}",
+                task=row.title,
+                state=self._store.state(row),
+                model=row.model,
+                steps=row.steps,
+                cost=row.cost,
+                started=row.started,
+            )
+            for row in self._store.sessions()
+        ]
+
+    def events(self, session: str | None = None) -> Iterator[Event]:
+        """Yield the events of a session, by default the latest."""
+        return self._store.events(self._store.session(session).id)
+
+    def read(self, index: str) -> bytes:
+        """Return exactly the bytes behind an index, as `memex show --raw` does."""
+        if MEMORY_INDEX.fullmatch(index.strip()):
+            return Library(self._store, self._repository.root).find(index).event.text.encode()
+        return self._store.evidence(self._store.resolve(index))
+
+    def search(self, query: str, *, session: str | None = None, limit: int = 10) -> list[Hit]:
+        """Find records in one session or in all, best first, as `memex search` does."""
+        if not query.strip() or limit < 1:
+            raise UsageError("A search needs a query, and a limit of 1 or more.")
+        store, embedder = self._store, load_settings(self._repository, {}, warn).embedder
+        scope = store.lineage(store.session(session).id) if session else None
+        return list(
+            map(self._renumbered, Finder(store, embedder, warn).search(query, scope, limit))
+        )
+
+    def _renumbered(self, hit: Hit) -> Hit:
+        """Lines of a file keep the file's numbers."""
+        event = self._store.resolve(hit.index)
+        if hit.line and isinstance(event, WithOutput):
+            return replace(hit, line=hit.line + event.output.first_line - 1)
+        return hit
+
+
+@contextmanager
+def open_store(folder: Folder = ".") -> Iterator[Archive]:
+    """Open the store of the repository that holds a folder. Runs may be under way in it."""
+    repository = repository_at(folder)
+    with Store(repository.store, write=False) as store:
+        yield Archive(store, repository)

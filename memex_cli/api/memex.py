@@ -1,0 +1,158 @@
+"""Run tasks from a program, under the same settings, trust and safety as the command."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from msgspec import structs
+
+from memex_cli.api.place import Folder, repository_at, warn
+from memex_cli.api.run import Feed, Result, Run, running
+from memex_cli.api.tools import Bound, Tool
+from memex_cli.context import Policy
+from memex_cli.errors import UsageError, guess
+from memex_cli.events import Configured, UserMessage
+from memex_cli.models.catalog import Facts
+from memex_cli.models.choose import Choice, choose
+from memex_cli.models.reliable import Reliable
+from memex_cli.protocols import Access, Delta, Model, OnDelta
+from memex_cli.rewind import workplace
+from memex_cli.sandbox.approval import Answer, Ask, Question
+from memex_cli.session import Observer, kept_flags, load_settings, open_agent
+from memex_cli.settings import (
+    Approval,
+    Effort,
+    MemoryMode,
+    PolicyName,
+    SandboxMode,
+    Settings,
+    read_flags,
+)
+from memex_cli.store import Store
+from memex_cli.text import valid
+from memex_cli.workspace.repository import Repository
+
+_OWN = "python/"  # The provider of a model that a program brought.
+
+
+class Options(TypedDict, total=False):
+    """The options of `memex run`. Like those, they override every other source of settings."""
+
+    api_base: str
+    budget: int
+    effort: Effort
+    policy: PolicyName
+    memory: MemoryMode
+    approve: Approval
+    sandbox: SandboxMode
+    network: bool
+    add_dir: Sequence[str]
+    check: str
+    max_steps: int
+    max_cost: float
+
+
+class Memex:
+    """How to work in a folder. It holds nothing open, and may serve several runs at once."""
+
+    def __init__(
+        self,
+        folder: Folder = ".",
+        *,
+        model: str | Model | None = None,
+        tools: Sequence[Tool[..., Any]] = (),
+        policies: Sequence[Policy] = (),
+        ask: Ask | None = None,
+        on_delta: OnDelta | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        for key in options.keys() - Options.__annotations__.keys():
+            raise UsageError(f"There is no option {key!r}.{guess(key, Options.__annotations__)}")
+        if not all(isinstance(one, Tool) for one in tools):
+            raise UsageError("A function becomes a tool by way of @tool(EFFECT).")
+        self._repository = repository_at(folder)
+        self._model = None if isinstance(model, str) else model
+        name = f"{_OWN}{type(model).__name__}" if self._model else model
+        self._flags = read_flags({**options, "model": name})
+        if folders := self._flags.get("add_dir"):
+            self._flags["add_dir"] = [os.path.realpath(Path(f).expanduser()) for f in folders]
+        self._tools, self._policies = tuple(tools), tuple(policies)
+        self._ask, self._on_delta = ask, on_delta
+
+    async def run(self, task: str | None = None, *, session: str | None = None) -> Result:
+        """Work until the run stops. With `session`, go on with that one, even with no task."""
+        async with self.stream(task, session=session) as run:
+            async for _ in run:
+                pass
+        return run.result
+
+    @asynccontextmanager
+    async def stream(
+        self, task: str | None = None, *, session: str | None = None
+    ) -> AsyncIterator[Run]:
+        """Like `run`, but hand over the events. Leaving the block interrupts the run."""
+        if task is not None and ("\0" in task or not (task := valid(task).strip())):
+            raise UsageError("The task is empty or holds a NUL character.")
+        here, number, kept, earlier = self._starting_point(task, session)
+        settings = load_settings(here, self._flags, warn, kept)
+        settings = structs.replace(settings, model=settings.model or earlier or None)
+        if self._model and not settings.memory_model:
+            # A memory agent would put other questions to the model than its author expects.
+            settings = structs.replace(settings, memory=settings.memory or "rules")
+        # No sandbox confines a function, so only `all` lets it pass for an ordinary command.
+        access: Access = "sandbox" if settings.approve == "all" else "full"
+        feed, choice = Feed(), await self._choose(settings)
+        observer = Observer(feed.publish, self._show, self._ask and self._put)
+        async with (
+            open_agent(
+                *(here, settings, choice, observer),
+                session=number,
+                model=self._model and Reliable(self._model, choice.facts, settings.retries),
+                flags=kept | self._flags,
+                more_tools=lambda sandbox: [Bound(t, sandbox.locate, access) for t in self._tools],
+                more_policies=self._policies,
+            ) as agent,
+            running(agent, task, feed) as run,
+        ):
+            yield run
+
+    def _starting_point(
+        self, task: str | None, session: str | None
+    ) -> tuple[Repository, int | None, dict[str, Any], str]:
+        """Return where to work and, on resuming, the session with its flags and model."""
+        if session is None:
+            if task is None:
+                raise UsageError("Give a task, or a session to go on with.")
+            return self._repository, None, {}, ""
+        with Store(self._repository.store, write=False) as store:
+            found = store.session(session)
+            if task is None and not store.latest(found.id, UserMessage):
+                raise UsageError(f"Session s{found.id} has no task. Give one.")
+            setup = store.latest(found.id, Configured)
+            kept = kept_flags(setup, self._flags) if isinstance(setup, Configured) else {}
+            return workplace(store, found.id, self._repository), found.id, kept, found.model
+
+    async def _choose(self, settings: Settings) -> Choice:
+        name, facts = settings.model or "", Facts()
+        if self._model:
+            return Choice(name, "", facts, settings.budget or facts.default_budget, None)
+        if name.startswith(_OWN):
+            raise UsageError(f"{name} was a program's own model. Give it again, or name another.")
+        return await asyncio.to_thread(choose, settings, os.environ)
+
+    async def _put(self, question: Question) -> Answer:
+        assert self._ask
+        answer = await self._ask(question)
+        # The gate takes all but "no" for consent, which a forgotten `return` must not give.
+        if answer not in ("yes", "no", "always"):
+            raise TypeError(f'`ask` must return "yes", "no" or "always", not {answer!r}.')
+        return answer
+
+    def _show(self, delta: Delta) -> None:
+        if delta.kind == "warning":
+            warn(delta.text)
+        if self._on_delta:
+            self._on_delta(delta)

@@ -1,0 +1,127 @@
+"""One run, as a program sees it: its events in order, then its result."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+from memex_cli.agent import Agent
+from memex_cli.context import Context, Policy
+from memex_cli.errors import UsageError
+from memex_cli.events import Call, Event, Reason, Stopped
+from memex_cli.protocols import Action
+from memex_cli.spending import Bill
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """How a run ended."""
+
+    session: str  # Such as `s7`.
+    reason: Reason
+    message: str  # Why it stopped and how to go on, unless it is done.
+    answer: str  # The model's last words, if they were an answer.
+    cost: float | None  # Of this run's model calls in US dollars, if the price is known.
+
+
+class Feed(Policy):
+    """Hands events to a reader, and starts no request or call until that has dealt with them."""
+
+    def __init__(self) -> None:
+        self.queue: asyncio.Queue[Event | None] = asyncio.Queue()  # None is the end.
+        self.bill = Bill()
+        self.is_stopping = False
+
+    def publish(self, event: Event) -> None:
+        self.bill.observe(event)
+        self.queue.put_nowait(event)
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        await self.queue.join()
+        return ()
+
+    async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
+        return await self.before_request(context)
+
+    async def before_finish(self, context: Context) -> Sequence[Event]:
+        return await self.before_request(context)
+
+    async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
+        self.is_stopping = True
+        return ()
+
+
+class Run:
+    """An async iterator over the events of a run, of which the last is `Stopped`."""
+
+    def __init__(self, session: str, feed: Feed, work: "asyncio.Task[Result]") -> None:
+        self.session = session
+        self._queue, self._work = feed.queue, work
+        self._is_holding = self._has_ended = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        if self._is_holding:  # To ask for the next event is to have dealt with the last.
+            self._is_holding = False
+            self._queue.task_done()
+        if not self._has_ended and (event := await self._queue.get()):
+            self._is_holding = True
+            return event
+        self._has_ended = True
+        raise StopAsyncIteration
+
+    @property
+    def result(self) -> Result:
+        """How it ended. This is known after the last event, or after the `async with` block."""
+        if not self._work.done():
+            raise UsageError("The run is still under way, so it has no result yet.")
+        return self._work.result()
+
+
+@asynccontextmanager
+async def running(agent: Agent, task: str | None, feed: Feed) -> AsyncIterator[Run]:
+    """Run an agent for the length of a block. However that ends, the stop is recorded first."""
+    agent.policies = replace(agent.policies, members=[feed, *agent.policies.members])
+    work = asyncio.create_task(_work(agent, task, feed))
+    work.add_done_callback(lambda _: feed.queue.put_nowait(None))
+    try:
+        await asyncio.sleep(0)  # A task that is cancelled before it starts would record no stop.
+        yield Run(f"s{agent.recorder.session}", feed, work)
+    finally:
+        if not feed.is_stopping:  # What is left then is what ends the commands.
+            work.cancel()
+        await _outlast(work)
+    work.result()
+
+
+async def _work(agent: Agent, task: str | None, feed: Feed) -> Result:
+    try:
+        stop = await agent.run(task)
+    except Exception:
+        # The program's own policy, model or callback is at fault. Its commands must still end.
+        with suppress(Exception):
+            await agent.attend(0, "failed")
+        raise
+    answer = agent.context.answer
+    return Result(
+        session=stop.session,
+        reason=stop.reason,
+        message=stop.message,
+        answer=answer.text if answer else "",
+        cost=feed.bill.total.cost,
+    )
+
+
+async def _outlast(work: "asyncio.Task[Result]") -> None:
+    """Wait for the stop even if cancelled meanwhile, since the store closes right after."""
+    cancellation = None
+    while not work.done():
+        try:
+            await asyncio.wait([work])
+        except asyncio.CancelledError as error:
+            cancellation = error
+    if cancellation:
+        raise cancellation

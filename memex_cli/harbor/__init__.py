@@ -1,0 +1,1 @@
+"""Run memex as an agent of Harbor, the harness of Terminal-Bench."""
