@@ -130,7 +130,12 @@ def _ranked(
     alive = {blob for _, blob, _ in held}
     matches = {key: match for key, match in matches.items() if match.blob in alive}
     by_meaning = sorted((row for row in held if row[1] in near), key=lambda r: near[r[1]].cosine)
-    closest = {key: (blob, is_output) for key, blob, is_output in by_meaning}
+    # An absent name or hash resembles many that are present, and none of them is what was meant.
+    closest = {
+        key: (blob, is_output)
+        for key, blob, is_output in by_meaning
+        if key in matches or (nearest and nearest.understood)
+    }
     scores = fusion.fuse(
         matches,
         {key: near[blob].cosine for key, (blob, _) in closest.items()},
@@ -143,6 +148,6 @@ def _ranked(
             return matches[key]
         blob, is_output = closest[key]
         chosen = passages.of(db, blob)[: near[blob].passage + 1] or [passages.Passage(1, "")]
-        return Match(blob, is_output, chosen[-1].line, chosen[-1].text, 0)
+        return Match(blob, is_output, chosen[-1].line, chosen[-1].text)
 
     return [shown(key).hit(key, terms, scores[key]) for key in search.best(scores, limit)]

@@ -6,11 +6,12 @@ from memex_cli.store.search import Key, Match, best
 
 FLOOR = 0.35  # A record that shares no word with the query needs this cosine to be found.
 _MEANING = 0.8  # Against 1 for words.
+_HAS_ALL = 0.8  # For holding every word of the query.
 _LEAST_SPREAD = 0.2  # Cosines that lie closer together than this are not stretched apart.
 _LENDERS = 20
 # The shares of its score that a record lends to the next ones (1) and to those before it (-1).
 _LENT = {1: (0.3, 0.2), -1: (0.15, 0.1)}
-_CEILING = (1 + _MEANING) * (1 + sum(map(sum, _LENT.values())))
+_CEILING = (1 + _MEANING) * (1 + sum(map(sum, _LENT.values()))) + _HAS_ALL
 
 
 def fuse(
@@ -25,7 +26,7 @@ def fuse(
     meaning |= _estimated(words, meaning, unknown)
     found = words.keys() | {key for key, cosine in cosines.items() if cosine >= FLOOR}
     own = {key: words.get(key, 0) + _MEANING * meaning.get(key, 0) for key in found}
-    scores = dict(own)
+    scores = {key: own[key] + _HAS_ALL * (key in matches and matches[key].has_all) for key in own}
     # An answer follows its question, and a result the reply that asked for it, in other words.
     for lender in best(own, _LENDERS):
         for step, shares in _LENT.items():

@@ -17,6 +17,7 @@ from memex_cli.text import one_line, valid
 Vector = NDArray[np.float32]
 
 _MAX_TOKENS, _MAX_CHARACTERS, _MAX_THREADS = 256, 4000, 4
+_BYTES_A_PIECE = 3
 
 
 class Embedder:
@@ -40,6 +41,11 @@ class Embedder:
             raise ModelError(f"The embedder cannot be loaded: {_brief(error)}") from error
         self._inputs = [given.name for given in self._session.get_inputs()]
         self.width = len(self.embed("a"))
+
+    def knows(self, word: str) -> bool:
+        """A word that has to be spelled out in crumbs lands near any other such noise."""
+        pieces = self._tokenizer.encode(word, add_special_tokens=False).ids
+        return len(word.encode()) >= _BYTES_A_PIECE * len(pieces)
 
     def embed(self, text: str) -> Vector:
         """One text at a time: in a batch, a quantised model's vectors depend on each other."""

@@ -100,7 +100,8 @@ class Match:
     is_output: bool
     line: int
     text: str
-    exactness: int
+    exactness: int = 0
+    has_all: bool = False
     score: float = 0.0
 
     def hit(self, key: Key, terms: Terms, score: float) -> Hit:
@@ -129,7 +130,7 @@ def best(scores: dict[Key, float], limit: int) -> list[Key]:
 def matches(db: Database, terms: Terms, within: Within, limit: int) -> dict[Key, Match]:
     """Find the best records by their words, with scores that are shares of the highest."""
     found: dict[Key, Match] = {}
-    chunks: dict[int, tuple[int, str, int]] = {}
+    chunks: dict[int, tuple[int, str, int, bool]] = {}
     db.conn.create_function("exactness", 1, terms.exactness)
     for sql, expression in _queries(terms):
         values = {"query": expression, "limit": pool(limit), **within.values()}
@@ -138,10 +139,10 @@ def matches(db: Database, terms: Terms, within: Within, limit: int) -> dict[Key,
             if chunk not in chunks:
                 read = db.execute("select line, text from chunks where id = ?", [chunk])
                 line, text = read.fetchone()
-                chunks[chunk] = line, text, terms.exactness(text)
+                chunks[chunk] = line, text, terms.exactness(text), terms.all_in(text)
             match = Match(blob, bool(is_output), *chunks[chunk])
             earlier = found.get((session, number), match)
-            kept = max(earlier, match, key=lambda one: (one.exactness, one.is_output))
+            kept = max(earlier, match, key=lambda one: (one.exactness, one.has_all, one.is_output))
             kept.score = earlier.score + score
             found[session, number] = kept
     highest = max((match.score for match in found.values()), default=0) or 1
@@ -154,7 +155,9 @@ def _queries(terms: Terms) -> Iterator[tuple[str, str]]:
     ranked = [
         (_BY_TRIGRAMS, terms.trigrams()),
         (_BY_WORDS, terms.words()),
-        (_BY_EXACT, terms.verbatim()),
+        # Exact matches are asked for apart, or many loose ones could crowd them out.
+        (_BY_EXACT, terms.phrase()),
+        (_BY_EXACT, terms.identifiers()),
     ]
     yield from ((sql, expression) for sql, expression in ranked if expression)
     yield from ((_BY_SCAN, pattern) for pattern in terms.globs())

@@ -30,6 +30,15 @@ class Terms:
         self._phrase = (query.strip("\"'`") or query)[:_MAX_PHRASE].lower()
         self._identifiers = [term.lower() for term in self._terms if _IDENTIFIER.search(term)]
 
+    def prose(self) -> list[str]:
+        """List the terms that are ordinary words, rather than names or numbers."""
+        plain = (term for term in self._terms if not _IDENTIFIER.search(term))
+        return [term for term in plain if not any(map(str.isdigit, term))]
+
+    def all_in(self, text: str) -> bool:
+        text = text.lower()
+        return all(term.lower() in text for term in self._terms)
+
     def globs(self) -> list[str]:
         """Match the terms that are too short for a trigram, as many Chinese words are."""
         return ["*" + "".join(map(_glob, term)) + "*" for term in self._terms if len(term) < 3]
@@ -44,13 +53,14 @@ class Terms:
         return " OR ".join(clauses)
 
     def words(self) -> str:
-        """The word index drops punctuation, so `c++` would find every lone c."""
+        # The word index drops punctuation, so `c++` would find every lone c.
         return " OR ".join(quote(t) for t in self._terms if sum(map(str.isalnum, t)) >= 3)
 
-    def verbatim(self) -> str:
-        """Ask for exact matches apart, or many loose ones could crowd them out."""
-        literals = dict.fromkeys([self._phrase, *self._identifiers])
-        return " OR ".join(quote(literal) for literal in literals if len(literal) >= 3)
+    def phrase(self) -> str:
+        return quote(self._phrase) if len(self._phrase) >= 3 else ""
+
+    def identifiers(self) -> str:
+        return " OR ".join(quote(name) for name in self._identifiers if name != self._phrase)
 
     def exactness(self, text: str) -> int:
         """Give 2 for the whole query as typed, 1 for one of its identifiers, else 0."""

@@ -134,6 +134,15 @@ async def test_search_matches_by_meaning(project, tmp_path, monkeypatch):
         assert "s1.4  shell `make`, exit 0, line 1" in user.sees and "wrong password" in user.sees
 
 
+async def test_search_says_when_it_has_only_words(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_EMBEDDER", str(tmp_path / "absent"))
+    logs.write(project, *logs.opening(), *logs.step(1, "wrong password\n"))
+    async with inspecting(project, size=SMALL) as user:
+        await user.press("f")
+        await user.type("password")
+        assert "wrong password" in user.sees and "Searching by words alone" in user.sees
+
+
 async def test_search_reaches_the_line_in_another_session(project):
     haystack = "".join(f"line {n}\n" for n in range(300)) + "the QUOKKA escaped\n" + "after\n" * 50
     logs.write(project, *logs.opening("An old task"), *logs.step(1, haystack), *logs.step(2))

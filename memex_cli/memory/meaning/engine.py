@@ -13,6 +13,7 @@ from memex_cli.memory.meaning.matrix import Matrix, Near
 from memex_cli.models.embedder import Embedder
 from memex_cli.store import Store, passages, vectors
 from memex_cli.store.search import Within
+from memex_cli.store.terms import Terms
 
 ALLOWANCE_SECONDS = 1.0  # What one search spends on the backlog.
 _LOCK_SECONDS = 0.5  # What it waits for another writer, before it gives up keeping that work.
@@ -23,6 +24,7 @@ class Nearest:
     blobs: dict[str, Near]
     unknown: set[str]  # The favoured blobs that have no vectors, or only for samples.
     behind: int
+    understood: bool  # Whether the query has a word that means something to the model.
 
 
 class Engine:
@@ -51,6 +53,7 @@ class Engine:
                 matrix.nearest(self.embedder.embed(query), within, count),
                 {blob for blob in favoured if matrix.passages(blob) in (None, passages.MOST)},
                 sum(blob not in made for blob in missing),
+                any(map(self.embedder.knows, Terms(query).prose())),
             )
 
     def similarity(self, store: Store, query: str, blobs: Sequence[str]) -> dict[str, float]:

@@ -11,8 +11,9 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
+from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Input
+from textual.widgets import Footer, Input, Static
 from textual.widgets.option_list import Option
 
 from memex_cli.errors import MemexError
@@ -21,7 +22,7 @@ from memex_cli.memory.finder import Finder
 from memex_cli.memory.records import origin
 from memex_cli.session import load_settings
 from memex_cli.store import Hit, Store
-from memex_cli.text import plural
+from memex_cli.text import plural, printable
 from memex_cli.tui.links import brief, linked
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.choices import STEERING, Choices
@@ -53,6 +54,10 @@ class SearchScreen(Screen[None]):
         *STEERING,
     ]
 
+    @dataclass
+    class Warned(Message):
+        text: str
+
     def __init__(self) -> None:
         super().__init__()
         self._found: list[_Found] = []
@@ -60,8 +65,9 @@ class SearchScreen(Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield Title("Search", "every session")
-        yield Input(placeholder="Words, or parts of words")
+        yield Input(placeholder="Words, parts of words, or a question")
         yield Choices()
+        yield Static(id="notice")
         yield Footer(compact=True)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
@@ -71,7 +77,7 @@ class SearchScreen(Screen[None]):
     async def _search(self, query: str) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)
         try:
-            look = partial(_look, self.app.repository, query, self.app.notify)
+            look = partial(_look, self.app.repository, query, self._warn)
             found = await asyncio.to_thread(look) if query else []
         except MemexError as error:
             self.notify(str(error), severity="error")
@@ -85,6 +91,15 @@ class SearchScreen(Screen[None]):
             choices.highlighted = 0
         elif query:
             choices.add_option(Option("Nothing was found.", disabled=True))
+
+    def _warn(self, text: str) -> None:
+        """Called from the search's thread. A toast would stay, and cover the record opened next."""
+        self.post_message(self.Warned(text))
+
+    def on_search_screen_warned(self, warned: Warned) -> None:
+        notice = self.query_one("#notice", Static)
+        notice.update(Content(printable(warned.text)))
+        notice.display = True
 
     def _row(self, found: _Found) -> Content:
         snippet = linked("  " + found.hit.snippet.replace("\n", "\n  "))

@@ -30,6 +30,17 @@ def test_what_matches_neither_way_is_not_found_even_beside_a_match(store, finder
     assert finder.search("automobile") == finder.search("zqzq") == finder.search(" ") == []
 
 
+@pytest.mark.parametrize("absent", ["login.py", "login-404", "a+b+car"])
+def test_an_absent_name_or_noise_does_not_find_what_resembles_it(store, finder, absent):
+    store.append(1, result("wrong password"), result("automobile"))
+    assert finder.search(absent) == []
+
+
+def test_a_record_with_every_word_beats_one_that_is_nearer_in_meaning(store, finder):
+    whole, *_ = apart(store, "billing: login, disk disk disk", "login", "billing a", "billing b")
+    assert finder.search("login billing")[0].index == whole.index
+
+
 def test_meaning_decides_between_equal_words(store, finder):
     meant, _ = apart(store, "failed: password", "failed: vehicles")
     assert finder.search("login failed")[0].index == meant.index
@@ -123,4 +134,5 @@ def test_the_real_model_matches_a_paraphrase_and_not_a_stranger(store):
     assert store.search("authentication failure") == []
     assert indices(finder.search("authentication failure")) == [login.index]
     assert indices(finder.search("out of disk storage error")) == [disk.index]
-    assert finder.search("recipe with bananas") == []
+    for stranger in ("recipe with bananas", "qwertyuiop", "Errno_77", "9f8e7d6c5b4a"):
+        assert finder.search(stranger) == []
