@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from memex_cli import previews, tokens
+from memex_cli import tokens
 from memex_cli.context import FRAMING, Policy
 from memex_cli.events import (
     Call,
@@ -16,9 +14,9 @@ from memex_cli.events import (
     Stopped,
     ToolResult,
     ToolSchema,
-    WithOutput,
     to_json,
 )
+from memex_cli.importing import placed
 from memex_cli.policies import Policies
 from memex_cli.protocols import Action, Message, Request
 from memex_cli.recorder import Recorder
@@ -82,11 +80,7 @@ async def replay(
             call = next((c for c in recorder.context.open_calls if c.id == event.call_id), None)
             for action in _actions(call, root) if call else ():
                 held = held or list(await policies.before_call(call, action))
-        if isinstance(event, WithOutput):
-            job = recorder.context.next_index if event.output.exit_code is not None else None
-            output = previews.present(replace(event.output, job=job), recorder.context)
-            event = replace(event, output=output)
-        recorder.record(event, *held)
+        recorder.record(placed(event, recorder), *held)
         if isinstance(event, Reply) and not event.calls and event.ending == "complete":
             await policies.before_finish()
     recorder.record(*await policies.after_stop(Stopped("done")))

@@ -344,6 +344,20 @@ class Recalled(_Record, frozen=True, tag="recalled"):
         return "\n".join(self.lines)
 
 
+class Imported(_Record, frozen=True, tag="imported"):
+    """The events before this one came from another agent's recording."""
+
+    format: str
+    model: str
+    began: float  # By the recording's clock, or 0 if it has none.
+    prints: str  # A short hash for each of its events, by which a later import finds what is new.
+    last_step: int = 0  # The position among them of the last reply, which may have been unfinished.
+
+    @property
+    def text(self) -> str:
+        return f"from {self.format}" + f", with {self.model}" * bool(self.model)
+
+
 class Forked(_Record, frozen=True, tag="forked"):
     """The first event of a fork. Its source is the last event that it inherits."""
 
@@ -393,6 +407,7 @@ Event = (
     | Episode
     | Learned
     | Recalled
+    | Imported
     | Forked
     | Damaged
     | Stopped

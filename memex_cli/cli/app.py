@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from memex_cli import __version__
-from memex_cli.cli import changes, evidence, facts, history, resume, run, setup, thinking, tui
+from memex_cli.cli import (
+    changes,
+    evidence,
+    exchange,
+    facts,
+    history,
+    resume,
+    run,
+    setup,
+    thinking,
+    tui,
+)
 from memex_cli.cli.chat import chat
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import has_terminal, remark, repository, say
@@ -40,11 +51,13 @@ for command in (
     thinking.ask,
     facts.forget,
     facts.gc,
+    exchange.import_,
+    exchange.export,
     setup.init,
     setup.trust,
     setup.doctor,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -63,6 +63,7 @@ def event_json(event: Event) -> dict[str, object]:
     fields: dict[str, object] = to_builtins(event)
     fields.pop("native", None)
     fields.pop("snapshot", None)
+    fields.pop("prints", None)
     if isinstance(event, WithOutput):
         fields["output"] = {k: v for k, v in to_builtins(event.output).items() if k != "data"}
     return fields

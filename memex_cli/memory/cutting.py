@@ -78,7 +78,7 @@ class Cutting(Policy):
         """The window is smaller than the budget said, so lower that too, or this would recur."""
         floor = int((context.fixed_size + _WORKABLE) * context.scale)
         budget = min(context.setup.budget, max(context.tokens * 3 // 4, floor))
-        setup = replace(context.setup, budget=budget, index=Index())
+        setup = replace(context.setup, budget=budget, index=Index(), time=0)
         return [setup, *await self.cut(apply(context, setup), "overflow")]
 
     async def cut(self, context: Context, cause: Cause) -> Sequence[Event]:

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from memex_cli.errors import ModelError
 from memex_cli.events import Index, Reply, SideCall, ToolSchema, text_of
 from memex_cli.protocols import Delta, Message, Model, OnDelta, Request
@@ -32,10 +34,13 @@ class SideModel:
     ) -> tuple[Reply, SideCall]:
         """Return the reply and its record. A guided model must call one of `owed`, or else any."""
         must_call = tuple(tool.name for tool in owed or tools) * self.is_guided
+        sources = tuple(sources)
+        if self.is_guided and sources:
+            tools = tuple(_citing(tool, sources) for tool in tools)
         request = Request(system, tools, tuple(messages), must_call)
         reply = await self.model.reply(request, lambda delta: None)
         return reply, SideCall(
-            role, text_of(reply), reply.usage, messages[-1].text, sources=tuple(sources)
+            role, text_of(reply), reply.usage, messages[-1].text, sources=sources
         )
 
     @asynccontextmanager
@@ -51,3 +56,12 @@ class SideModel:
         if not self._has_warned:
             self._has_warned = True
             self.on_delta(Delta("warning", text))
+
+
+def _citing(tool: ToolSchema, shown: Sequence[Index]) -> ToolSchema:
+    """Let it cite only what it was shown. Left free, a small model invents the index."""
+    properties = tool.parameters["properties"]
+    if "index" not in properties:
+        return tool
+    citable = {"index": {"type": "string", "enum": list(map(str, shown))}}
+    return replace(tool, parameters=tool.parameters | {"properties": properties | citable})

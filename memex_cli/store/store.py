@@ -87,7 +87,8 @@ class Store:
             self._db.close()
 
     @contextmanager
-    def _transaction(self) -> Iterator[None]:
+    def atomically(self) -> Iterator[None]:
+        """Make all the writes within count, or none. Other writers wait meanwhile."""
         with connection.explained(self.path), self._writing, self._db.atomic():
             yield
 
@@ -120,15 +121,15 @@ class Store:
 
     # Sessions
 
-    def create_session(self, parent: Index | None = None) -> int:
+    def create_session(self, parent: Index | None = None, started: float = 0) -> int:
         """Start a session. A fork numbers on from its cut, so a bare number stays unambiguous."""
         origin = (parent.session, parent.number) if parent else (None, 0)
         if parent and parent.session == OUTSIDE:
             raise UsageError(f"{parent} belongs to no session, so there is nothing to fork.")
-        with self._transaction():
+        with self.atomically():
             cursor = self._db.execute(
                 "insert into sessions (parent, cut, started, updated) values (?, ?, ?, ?)",
-                [*origin, time.time(), time.time()],
+                [*origin, started or time.time(), time.time()],
             )
         return int(cursor.lastrowid or 0)
 
@@ -178,12 +179,15 @@ class Store:
 
     def append(self, session: int, *drafts: Event) -> list[Event]:
         """Record events, all or none, and return them with their indices."""
-        with self._transaction():
+        with self.atomically():
             if session == OUTSIDE:
                 self._db.execute(_OPEN_OUTSIDE, [time.time()])
+            now = time.time()
             following = self.last_number(session) + 1
             return [
-                self._insert(replace(draft, index=Index.of(session, number), time=time.time()))
+                self._insert(
+                    replace(draft, index=Index.of(session, number), time=draft.time or now)
+                )
                 for number, draft in enumerate(drafts, following)
             ]
 
@@ -211,7 +215,7 @@ class Store:
 
     def restore(self, uuid: str, sessions: Iterable[Session], log: Iterable[Event]) -> None:
         """Fill an empty store with the records of another, under their own indices."""
-        with self._transaction():
+        with self.atomically():
             self._db.execute("update meta set value = ? where key = 'uuid'", [uuid])
             self._db.conn.executemany(
                 "insert into sessions (id, parent, cut, started, updated) values (?, ?, ?, ?, ?)",
@@ -360,7 +364,7 @@ class Store:
 
     def rewrite(self, changes: Sequence[tuple[Event, Event]], session: int | None = None) -> bool:
         """Erase: put each second event in the first's place. `session` is one that goes whole."""
-        with self._transaction():
+        with self.atomically():
             erasure.rewrite(self._db, changes, self.everywhere(Remembered, Episode))
             self._db.execute("update sessions set state = 'erased' where id = ?", [session])
         return self.compact()

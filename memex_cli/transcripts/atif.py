@@ -19,7 +19,14 @@ def recognises(document: Json) -> bool:
 
 
 def records(document: Json) -> list[Json]:
-    return list(document["steps"])
+    return [
+        {
+            "source": "system",
+            "message": "",
+            "model_name": (document.get("agent") or {}).get("model_name"),
+        },
+        *document["steps"],
+    ]
 
 
 class Reader:
@@ -31,11 +38,17 @@ class Reader:
         )
         yield Place(extra.get("cwd") or "", record.get("model_name") or "")
         if record["source"] == "agent":
-            yield Wrote(text, calls, record.get("reasoning_content") or "")
+            # Others may split a turn into a step of text and one of calls. memex does not.
+            yield Wrote(
+                text, calls, record.get("reasoning_content") or "", str(extra.get("index", ""))
+            )
         else:
             yield Said(text, by_harness=record["source"] != "user")
         for position, result in enumerate((record.get("observation") or {}).get("results") or ()):
-            in_order = calls[position].id if position < len(calls) else ""
-            failed = bool(extra.get("tool_result_is_error"))
+            in_order = calls[position].id if position < len(calls) and "index" not in extra else ""
+            own = result.get("extra") or {}
+            failed = bool(extra.get("tool_result_is_error") or own.get("failed"))
             text = content_text(result.get("content"))
-            yield Returned(result.get("source_call_id") or in_order, text, failed)
+            yield Returned(
+                result.get("source_call_id") or in_order, text, failed, own.get("exit_code")
+            )

@@ -1,80 +1,114 @@
 """Tell which agent wrote a file, and read it. A bad line is skipped and noted."""
 
-import codecs
-import json
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
 
 from memex_cli.errors import UsageError
 from memex_cli.events import Event
-from memex_cli.text import decode_document
-from memex_cli.transcripts import atif, claude_code, codex, mini_swe_agent, pi
-from memex_cli.transcripts.items import Json, Unknown
+from memex_cli.transcripts import atif, claude_code, codex, mini_swe_agent, pi, reading
+from memex_cli.transcripts.items import Item, Json, Place, Unknown, check_shape
 from memex_cli.transcripts.steps import Steps
 
 _BY_LINES = {"Claude Code": claude_code, "Codex": codex, "pi": pi}
 _DOCUMENTS = {"mini-swe-agent": mini_swe_agent, "ATIF": atif}
-_SNIFFED_LINES = 200
-_MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError, RecursionError)
+_SNIFFED_LINES = 500
+_MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError)
+
+
+class UnknownFormatError(UsageError):
+    pass
 
 
 class Transcript:
-    """One recording. The counts and `steps` fill in as `events` is read."""
+    """One recording. The counts, `steps` and `done` are those of the latest reading."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.steps = Steps()
         self.skipped: list[int] = []  # Numbers of lines, or of a document's records.
         self.unknown: Counter[str] = Counter()
-        self._document: list[Json] | None = None
+        self.done = 0.0  # From 0 to 1.
         try:
+            if not path.is_file():
+                raise UsageError(f"There is no file {path}.")
             self.format, self._module = self._detect()
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
 
+    @property
+    def is_by_lines(self) -> bool:
+        return self.format in _BY_LINES
+
     def _detect(self) -> tuple[str, ModuleType]:
-        for _, record in islice(self._lines(), _SNIFFED_LINES):
+        for _, _, record in islice(reading.lines(self.path), _SNIFFED_LINES):
             for name, module in _BY_LINES.items():
                 if record and module.recognises(record):
                     return name, module
-        document = _parse(self.path.read_bytes()) or {}
+        problem = ""
+        try:
+            document = reading.document(self.path)
+        except ValueError as error:
+            document, problem = {}, f" As JSON: {error}."
         for name, module in _DOCUMENTS.items():
             if module.recognises(document):
-                try:
-                    self._document = module.records(document)
-                except _MISSHAPEN as error:
-                    raise UsageError(f"{self.path} is {name}'s, but has no steps.") from error
                 return name, module
         known = ", ".join([*_BY_LINES, *_DOCUMENTS])
-        raise UsageError(f"{self.path} is in no known format. memex reads: {known}.")
+        raise UnknownFormatError(f"{self.path} is in no known format ({known}).{problem}")
 
-    def _lines(self) -> Iterator[tuple[int, Json | None]]:
-        with self.path.open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.removeprefix(codecs.BOM_UTF8).strip():
-                    yield number, _parse(line)
+    def _records(self) -> Iterator[tuple[int, Json | None]]:
+        if self.is_by_lines:
+            size, read = max(self.path.stat().st_size, 1), 0
+            for number, length, record in reading.lines(self.path):
+                self.done = min((read := read + length) / size, 1)
+                yield number, record
+            return
+        try:
+            records = self._module.records(reading.document(self.path))
+        except _MISSHAPEN as error:
+            raise UsageError(
+                f"{self.path} is {self.format}, but its steps cannot be read."
+            ) from error
+        for number, record in enumerate(records):  # The first stands for the document itself.
+            self.done = number / len(records)
+            yield number, record
+
+    def _items(self) -> Iterator[Item]:
+        reader, self.skipped, self.unknown = self._module.Reader(), [], Counter()
+        for number, record in self._records():
+            try:
+                items = [
+                    check_shape(item)
+                    for item in (Place(time=_time_of(record)), *reader.read(record))
+                ]
+            except _MISSHAPEN:
+                self.skipped.append(number)
+            else:
+                self.unknown.update(item.kind for item in items if isinstance(item, Unknown))
+                yield from items
+
+    @property
+    def place(self) -> Place:
+        """Where the agent worked and when it began, as far as the first records say."""
+        places = [item for item in islice(self._items(), _SNIFFED_LINES) if isinstance(item, Place)]
+        folder = next((place.folder for place in places if place.folder), "")
+        return Place(folder, time=next((place.time for place in places if place.time), 0))
 
     def events(self) -> Iterator[Event]:
         """Yield drafts: they have no index, and their outputs no preview."""
-        reader = self._module.Reader()
-        records = self._lines() if self._document is None else enumerate(self._document)
-        for number, record in records:
-            try:
-                for item in list(reader.read(record)):
-                    if isinstance(item, Unknown):
-                        self.unknown[item.kind] += 1
-                    yield from self.steps.add(item)
-            except _MISSHAPEN:
-                self.skipped.append(number)
+        self.steps = Steps()
+        for item in self._items():
+            yield from self.steps.add(item)
         yield from self.steps.flush()
 
 
-def _parse(data: bytes) -> Json | None:
-    try:
-        value = json.loads(decode_document(data))
-    except (ValueError, RecursionError):
-        return None
-    return value if isinstance(value, dict) else None
+def _time_of(record: Json | None) -> float:
+    if record is None:
+        raise ValueError
+    with suppress(ValueError, TypeError, OverflowError):
+        return max(datetime.fromisoformat(record.get("timestamp", "")).timestamp(), 0)
+    return 0

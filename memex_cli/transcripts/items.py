@@ -1,7 +1,9 @@
 """What a reader finds in a recording, in terms that no format owns."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
+
+import msgspec
 
 Json = dict[str, Any]
 
@@ -12,6 +14,7 @@ class Place:
 
     folder: str = ""
     model: str = ""
+    time: float = 0
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,15 @@ class Unknown:
 
 
 Item = Place | Said | Wrote | Returned | Ran | Unknown
+
+
+def check_shape(item: Item) -> Item:
+    """Raise a `ValueError` if a record put, say, a number where an item has text."""
+    try:
+        msgspec.convert(asdict(item), type(item))
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from error
+    return item
 
 
 def content_text(content: Any) -> str:

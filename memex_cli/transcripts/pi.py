@@ -25,8 +25,12 @@ def recognises(record: Json) -> bool:
 
 
 class Reader:
+    def __init__(self) -> None:
+        self._count = 0
+
     def read(self, record: Json) -> Iterator[Item]:
         message = record.get("message") or {}
+        self._count += 1
         match message["role"] if record["type"] == "message" else record["type"]:
             case "session" | "model_change":
                 yield Place(record.get("cwd") or "", record.get("modelId") or "")
@@ -40,6 +44,7 @@ class Reader:
                     content_text(blocks),
                     tuple(Called(call["id"], call["name"], call["arguments"]) for call in calls),
                     "".join(block.get("thinking", "") for block in blocks),
+                    key=str(self._count),
                 )
             case "toolResult":
                 text = content_text(message["content"])

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from memex_cli.events import (
     Call,
     Ending,
@@ -22,6 +24,7 @@ from memex_cli.transcripts.items import Item, Place, Ran, Returned, Said, Wrote
 @dataclass
 class _Step:
     key: str = ""
+    time: float = 0
     pieces: list[Wrote] = field(default_factory=list)
     calls: list[tuple[str, Call]] = field(default_factory=list)  # With the recording's own id.
     results: list[Returned] = field(default_factory=list)
@@ -34,6 +37,8 @@ class Steps:
 
     def __init__(self) -> None:
         self.folder = self.model = ""
+        self.time = 0.0
+        self.last_step = self._made = 0  # The position of the last reply; how many events in all.
         self._step = _Step()
         self._count = self._calls = 0
 
@@ -42,24 +47,31 @@ class Steps:
             case Place():
                 # The first folder stays the root, or a `cd` would give one file two names.
                 self.folder, self.model = self.folder or item.folder, item.model or self.model
+                self.time = item.time or self.time
             case Wrote():
                 yield from self._write(item)
+            case Returned(call_id=""):
+                self._step.later.append(self._orphan(item))
             case Returned():
                 self._step.results.append(item)
             case Said() if item.text.strip():
                 kind = Notice if item.by_harness else UserMessage
-                self._step.later.append(kind(valid(item.text)))
+                self._step.later.append(kind(valid(item.text), time=self.time))
             case Ran():
                 returned = Returned("", item.text, exit_code=item.exit_code)
                 call = Call("", "shell", {"command": item.command})
-                self._step.later.append(UserCommand(calls.output_of(call, returned, self.folder)))
+                self._step.later.append(
+                    UserCommand(calls.output_of(call, returned, self.folder), time=self.time)
+                )
 
     def _write(self, piece: Wrote) -> Iterator[Event]:
         step = self._step
-        goes_on = piece.key == step.key if piece.key else not (step.results or step.later)
+        goes_on = (
+            piece.key == step.key if piece.key else not (step.results or step.later or step.key)
+        )
         if not goes_on:
             yield from self._close()
-        self._step.key = piece.key
+        self._step.key, self._step.time = piece.key, self._step.time or self.time
         self._step.pieces.append(piece)
         for called in piece.calls:
             self._calls += 1  # Recordings repeat ids, which providers refuse.
@@ -72,6 +84,13 @@ class Steps:
 
     def _close(self) -> Iterator[Event]:
         step = self._step
+        for event in self._events(step):
+            self.last_step = self._made if isinstance(event, Reply) else self.last_step
+            self._made += 1
+            yield replace(event, time=event.time or step.time or self.time)
+        self._step = _Step(early=step.results)
+
+    def _events(self, step: _Step) -> Iterator[Event]:
         text = "\n\n".join(piece.text for piece in step.pieces if piece.text.strip())
         reasoning = "\n\n".join(dict.fromkeys(p.reasoning for p in step.pieces if p.reasoning))
         if text or step.calls:
@@ -82,11 +101,12 @@ class Steps:
         for own_id, call in step.calls:
             if returned := _take(step.early, own_id) or _take(step.results, own_id):
                 yield from self._answer(call, returned)
-        for returned in step.early + [r for r in step.results if not r.call_id]:
-            call = Call("", "unknown", {})
-            yield ToolResult("", call.name, calls.output_of(call, returned, self.folder))
+        yield from map(self._orphan, step.early)
         yield from step.later
-        self._step = _Step(early=[returned for returned in step.results if returned.call_id])
+
+    def _orphan(self, returned: Returned) -> ToolResult:
+        call = Call("", "unknown", {})
+        return ToolResult("", call.name, calls.output_of(call, returned, self.folder))
 
     def _answer(self, call: Call, returned: Returned) -> Iterator[Event]:
         output = calls.output_of(call, returned, self.folder)

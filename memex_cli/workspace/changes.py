@@ -24,7 +24,7 @@ def in_effect(events: Sequence[FilesChanged]) -> list[FilesChanged]:
 def net_changes(shadow: Shadow, events: Iterable[FilesChanged]) -> list[Change]:
     """Join each file's changes, oldest first, except across an edit that someone else made."""
     chains: dict[str, list[Change]] = defaultdict(list)
-    for event in events:
+    for event in (event for event in events if event.before):  # An import has no checkpoints.
         for change in shadow.compare(event.before, event.after):
             if readable(change.path) in event.unsaved:
                 continue

@@ -41,6 +41,10 @@ from memex_cli.tools.typed import Arguments
 
 _STEP, _WINDOW = 120, 6000  # Tokens.
 _PROPOSALS, _NEAREST, _NEAR = 5, 3, 0.4
+_QUESTION = (
+    "What should a later session in this repository be told? Say how a thing is done, with the "
+    "exact command or path, and not what happened this time."
+)
 
 
 class Fact(Struct):
@@ -130,7 +134,7 @@ class Learner:
         is_proven = fixes_in(trail) or (is_done and not (checks and checks[-1].failed))
         tools: list[Arguments[Any]] = [_FACT, *[_INSIGHT] * bool(is_proven), _IGNORE]
         told = "\n\n".join(tell_step(step, _STEP) for step in stretch)
-        question = f"{told}\n\nWhat should a later session in this repository be told?"
+        question = f"{told}\n\n{_QUESTION}"
         reply = await self._ask("formation", question, tools, (event.index for event in events))
         drafts = []
         for call in reply.calls[:_PROPOSALS]:

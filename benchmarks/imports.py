@@ -1,0 +1,136 @@
+"""Check `import` against readers that share no code with it, and see how it scales."""
+
+import argparse
+import json
+import os
+import re
+import time
+from collections import Counter
+from contextlib import suppress
+from itertools import pairwise
+from pathlib import Path
+
+from jsonschema import validate
+
+from benchmarks.isolation import scratch_project
+from memex_cli.events import Reply, ToolResult
+from tests.transcripts.samples import claude, text
+
+
+def plain(content: object) -> str:
+    return (
+        "\n".join(b["text"] for b in content if "text" in b)
+        if isinstance(content, list)
+        else content or ""
+    )
+
+
+def results_in(path: Path) -> list[str]:
+    if path.suffix == ".json":
+        document = json.loads(path.read_text())
+        if "steps" in document:
+            return [
+                plain(r.get("content"))
+                for s in document["steps"]
+                for r in (s.get("observation") or {}).get("results", [])
+            ]
+        messages = document["messages"]
+        pairs = pairwise(messages)
+        return [
+            b["content"]
+            for a, b in pairs
+            if a["role"] == "assistant"
+            and len(re.findall(r"```bash\n.*?\n```", a["content"], re.S)) == 1
+        ]
+    found = []
+    for line in path.read_text().split("\n"):
+        with suppress(ValueError):
+            record = json.loads(line)
+            message, payload = record.get("message") or {}, record.get("payload") or {}
+            if message.get("role") == "toolResult":
+                found.append(plain(message["content"]))
+            elif isinstance(message.get("content"), list):
+                found += [
+                    plain(b.get("content"))
+                    for b in message["content"]
+                    if b["type"] == "tool_result"
+                ]
+            elif record["type"] == "response_item" and payload["type"].endswith("call_output"):
+                found.append(plain(payload["output"]))
+    return found
+
+
+def is_redaction_of(stored: str, original: str) -> bool:
+    return bool(
+        re.fullmatch(
+            r"[\s\S]+?".join(map(re.escape, re.split(r"\[REDACTED:[\w-]+\]", stored))), original
+        )
+    )
+
+
+def check(paths: list[Path], schema: dict) -> None:
+    for path in paths:
+        with scratch_project() as project:
+            project.memex("import", path)
+            exported = project.memex("export")
+            validate(exported.json, schema)
+            project.memex("import", project.write("again.json", exported.raw))
+            with project.store() as store:
+                first, second = (
+                    [store.evidence(e).decode() for e in store.of_type(n, ToolResult)]
+                    for n in (1, 2)
+                )
+                steps = [len(store.of_type(n, Reply)) for n in (1, 2)]
+        stored, expected = Counter(first), Counter(results_in(path))
+        differ = list((stored - expected).elements())
+        redacted = sum(
+            any(is_redaction_of(one, other) for other in expected - stored) for one in differ
+        )
+        is_kept = first == second and steps[0] == steps[1]
+        print(
+            f"{path.name[-34:]:34} results {stored.total():3} of {expected.total():3}, "
+            f"{redacted} redacted, {len(differ) - redacted} differ; export valid; "
+            f"round trip {'keeps' if is_kept else 'LOSES'} {steps[0]} steps",
+            flush=True,
+        )
+
+
+def cost_of(steps: int) -> tuple[float, float, float]:
+    """Return the megabytes of a made-up recording, the seconds to import it, and peak memory."""
+    with scratch_project() as project:
+        path = project.root / "run.jsonl"
+        with path.open("w") as file:
+            file.write(json.dumps(claude("user", text("Build it."))) + "\n")
+            for n in range(steps):
+                output = "".join(
+                    f"module_{(n * 7 + k) % 3000}.py: step {n} line {k} is fine\n"
+                    for k in range(100)
+                )
+                use = {
+                    "type": "tool_use",
+                    "id": f"t{n}",
+                    "name": "Bash",
+                    "input": {"command": f"make {n}"},
+                }
+                result = {"type": "tool_result", "tool_use_id": f"t{n}", "content": output}
+                for record in (claude("assistant", use, id=f"m{n}"), claude("user", result)):
+                    file.write(json.dumps(record) + "\n")
+        started = time.monotonic()
+        _, status, usage = os.wait4(project.start("import", path).pid, 0)
+        assert status == 0
+        return path.stat().st_size / 1e6, time.monotonic() - started, usage.ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "paths", type=Path, nargs="*", help="recordings; with none, measure scaling"
+    )
+    parser.add_argument("--schema", type=Path, help="of ATIF, needed with recordings")
+    given = parser.parse_args()
+    if given.paths:
+        check([path.resolve() for path in given.paths], json.loads(given.schema.read_text()))
+    else:
+        small, large = cost_of(500), cost_of(5000)
+        for name, a, b in zip(("MB of input", "seconds", "MB at peak"), small, large, strict=True):
+            print(f"{name:12} {a:8.1f} {b:8.1f}  ratio {b / a:.2f}")

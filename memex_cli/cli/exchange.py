@@ -1,0 +1,150 @@
+"""`memex import` and `memex export`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from memex_cli.cli.changes import load_redactor
+from memex_cli.cli.output import AsJson, SessionName, read_store, remark, repository, say, say_json
+from memex_cli.errors import UsageError
+from memex_cli.events import to_builtins
+from memex_cli.store import Store
+from memex_cli.text import plural, readable
+
+if TYPE_CHECKING:
+    from memex_cli.importing import Report
+    from memex_cli.transcripts import Transcript
+
+_BUDGET, _LISTED = 64_000, 20
+
+
+def import_(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[PATH]...", help="Files or folders. By default, those of this repository."
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import sessions of Claude Code, Codex, pi or mini-swe-agent, or ATIF files."""
+    import asyncio
+
+    from memex_cli.transcripts import discovery
+
+    found = [*_named(paths)] if paths else [*discovery.recordings_of(repository())]
+    if not found and paths:
+        raise UsageError("There is no recording in a known format there.")
+    if not found:
+        remark(
+            f"No session of this repository is in: {', '.join(map(str, discovery.usual_folders()))}"
+        )
+    reports = asyncio.run(_import_all(found, as_json)) if found else []
+    if as_json:
+        say_json([_report_json(report) for report in reports])
+    elif any(report.added for report in reports):
+        remark("Next: `memex search WORDS`, `memex tui` or `memex learn`.")
+
+
+def _named(paths: list[Path]) -> Iterator["Transcript"]:
+    """Every format is told before anything is stored. A folder may hold other files too."""
+    from memex_cli.transcripts import Transcript
+    from memex_cli.transcripts.formats import UnknownFormatError
+
+    for path in paths:
+        if not path.is_dir():
+            yield Transcript(path)
+        for file in sorted(one for one in path.rglob("*.json*") if one.is_file()):
+            try:
+                yield Transcript(file)
+            except UnknownFormatError:
+                remark(f"Passing over {file}, which is in no known format.")
+
+
+async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Report"]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from memex_cli.importing import Importer
+    from memex_cli.session import load_settings
+
+    here, console, reports = repository(), Console(stderr=True), []
+    budget = load_settings(here, {}, remark).budget or _BUDGET
+    transcripts.sort(key=lambda transcript: transcript.place.time)
+    bar = Progress(
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    with Store(here.store) as store, bar:
+        importer, task = (
+            Importer(store, load_redactor(), budget),
+            bar.add_task("Importing", total=len(transcripts)),
+        )
+
+        def advance(number: int) -> None:
+            bar.update(task, completed=number + transcripts[number].done)
+
+        for number, transcript in enumerate(transcripts):
+            report = await importer.add(transcript, partial(advance, number))
+            reports.append(report)
+            _tell(report, quiet)
+    return reports
+
+
+def _tell(report: "Report", quiet: bool) -> None:
+    transcript = report.transcript
+    if not quiet:
+        name = f"s{report.session}" if report.session else "-"
+        what = (
+            f"added {plural(report.added, 'event')}"
+            if report.added
+            else report.note or "nothing new"
+        )
+        say(f"{name}  {transcript.format}  {transcript.path}: {what}")
+    if skipped := transcript.skipped:
+        unit = "line" if transcript.is_by_lines else "record"
+        listed = ", ".join(map(str, skipped[:_LISTED])) + ", …" * (len(skipped) > _LISTED)
+        remark(f"{transcript.path}: skipped damaged {unit}{'s' * (len(skipped) > 1)} {listed}.")
+    if unknown := transcript.unknown:
+        kinds = ", ".join(f"{kind[:40]} ({n:,})" for kind, n in unknown.most_common(_LISTED))
+        remark(f"{transcript.path}: passed over unknown record types: {kinds}.")
+
+
+def _report_json(report: "Report") -> dict[str, object]:
+    transcript = report.transcript
+    return {
+        "session": report.session and f"s{report.session}",
+        "path": readable(str(transcript.path)),
+        "format": transcript.format,
+        "added": report.added,
+        "skipped": transcript.skipped,
+        "unknown": dict(transcript.unknown),
+    }
+
+
+def export(
+    session: SessionName = None,
+    form: Annotated[
+        Literal["atif", "markdown"], typer.Option("--format", help="For programs, or for people.")
+    ] = "atif",
+) -> None:
+    """Print a session, with every output whole."""
+    from memex_cli.transcripts import export as writing
+
+    redactor = load_redactor()
+    with read_store() as store:
+        found = store.session(session)
+        if form == "markdown":
+            for block in writing.as_markdown(store, found, redactor):
+                say(f"{block}\n")
+        elif (document := writing.as_atif(store, found, redactor))["steps"]:
+            print(json.dumps(to_builtins(document), indent=1))
+        else:
+            raise UsageError(f"Session s{found.id} has no messages, and ATIF needs one.")

@@ -1,0 +1,177 @@
+"""Write a session as ATIF, or as Markdown for people."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from memex_cli import __version__
+from memex_cli.events import (
+    Checked,
+    Compacted,
+    Configured,
+    Event,
+    Imported,
+    JobEnded,
+    Notice,
+    Recalled,
+    Reminder,
+    Reply,
+    Stopped,
+    ToolResult,
+    UserCommand,
+    UserMessage,
+    WithOutput,
+    text_of,
+    to_builtins,
+    to_json,
+    type_of,
+)
+from memex_cli.spending import Bill
+from memex_cli.store import Session, Store
+from memex_cli.text import decode, one_line, printable, readable, valid
+from memex_cli.transcripts.items import Json
+from memex_cli.workspace.redaction import Redactor
+
+_Aside = Notice | Reminder | Recalled | Checked | JobEnded | UserCommand
+
+
+def _events(store: Store, session: Session, redactor: Redactor) -> Iterator[tuple[Event, str]]:
+    """Yield each event with its whole text. A secret may have become known since it was stored."""
+    for event in store.events(session.id):
+        text = text_of(event)
+        if isinstance(event, WithOutput) and not event.erased:
+            data = store.intact(event.index, event.output.blob, b"[damaged in the store]")
+            text = decode(data, event.output.encoding)
+            event = replace(event, output=replace(event.output, preview=""))
+        yield redactor.event(event), redactor.text(text if text == valid(text) else readable(text))
+
+
+def as_atif(store: Store, session: Session, redactor: Redactor) -> Json:
+    steps: list[Json] = []
+    agent: Json = {"name": "memex", "version": __version__}
+    bill, compactions, calls = Bill(), [], dict[str, Json]()
+    for event, text in _events(store, session, redactor):
+        bill.observe(event)
+        match event:
+            case Configured() if event.model:
+                tools = [{"type": "function", "function": to_builtins(t)} for t in event.tools]
+                agent |= {"model_name": event.model, "tool_definitions": tools}
+                agent["extra"] = {"system": text, "budget": event.budget, "policy": event.policy}
+            case Compacted():
+                compactions.append({"index": event.index, "after_step_id": len(steps)})
+            case ToolResult() if steps:
+                # A result may name only a call of its own step, which a reminder may have followed.
+                step = calls.pop(event.call_id, None)
+                _observe(step or steps[-1], event, text, event.call_id if step else None)
+            case _ if isinstance(event, UserMessage | Reply | _Aside):
+                steps.append(_step(event, text, len(steps) + 1, agent.get("model_name")))
+                if isinstance(event, Reply):
+                    calls = {call.id: steps[-1] for call in event.calls}
+    totals = {
+        "total_prompt_tokens": bill.total.input,
+        "total_completion_tokens": bill.total.output,
+        "total_cached_tokens": bill.total.cached,
+        "total_cost_usd": bill.total.cost,
+        "total_steps": len(steps),
+        "extra": {"by_role": to_builtins(bill.roles)},
+    }
+    return {
+        "schema_version": "ATIF-v1.8",
+        "session_id": f"{store.uuid}-s{session.id}",
+        "agent": agent,
+        "steps": steps,
+        "final_metrics": totals,
+        "extra": {"state": store.state(session), "compactions": compactions},
+    }
+
+
+def _step(event: Event, text: str, number: int, model: str | None) -> Json:
+    step: Json = {
+        "step_id": number,
+        "timestamp": datetime.fromtimestamp(event.time, UTC).isoformat(),
+        "source": "user" if isinstance(event, UserMessage) else "system",
+        "message": text,
+        "extra": {"index": event.index, "type": type_of(event)},
+    }
+    if isinstance(event, WithOutput):
+        step["message"] = f"{type_of(event).replace('_', ' ')}: {event.output.subject}"
+        _observe(step, event, text, None)
+    elif isinstance(event, Reply):
+        usage = event.usage
+        tokens = {"prompt_tokens": usage.input, "completion_tokens": usage.output}
+        calls = [
+            {"tool_call_id": c.id, "function_name": c.name, "arguments": c.arguments}
+            for c in event.calls
+        ]
+        fields = {"model_name": model, "reasoning_content": event.reasoning, "tool_calls": calls}
+        step |= {name: value for name, value in fields.items() if value}
+        step |= {
+            "source": "agent",
+            "message": event.text if calls or event.text.strip() else "(empty reply)",
+        }
+        step["metrics"] = tokens | {"cached_tokens": usage.cache_read, "cost_usd": usage.cost}
+    return step
+
+
+def _observe(step: Json, event: WithOutput, text: str, call_id: str | None) -> None:
+    output = event.output
+    extra = {
+        "index": event.index,
+        "status": output.status,
+        "failed": output.failed,
+        "exit_code": output.exit_code,
+    }
+    result = {"source_call_id": call_id, "content": text, "extra": extra}
+    step.setdefault("observation", {"results": []})["results"].append(result)
+
+
+def as_markdown(store: Store, session: Session, redactor: Redactor) -> Iterator[str]:
+    """Everything that a person, a model or a tool wrote is fenced, so none of it can be markup."""
+    yield f"# Session s{session.id}"
+    for event, text in _events(store, session, redactor):
+        match event:
+            case Configured() if event.model:
+                yield f"Model {_span(event.model)}, budget {event.budget:,}, policy {event.policy}."
+            case Imported():
+                yield f"Imported from {event.format}."
+            case UserMessage():
+                yield from (f"## User ({event.index})", _fence(text))
+            case Reply():
+                yield f"## Step {event.step} ({event.index})"
+                yield from [_fence(event.text)] * bool(event.text.strip())
+                for call in event.calls:
+                    yield from (f"Call of {_span(call.name)}:", _fence(_spelled(call.arguments)))
+            case Compacted() if event.cause != "step":
+                sizes = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
+                yield f"*Compacted ({event.index}): {sizes}.*"
+            case Stopped():
+                yield from (
+                    f"*Stopped ({event.index}): {event.reason}.*",
+                    *[_fence(text)] * bool(text),
+                )
+            case _ if isinstance(event, ToolResult | _Aside):
+                status = f": {_span(event.output.status)}" if isinstance(event, WithOutput) else ""
+                yield f"### {type_of(event).replace('_', ' ').capitalize()} ({event.index}){status}"
+                yield from [_fence(text)] * bool(text)
+
+
+def _spelled(arguments: Json) -> str:
+    values = {name: v if isinstance(v, str) else to_json(v) for name, v in arguments.items()}
+    return "\n".join(f"{name}:{chr(10) if chr(10) in v else ' '}{v}" for name, v in values.items())
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _fence(text: str) -> str:
+    shown = printable(text).removesuffix("\n")
+    return f"{_ticks(text, 3)}text\n{shown}\n{_ticks(text, 3)}"
+
+
+def _span(text: str) -> str:
+    shown = printable(one_line(text, 200))
+    pad = " " * ("`" in shown or not shown)
+    return f"{_ticks(shown, 1)}{pad}{shown}{pad}{_ticks(shown, 1)}"
