@@ -33,7 +33,8 @@ from memex_cli.workspace.repository import find_repository
 
 JOB, REPORT, TRAJECTORY = "memex-job.json", "memex-report.json", "trajectory.json"
 _LOG, _WORKING = "memex.log", "memex.pid"
-_PYTHON = (sys.executable, "-I", "-m")  # -I, or the task's own files could shadow a module.
+# Either flag keeps the task's own files from shadowing a module.
+_PYTHON = (sys.executable, "-I" if sys.flags.isolated else "-P", "-m")
 _STOP_SECONDS = 20
 
 
