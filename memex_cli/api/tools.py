@@ -36,7 +36,10 @@ class Tool(Generic[P, R]):
             raise UsageError(f"The effect of {name} must be read, write or execute.")
         try:
             self._arguments, self._takes_struct = _arguments_of(function)
-            parameters = _parameters(self._arguments)
+            (root,), named = msgspec.json.schema_components(
+                [self._arguments], ref_template="{name}"
+            )
+            parameters = _inlined(root, named)
         except (TypeError, NameError) as error:
             raise UsageError(f"Cannot make a tool of {name}: {error}.") from error
         description = parameters.pop("description", "")
@@ -123,15 +126,18 @@ def _arguments_of(function: Callable[..., Any]) -> tuple[type[Struct], bool]:
     return msgspec.defstruct("Arguments", fields, kw_only=True), False
 
 
-def _parameters(arguments: type[Struct]) -> dict[str, Any]:
-    """Return a JSON Schema with the object at its root, where providers want it."""
-    schema = msgspec.json.schema(arguments)
-    definitions = schema["$defs"]
-    root = definitions[name := schema["$ref"].rpartition("/")[2]]
-    if to_json(schema["$ref"]) not in to_json(definitions):  # Unless it holds more of its kind.
-        del definitions[name]
-    parameters = {key: value for key, value in root.items() if key != "title"}
-    return parameters | ({"$defs": definitions} if definitions else {})
+def _inlined(node: Any, definitions: dict[str, Any], within: tuple[str, ...] = ()) -> Any:
+    """Write out a schema's references, which some providers and Ollama's grammar cannot follow."""
+    if isinstance(node, list):
+        return [_inlined(item, definitions, within) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if name := node.get("$ref"):
+        if name in within:
+            raise TypeError(f"{name} holds itself")
+        node, within = definitions[name] | node, (*within, name)
+    dropped = ("$ref", "title", "discriminator") if name or "anyOf" in node else ()
+    return {k: _inlined(v, definitions, within) for k, v in node.items() if k not in dropped}
 
 
 def _as_bytes(value: object) -> bytes:

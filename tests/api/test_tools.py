@@ -46,7 +46,7 @@ async def test_arguments_are_checked_and_faults_become_results(memex):
     assert [result.output.failed for result in results] == [False, True, True, True]
     assert plot([Point(4)], {"per": 1}) == {"sum": 4, "size": 1}
     assert plot.schema.parameters["required"] == ["points", "labels"]
-    assert list(plot.schema.parameters["$defs"]) == ["Point"]
+    assert plot.schema.parameters["properties"]["points"]["items"]["required"] == ["x"]
 
 
 @pytest.mark.parametrize(
@@ -102,6 +102,15 @@ def untyped(a):
     """Has no type."""
 
 
+class Tree(Struct):
+    """Holds itself."""
+
+    branches: list["Tree"]
+
+
+def climb(tree: Tree): ...
+
+
 def silent(a: int): ...
 
 
@@ -113,6 +122,7 @@ def pathless(file: str):
     ("effect", "function", "message"),
     [
         ("read", untyped, "must have a type"),
+        ("read", climb, "Tree holds itself"),
         ("read", silent, "needs a docstring"),
         ("write", pathless, "`path: str`"),
         ("memory", pathless, "read, write or execute"),
