@@ -68,29 +68,30 @@ def is_redaction_of(stored: str, original: str) -> bool:
     )
 
 
+def imported(recording: bytes) -> tuple[list[str], int, bytes]:
+    """Import into a fresh store, and return its results, its number of steps and its export."""
+    with scratch_project() as project:
+        project.memex("import", project.write("recording", recording))
+        with project.store() as store:
+            results = [store.evidence(event).decode() for event in store.of_type(1, ToolResult)]
+            return results, len(store.of_type(1, Reply)), project.memex("export").raw
+
+
 def check(paths: list[Path], schema: dict) -> None:
     for path in paths:
-        with scratch_project() as project:
-            project.memex("import", path)
-            exported = project.memex("export")
-            validate(exported.json, schema)
-            project.memex("import", project.write("again.json", exported.raw))
-            with project.store() as store:
-                first, second = (
-                    [store.evidence(e).decode() for e in store.of_type(n, ToolResult)]
-                    for n in (1, 2)
-                )
-                steps = [len(store.of_type(n, Reply)) for n in (1, 2)]
+        first, steps, exported = imported(path.read_bytes())
+        validate(json.loads(exported), schema)
+        again = imported(exported)
         stored, expected = Counter(first), Counter(results_in(path))
         differ = list((stored - expected).elements())
         redacted = sum(
             any(is_redaction_of(one, other) for other in expected - stored) for one in differ
         )
-        is_kept = first == second and steps[0] == steps[1]
+        is_kept = (first, steps) == again[:2]
         print(
             f"{path.name[-34:]:34} results {stored.total():3} of {expected.total():3}, "
             f"{redacted} redacted, {len(differ) - redacted} differ; export valid; "
-            f"round trip {'keeps' if is_kept else 'LOSES'} {steps[0]} steps",
+            f"round trip {'keeps' if is_kept else 'LOSES'} {steps} steps",
             flush=True,
         )
 

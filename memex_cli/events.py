@@ -292,7 +292,7 @@ class Remembered(_Record, frozen=True, tag="remembered"):
     text: str
     author: Author
     kind: Literal["fact", "insight"] = "fact"
-    operation: Literal["remember", "add", "update", "import"] = "remember"
+    operation: Literal["remember", "add", "update", "import", "trust"] = "remember"
     number: int = 0  # The 12 of `f12`. The store sets it.
     topic: str = ""
     task: str = ""  # The one that it came from, by which later tasks find it.

@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -13,6 +13,11 @@ from memex_cli.events import WithOutput
 from memex_cli.excerpts import grep as matching
 from memex_cli.memory.records import Record, origin, staleness
 from memex_cli.text import encode, plural, readable, valid
+
+if TYPE_CHECKING:
+    from memex_cli.memory.lasting.library import Memory
+
+_ABOVE_ANY_RECORD = 3.0
 
 
 def show(
@@ -66,6 +71,11 @@ def _show_memory(index: str, raw: bool, as_json: bool) -> None:
         say(f"{memory.index}  {memory.event.kind}; {memory.provenance}\n\n{memory.event.text}")
 
 
+def _fact_item(memory: "Memory") -> dict[str, object]:
+    found = {"snippet": memory.event.text, "origin": f"{memory.event.kind}; {memory.provenance}"}
+    return {"index": memory.index, **found, "line": None, "score": _ABOVE_ANY_RECORD}
+
+
 def search(
     query: Annotated[list[str], typer.Argument(metavar="QUERY", help="Words, or a question.")],
     session: Annotated[str | None, typer.Option(help="Search only this session.")] = None,
@@ -78,6 +88,8 @@ def search(
     items, behind = [], 0
     if repository().store.exists() or session:
         from memex_cli.memory.finder import Finder
+        from memex_cli.memory.lasting.library import Library
+        from memex_cli.memory.lasting.recollection import facts_about
         from memex_cli.session import load_settings
 
         embedder = load_settings(repository(), {}, remark).embedder
@@ -91,6 +103,8 @@ def search(
                 found = {"snippet": hit.snippet, "origin": origin(event), "line": line}
                 items.append({"index": hit.index, **found, "score": hit.score})
             behind = finder.behind
+            facts = [] if session else facts_about(words, Library(store, repository().root))
+            items = [*map(_fact_item, facts), *items][:limit]
     if behind:
         remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")
     if as_json:

@@ -152,6 +152,16 @@ def take_in(path: Path, is_whole: bool) -> None:
         )
 
 
+def drop_team_facts() -> bool:
+    from memex_cli.memory.lasting import sharing
+
+    with open_library(write=repository().store.exists()) as library:
+        retired = sharing.take_in([], library.store, is_whole=True) if library.store else []
+    if retired:
+        say(f"Retired {plural(len(retired), 'fact')} of the team's.")
+    return bool(retired)
+
+
 def forget(
     target: Annotated[
         str, typer.Argument(metavar="INDEX|SESSION", help="Such as s7.42, f3 or s7.")
@@ -162,10 +172,12 @@ def forget(
     """Erase a record or a session, and all that was derived from it. This cannot be undone."""
     from memex_cli.memory.lasting import forgetting
 
+    if not (repository().store.exists() or target.startswith("u")):
+        raise UsageError("There is no store here, so there is nothing to forget.")
     with open_library(write=True) as library:
         erasure = forgetting.plan(library, target)
-        for line in erasure.listing(_LISTED) if not as_json else ():
-            say(line)
+        for line in erasure.listing(_LISTED):
+            (remark if as_json else say)(line)
         if (erasure.events or erasure.users) and not yes:
             confirm()
         # Also with nothing left to erase, since that is how an interrupted one is finished.

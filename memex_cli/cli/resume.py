@@ -18,7 +18,7 @@ from memex_cli.cli.output import (
 from memex_cli.cli.run import read_task
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, Reply, Stopped, UserMessage
-from memex_cli.store import Store
+from memex_cli.store import OUTSIDE, Store
 
 
 @with_run_options
@@ -35,6 +35,8 @@ def resume(
     text = None if message is None else read_task([message], None)
     with read_store() as store:
         found = store.session(session)
+        if found.id == OUTSIDE:
+            raise UsageError("s0 only holds the events that belong to no session.")
         with store.driving(found.id):
             setup, here = (
                 store.latest(found.id, Configured),

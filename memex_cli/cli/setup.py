@@ -34,20 +34,22 @@ def trust(
     revoke: Annotated[bool, typer.Option("--revoke", help="Take the trust back.")] = False,
 ) -> None:
     """Let this repository's .memex.toml set anything, until it changes, and take in its facts."""
-    from memex_cli.cli.facts import take_in
+    from memex_cli.cli.facts import drop_team_facts, take_in
     from memex_cli.memory.lasting.sharing import TEAM_FILE
     from memex_cli.settings import REPOSITORY_FILE
     from memex_cli.workspace import trust as trusting
 
     here = repository()
     path = here.root / REPOSITORY_FILE
+    team = here.root / TEAM_FILE
+    had_facts = (revoke or not team.exists()) and drop_team_facts()
     if revoke:
         trusting.revoke(here)
         say(f"{path} is not trusted.")
         return
-    if (team := here.root / TEAM_FILE).exists():
+    if team.exists():
         take_in(team, is_whole=True)
-    elif not path.exists():
+    elif not (path.exists() or had_facts):
         raise UsageError(f"There is no {path} to trust. `memex init` writes one.")
     if path.exists():
         values = trusting.grant(here)

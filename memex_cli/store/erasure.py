@@ -23,8 +23,8 @@ def rewrite(
     """`memories` are all the store's, since their keys are blobs that no table lists."""
     for old, new in changes:
         _replace(db, old, new)
-    gone = {new.index for _, new in changes}
-    standing = (memory for memory in memories if memory.index not in gone)
+    changed = {new.index: new for _, new in changes}
+    standing = (changed.get(memory.index, memory) for memory in memories)
     used = {hash_of(text) for memory in standing for text in projections.keys_of(memory)}
     used |= {blob for (blob,) in db.execute(_IN_USE)}
     unused = [row for row in db.execute("select hash from blobs").fetchall() if row[0] not in used]
@@ -49,6 +49,8 @@ def _replace(db: Database, old: Event, new: Event) -> None:
     )
     db.execute("delete from searchable where event = ?", [row])
     projections.make_searchable(db, row, new)
+    for text in projections.keys_of(new):
+        blobs.put(db, text.encode())
     if isinstance(old, Block):
         db.execute("delete from names where session = ? and number = ?", place)
     if isinstance(old, UserMessage):  # Forks have copied it too.

@@ -5,6 +5,7 @@ from sqlite_utils import Database
 from memex_cli.events import (
     Block,
     Configured,
+    Damaged,
     Episode,
     Event,
     Forked,
@@ -43,6 +44,10 @@ def project(db: Database, row: int, event: Event) -> None:
         blobs.put(db, text.encode())
     if isinstance(event, Remembered):
         db.execute(_COUNT_MEMORY, [event.number])
+    elif isinstance(event, Damaged) and event.was == "remembered":  # Its number stays taken.
+        db.execute(
+            "insert into meta values ('memories', 1) on conflict do update set value = value + 1"
+        )
     if isinstance(event, Block) and not event.erased:
         values = [event.index.session, event.name, event.index.number]
         db.execute("insert into names values (?, ?, ?)", values)
@@ -86,6 +91,6 @@ def _update_session(db: Database, event: Event) -> None:
                 event.step,
             )
         case Stopped():
-            update("state = ?", event.reason)
+            update("state = ?", "erased" if event.erased else event.reason)
     if isinstance(event, Reply | SideCall) and event.usage.cost is not None:
         update("cost = coalesce(cost, 0) + ?", event.usage.cost)

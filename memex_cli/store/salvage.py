@@ -106,7 +106,8 @@ class _Found:
         return Session(number, parent, cut, started, "", "", "", 0, None, started)
 
     def log(self) -> Iterator[Event]:
-        for session in self.sessions():
+        # Those outside any session go last, so that a lost memory's number is counted on the rest.
+        for session in sorted(self.sessions(), key=lambda session: not session.id):
             own, types, time = self._events[session.id], self._types[session.id], session.started
             last = max(own, default=session.cut)
             last = max([last, *(number for number in types if number < last + _LARGEST_GAP)])

@@ -126,6 +126,8 @@ class Store:
         origin = (parent.session, parent.number) if parent else (None, 0)
         if parent and parent.session == OUTSIDE:
             raise UsageError(f"{parent} belongs to no session, so there is nothing to fork.")
+        if parent and self.session(parent.session).state == "erased":
+            raise UsageError(f"Session s{parent.session} was erased.")
         with self.atomically():
             cursor = self._db.execute(
                 "insert into sessions (parent, cut, started, updated) values (?, ?, ?, ?)",

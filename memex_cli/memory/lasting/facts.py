@@ -1,22 +1,31 @@
 """Make a fact: whose words it is, what it rests on, and what it may replace."""
 
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from memex_cli.errors import UsageError
-from memex_cli.events import Author, Configured, Event, FileUse, Remembered, UserMessage, WithOutput
+from memex_cli.events import Author, Configured, Event, Remembered, UserMessage, WithOutput
 from memex_cli.memory.lasting.library import Library, Memory, file_digest, memories_of
+from memex_cli.memory.reminders.bans import bans_in
 from memex_cli.memory.words import sentences
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.text import one_line, readable, valid
+from memex_cli.workspace.effects import effects_of
 from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 
 LONGEST = 2000
 _FILES, _LARGEST_FILE, _TASK = 8, 5_000_000, 500
-_RULE = re.compile(r"(?i)\b(never|always|must|only|should|avoid|prefer|use|do not|don'?t)\b")
+_STATES = re.compile(r"(?i)\b(is|are|was|were|has|have|runs?|uses|lives|works|listens|needs)\b")
+_ORDERS = re.compile(
+    r"(?i)\b(never|always|must|only|should|avoid|prefer|no|not|me|please|ask)\b|n.t\b|^(use|run)"
+)
+_CHANGED = "changed"  # In place of the hash of a file that is already not as its source saw it.
+_LONGEST_SPAN = 100 * 365 * 86400
 _SPAN = re.compile(r"(\d{1,5}) ?(s|m|h|d|w|y)[a-z]*")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
@@ -39,7 +48,7 @@ def seconds_in(span: str) -> int:
         or not int(match[1])
     ):
         raise UsageError(f"{span!r} is not a time span. Write it as 12h, 30d, 6w or 1y.")
-    return int(match[1]) * _SECONDS[match[2]]
+    return min(int(match[1]) * _SECONDS[match[2]], _LONGEST_SPAN)
 
 
 def task_of(store: Store, session: int, end: int) -> str:
@@ -62,33 +71,51 @@ def author_of(text: str, sources: Sequence[Event]) -> Author:
 def files_of(text: str, sources: Iterable[Event], store: Store, root: Path) -> dict[str, str]:
     """Hash the files that a fact names, and those that its sources show or run."""
     found: dict[str, str] = {}
-    for folder, words, seen in [("", text, None), *(_cited(event, store) for event in sources)]:
-        for word in [seen.path] if seen else re.findall(r"[\w./-]*\w", words[:LONGEST]):
-            path = (root / folder / word[:250]).resolve()
-            if (
-                path.is_relative_to(root)
-                and path.is_file()
-                and path.stat().st_size <= _LARGEST_FILE
-            ):
-                found[readable(str(path.relative_to(root)))] = (
-                    seen.digest if seen else file_digest(path)
-                )
-    return dict(list(found.items())[:_FILES])
+    for folder in (root, Path.cwd()):
+        found |= {name: file_digest(root / name) for name in _named(text, folder, root)}
+    for event in (event for event in sources if isinstance(event, WithOutput)):
+        setup = store.latest(event.index.session, Configured, event.index.number)
+        found |= _seen(event, root / (setup.folder if isinstance(setup, Configured) else ""), root)
+    return dict(list(found.items())[-_FILES:])
 
 
-def _cited(event: Event, store: Store) -> tuple[str, str, FileUse | None]:
-    if not isinstance(event, WithOutput):
-        return "", "", None
-    setup = store.latest(event.index.session, Configured, event.index.number)
-    folder = setup.folder if isinstance(setup, Configured) else ""
-    return folder, event.output.subject, event.output.file
+def _seen(event: WithOutput, folder: Path, root: Path) -> dict[str, str]:
+    output = event.output
+    if use := output.file:
+        return dict.fromkeys(_inside([use.path], folder, root), use.digest)
+    commands = effects_of(output.subject).commands if not output.failed else []
+    printed = [
+        word for words in commands if words[0] in ("cat", "head", "tail") for word in words[1:]
+    ]
+    gone = _inside([w for w in printed if re.fullmatch(r"[^\d-][\w./-]*", w)], folder, root)
+    found = dict.fromkeys(gone, _CHANGED)
+    for name in _named(output.subject, folder, root):
+        is_as_seen = (root / name).stat().st_mtime <= event.time
+        found[name] = file_digest(root / name) if is_as_seen else _CHANGED
+    return found
+
+
+def _named(text: str, folder: Path, root: Path) -> Iterator[str]:
+    for name in _inside(re.findall(r"[\w./-]*\w", text[:LONGEST]), folder, root):
+        with suppress(OSError):
+            if (root / name).is_file() and (root / name).stat().st_size <= _LARGEST_FILE:
+                yield name
+
+
+def _inside(words: Iterable[str], folder: Path, root: Path) -> list[str]:
+    paths = (Path(os.path.realpath(folder / word)) for word in words)
+    return [readable(str(path.relative_to(root))) for path in paths if path.is_relative_to(root)]
+
+
+def _only_states(text: str) -> bool:
+    return bool(_STATES.search(text)) and not (_ORDERS.search(text) or bans_in(text))
 
 
 def replaceable(old: Memory, author: Author) -> Memory:
     if old.ending:
         raise UsageError(f"{old.index} is already {old.ending.partition(':')[0]}.")
     # Otherwise a line planted in some output could talk a model out of a rule.
-    is_rule = old.event.author in ("user", "team") and _RULE.search(old.event.text)
+    is_rule = old.event.author in ("user", "team") and not _only_states(old.event.text)
     if author != "user" and (is_rule or old.index[0] == "u"):
         raise UsageError(f"{old.index} is the user's own, and only they can change it.")
     return old

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -23,12 +24,15 @@ from memex_cli.events import (
     SideCall,
     Summary,
     ToolResult,
+    UserMessage,
     WithOutput,
     text_of,
     type_of,
 )
 from memex_cli.memory.lasting.blanks import blank, without_call
+from memex_cli.memory.lasting.facts import task_of
 from memex_cli.memory.lasting.library import Library, Memory
+from memex_cli.memory.lasting.sharing import TEAM_FILE
 from memex_cli.memory.records import describe
 from memex_cli.store import Store
 from memex_cli.text import decode, one_line, readable
@@ -40,6 +44,7 @@ _PROBES, _COMMON = (
     12,
     30,
 )  # Pieces of a record to look for; one in more events than this is no sign.
+_PROBED = 20  # Records.
 _TOKEN = re.compile(r"[\w@./+=-]{8,80}")
 _AFTER_A_CALL = 8  # Events that may follow a side call as its work.
 
@@ -77,6 +82,9 @@ class Erasure:
                 yield from self.store.derived_from(f"f{event.number}")
             case ToolResult():
                 yield from self._call_of(event)
+                yield from self._made_by(event)
+            case UserMessage():
+                self._drop_task(event)
             case Reply():
                 yield from self._results_of(event)
             case Summary() | Block() if made := self._maker_of(event):
@@ -112,11 +120,27 @@ class Erasure:
                 e for e in starts if isinstance(e, CallStarted) and e.call_id == result.call_id
             )
 
+    def _made_by(self, result: ToolResult) -> Iterator[Event]:
+        """A fact, a summary and a block hold the very words of the call that made them."""
+        if result.tool == "remember":
+            yield from map(self.store.resolve, result.sources)
+        following = self.store.events(result.index.session, result.index.number + 1)
+        yield from takewhile(lambda event: isinstance(event, Block | Summary), following)
+
+    def _drop_task(self, message: UserMessage) -> None:
+        task = task_of(self.store, message.index.session, message.index.number)
+        for event in self.store.everywhere(Remembered):
+            if isinstance(event, Remembered) and event.task == task:
+                self.trimmed[event.index] = event, replace(event, task="")
+
     def _results_of(self, reply: Reply) -> Iterator[Event]:
         for event in self.store.events(reply.index.session, reply.index.number + 1):
             if isinstance(event, Reply):
                 return
-            if isinstance(event, CallStarted):
+            if isinstance(event, CallStarted) or (isinstance(event, ToolResult) and event.tool in (
+                "remember",
+                "compress_experience",
+            )):
                 yield event
             elif isinstance(event, ToolResult) and event.output.subject:
                 self.trimmed[event.index] = (
@@ -142,7 +166,7 @@ class Erasure:
         events = sorted(self.events.values(), key=lambda e: (e.index.session, e.index.number))
         sections = {
             "To be erased:": [*map(_line, events), *(m.line for m in self.users.values())],
-            "These lose the erased call's command, path or arguments:": [
+            "These lose only their copy of its command, arguments or task:": [
                 _line(old) for index, (old, _) in self.trimmed.items() if index not in self.events
             ],
             "These copies will remain; forget each that matters:": [*map(_line, self.copies)],
@@ -151,6 +175,14 @@ class Erasure:
         for title, rows in sections.items():
             more = [f"and {len(rows) - most:,} more"] * (len(rows) > most)
             lines += [title, *(f"  {row}" for row in rows[:most] + more)] * bool(rows)
+        wrote = any(isinstance(e, WithOutput) and e.output.file for e in events)
+        if wrote and not self.session:
+            lines.append("Checkpoints keep files as they were. Forgetting the session prunes them.")
+        if (
+            any(isinstance(e, Remembered) for e in events)
+            and (self.library.root / TEAM_FILE).exists()
+        ):
+            lines.append(f"{TEAM_FILE} is not changed, and may hold these facts too.")
         if self.users:
             lines.append("Other repositories keep what their sessions were told of it.")
         return lines or ["It is erased already."]
@@ -183,7 +215,8 @@ def plan(library: Library, target: str, session: int | None = None) -> Erasure:
     elif re.fullmatch(r"s[0-9]+", target):
         found = store.session(target)
         erasure.session = found.id
-        erasure.add(*store.events(found.id, found.cut + 1))
+        erasure.add(*(own := list(store.events(found.id, found.cut + 1))))
+        named = [event for event in own if isinstance(event, UserMessage | WithOutput)]
     else:
         erasure.add(*(named := [store.resolve(target, session)]))
     for memory in library.all():
@@ -235,14 +268,15 @@ def _makers(event: Event, store: Store) -> Iterator[Event]:
 def _copies(named: list[Event], erasure: Erasure) -> list[Event]:
     """Find equal outputs, and records that hold a line or a rare word of this one."""
     store, found = erasure.store, dict[Index, Event]()
-    for event in (event for event in named if not event.erased):
+    for position, event in enumerate(event for event in named if not event.erased):
         text = text_of(event)
         if isinstance(event, WithOutput) and event.output.size:
             text = decode(
                 store.intact(event.index, event.output.blob)[:200_000], event.output.encoding
             )
             found |= {e.index: e for e in store.holding(blob=event.output.blob)}
-        for probe in _probes(readable(text)):
+        # Each probe reads the whole log, so of a long session only equal outputs are all found.
+        for probe in _probes(readable(text)) if position < _PROBED else ():
             if len(holders := store.holding(probe)) <= _COMMON:
                 found |= {e.index: e for e in holders}
     left = [
@@ -258,7 +292,9 @@ def _copies(named: list[Event], erasure: Erasure) -> list[Event]:
 
 
 def _still_holds(event: Event, named: list[Event], store: Store) -> bool:
-    texts = [decode(store.evidence(one)[:200_000]) for one in named]
+    texts = [decode(store.evidence(one)[:200_000]) for one in named[:_PROBED]]
+    if isinstance(event, Remembered):
+        return False
     own = text_of(event) + (
         event.reasoning if isinstance(event, Reply) else decode(store.evidence(event))
     )

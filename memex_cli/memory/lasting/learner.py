@@ -154,12 +154,12 @@ class Learner:
         cited = list(
             {(e := resolve_for_actor(store, r, session)).index: e for r in references}.values()
         )
-        if any(
-            isinstance(e, WithOutput)
-            and e.output.failed
-            and TRANSIENT.search(e.output.preview[-500:])
+        endings = [
+            e.output.preview[-300:]
             for e in cited
-        ) or any(e.erased for e in cited):
+            if isinstance(e, WithOutput) and not e.output.file
+        ]
+        if any(map(TRANSIENT.search, endings)) or any(event.erased for event in cited):
             raise UsageError("An outage is no lesson, and what was erased is no source.")
         draft = Remembered(
             text,
@@ -175,13 +175,12 @@ class Learner:
     async def _evolve(self, draft: Remembered) -> list[Event]:
         """Set a proposal beside its nearest memories, and add, update, delete or ignore."""
         own = [memory for memory in self.library.all() if memory.index[0] == "f"]
-        # Even one that was erased or superseded: going over the same steps must not revive it.
-        if any(
-            m.event.digest == self.recorder.store.digest(draft.text)
-            and (m.ending or not m.staleness)
-            for m in own
-        ):
-            return []
+        digest, store = self.recorder.store.digest(draft.text), self.recorder.store
+        seen = max(store.resolve(source).time for source in draft.sources)
+        # Only evidence newer than a memory may revive it, and none may revive one that was erased.
+        for same in (memory for memory in own if memory.event.digest == digest):
+            if same.event.erased or not (same.ending or same.staleness) or seen <= same.event.time:
+                return []
         peers = [m for m in own if not m.ending and m.event.kind == draft.kind]
         scores = likeness(self.finder, draft.text, [m.event.text for m in peers])
         peers.sort(key=lambda memory: -scores[memory.event.text])

@@ -9,12 +9,13 @@ from memex_cli.context import Context, Policy
 from memex_cli.events import Episode, Event, Index, Recalled, Reply, UserMessage
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.likeness import Comparer, likeness
+from memex_cli.memory.words import shared, stems
 from memex_cli.store import Store
 from memex_cli.text import ago, one_line
 
 _SHARE, _LEAST_ROOM = 0.06, 350  # Of the budget; and in tokens.
 _FACTS = _INSIGHTS = 5
-_EPISODES = 2
+_EPISODES, _SEARCHED = 2, 3
 # A fact is set beside the request itself. All kinds are also found by the task that they came from.
 _FACT_FLOOR, _TASK_FLOOR = 0.33, 0.45
 Found = list[tuple[float, Index, str]]
@@ -69,6 +70,17 @@ def bearing_on(
     similar = [e for e in reversed(episodes) if scores.get(e.goal, 0) >= _TASK_FLOOR]
     similar.sort(key=lambda episode: -scores[episode.goal])
     return found + [(scores[e.goal], e.index, episode_line(e)) for e in similar[:_EPISODES]]
+
+
+def facts_about(query: str, library: Library) -> list[Memory]:
+    """Find the standing memories that have most of a search's words."""
+    asked = stems(query)
+    held = [
+        (len(shared(asked, memory.event.text)), memory) for memory in reversed(library.standing())
+    ]
+    return [m for n, m in sorted(held, key=lambda pair: -pair[0]) if n * 3 >= len(asked) * 2 > 0][
+        :_SEARCHED
+    ]
 
 
 def scores_of(

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from memex_cli.errors import UsageError
 from memex_cli.events import Author, Event, Remembered, Retired, to_json
@@ -94,12 +95,25 @@ def _draft(entry: _Entry, redactor: Redactor) -> Remembered:
 
 
 def unknown(drafts: Iterable[Remembered], store: Store | None) -> list[Remembered]:
-    """Leave out what the store has had before, even if it was then superseded or erased."""
+    """Leave out what the store has had, even if it was then superseded or erased."""
     if store is None:
         return list(drafts)
-    known = {m.event.digest for m in memories_of(store, "f") if m.ending != _LEFT}
-    by_digest = {store.digest(draft.text): draft for draft in drafts}
-    return [draft for digest, draft in by_digest.items() if digest not in known]
+    known = {m.event.digest: m for m in memories_of(store, "f") if m.ending != _LEFT}
+    found = []
+    for digest, draft in {store.digest(draft.text): draft for draft in drafts}.items():
+        if not (old := known.get(digest)):
+            found.append(draft)
+        elif (
+            old.event.operation == "trust"
+            and old.ending in ("", "expired")
+            and _terms(old.event) != _terms(draft)
+        ):
+            found.append(replace(draft, supersedes=old.event.number))
+    return found
+
+
+def _terms(fact: Remembered) -> object:
+    return fact.author, fact.kind, fact.topic, fact.expires, fact.files
 
 
 def warn_of_waiting(
@@ -120,10 +134,11 @@ def warn_of_waiting(
 
 
 def take_in(drafts: list[Remembered], store: Store, is_whole: bool) -> list[Event]:
-    """Add what is new. With `is_whole`, also retire the imported facts that are not among these."""
+    """Add what is new. With `is_whole` these are all of the team's, and its others are retired."""
     listed = {store.digest(draft.text) for draft in drafts}
     imported = [
-        m.event for m in memories_of(store, "f") if m.event.operation == "import" and not m.ending
+        m.event for m in memories_of(store, "f") if m.event.operation == "trust" and not m.ending
     ]
     gone = [Retired(e.number, _LEFT) for e in imported if is_whole and e.digest not in listed]
-    return store.append(OUTSIDE, *unknown(drafts, store), *gone)
+    new = [replace(d, operation="trust" if is_whole else "import") for d in unknown(drafts, store)]
+    return store.append(OUTSIDE, *new, *gone) if new or gone else []

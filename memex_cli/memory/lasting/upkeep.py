@@ -1,23 +1,18 @@
 """Merge near-duplicate memories and retire expired ones. No evidence is ever removed here."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from memex_cli.events import Retired
 from memex_cli.memory.lasting.library import Library, Memory, memories_of
-from memex_cli.memory.words import stems
 from memex_cli.settings import user_store
 from memex_cli.store import OUTSIDE
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.shadow import Shadow
 
-_ALIKE = 0.8
 _RANK = {"user": 0, "team": 1, "tool": 2, "agent": 3}
-# Two sentences may differ in just one of these, and mean opposite things.
-_DECISIVE = re.compile(
-    r"(?i)\b(?:not|never|no|before|after|only)\b|n't|`[^`]*`|\S*[\d/_]\S*\w|\d|\w+\.\w+|--?\w+"
-)
+# Any other word, even "on" or "to", can turn a sentence into its opposite.
+_FILLERS = {"a", "an", "the", "please", "just", "also"}
 
 
 def tidy(library: Library) -> list[tuple[str, str]]:
@@ -52,22 +47,19 @@ def _retirements(memories: list[Memory], retired: set[int]) -> list[Retired]:
         if m.ending == "expired" and m.event.number not in retired
     ]
     standing = [memory for memory in reversed(memories) if not memory.ending]
-    kept: dict[object, list[tuple[Memory, list[str]]]] = {}
+    kept: dict[object, Memory] = {}
     for memory in sorted(standing, key=lambda m: (_RANK[m.event.author], bool(m.event.expires))):
-        text = memory.event.text
-        words = [stem for word in text.split() for stem in sorted(stems(word))]
-        peers = kept.setdefault((memory.event.kind, tuple(_DECISIVE.findall(text.lower()))), [])
-        if twin := next((other for other, own in peers if _are_alike(words, own)), None):
-            found.append(Retired(memory.event.number, f"merged into {twin.index}"))
-        else:
-            peers.append((memory, words))
+        twin = kept.setdefault((memory.event.kind, _gist(memory.event.text)), memory)
+        found += [Retired(memory.event.number, f"merged into {twin.index}")] * (twin is not memory)
     return found
 
 
-def _are_alike(newer: list[str], kept: list[str]) -> bool:
-    """One may add a word to the other, but may not swap one: that could change what it says."""
-    shorter, longer = sorted((newer, kept), key=len)
-    rest = iter(longer)
-    return (
-        bool(shorter) and len(shorter) >= _ALIKE * len(longer) and all(w in rest for w in shorter)
+def _gist(text: str) -> tuple[str, ...]:
+    """Leave out case, punctuation around words, and fillers. "Service A" has no filler."""
+    words = [word.strip("`'\"(),;:!").rstrip(".") for word in text.split()]
+    is_filler = [
+        word.lower() in _FILLERS and (word.islower() or not n) for n, word in enumerate(words)
+    ]
+    return tuple(
+        word.lower() for word, skip in zip(words, is_filler, strict=True) if word and not skip
     )

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from memex_cli.events import Compacted, Episode, Recalled, Remembered, Reminder
+from memex_cli.memory.lasting import upkeep
 from memex_cli.memory.lasting.library import Library
 from memex_cli.store import OUTSIDE
 from tests.support.harness import Project, git
@@ -221,3 +222,50 @@ def test_a_teams_file_waits_for_trust(project, other, play):
     other.write("bad.toml", '[[fact]]\ntext = "fine"\n[[fact]]\ntxet = "typo"\n')
     assert "txet" in other.memex("facts", "--import", "bad.toml", code=2).err
     assert list(listed(other)) == ["u1"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Test with docker", "Test without docker"),
+        ("Flags are on", "Flags are off"),
+        ("Service A calls it", "Service calls it"),
+    ],
+)
+def test_gc_keeps_what_differs_in_one_small_word(project, one, other):
+    with project.store() as store:
+        store.append(OUTSIDE, Remembered(one, "user"), Remembered(other, "user"))
+        assert upkeep.tidy(Library(store, project.root)) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "may"),
+    [
+        ("Search is broken", True),
+        ("Don\u2019t edit gen/", False),
+        ("vendor is off limits", False),
+        ("Ask me first", False),
+    ],
+)
+def test_a_model_may_correct_a_users_statement_but_not_their_rule(project, play, text, may):
+    with project.store() as store:
+        store.append(OUTSIDE, Remembered(text, "user"))
+    assert play(call("remember", text="Not so", supersedes="f1")).outputs[0].failed != may
+
+
+@pytest.mark.parametrize("change", ["rm Makefile", "sleep 0.02; echo x >> Makefile"])
+def test_a_fact_is_stale_if_its_file_changed_before_it_was_saved(project, play, change):
+    project.write("Makefile", "check:\n")
+    play(shell("cat Makefile"), shell(change), call("remember", text="\u6d4b" * 200, sources=["5"]))
+    assert listed(project)["f1"]["stale"]
+
+
+def test_trust_follows_the_teams_file_and_leaves_other_imports(project):
+    project.memex("facts", "--import", project.write("mine.toml", '[[fact]]\ntext = "Mine"'))
+    for year in (2020, 2090):
+        project.write(".memex-facts.toml", f'[[fact]]\ntext = "Frozen"\nexpires = {year}-01-01')
+        project.memex("trust")
+    assert list(listed(project)) == ["f1", "f3"]
+    assert project.memex("search", "frozen", "--json").json[0]["index"] == "f3"
+    project.memex("trust", "--revoke")
+    assert list(listed(project)) == ["f1"]

@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from memex_cli.events import BankEdit, Compacted, Reminder, Summary, ToolResult
+from memex_cli.events import BankEdit, Compacted, Reminder, Reply, Summary, ToolResult
 from memex_cli.settings import user_store
 from memex_cli.store import erasure
 from memex_cli.workspace.shadow import Shadow
@@ -122,7 +122,7 @@ def test_a_message_or_a_fact_can_be_forgotten(project, play, target):
         play(call("remember", text=f"The gate code is {MARK}"), task="Note it.")
         assert MARK in play(*FILL, task="What is the gate code?").requests[0].messages[-1].text
     else:
-        play(*FILL, task=f"The gate code is {MARK}")
+        play(call("remember", text="Gates stick"), *FILL, task=f"The gate code is {MARK}")
     forget(project, target)
     assert traces(project.repository.store.parent) == []
     assert play(session=1).stop.reason == "done"
@@ -170,3 +170,23 @@ def test_a_reader_that_keeps_old_pages_is_reported(project, play, monkeypatch):
         assert not store.compact()
         reader.rollback()
         assert store.compact()
+
+
+@pytest.mark.parametrize("kind", [ToolResult, Reply])
+@pytest.mark.parametrize(
+    "step",
+    [
+        call("remember", text=f"It is {MARK}"),
+        call("compress_experience", summary="x", blocks=[{"name": "a", "content": MARK}]),
+    ],
+)
+def test_a_call_goes_with_what_it_made(project, play, step, kind):
+    forget(project, play(step).of(kind)[0].index)
+    assert traces(project.repository.store.parent) == []
+
+
+def test_a_sessions_copies_elsewhere_are_listed(project, play):
+    project.write("a", MARK)
+    play(shell("cat a"))
+    play(shell("cat ./a"))
+    assert "s2.5" in forget(project, "s1")["copies"]
