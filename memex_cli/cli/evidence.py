@@ -85,7 +85,7 @@ def search(
     """Find records in every session, best first."""
     if not (words := " ".join(query).strip()):
         raise UsageError("The query is empty.")
-    items, behind = [], 0
+    items, behind = list[dict[str, object]](), 0
     if repository().store.exists() or session:
         from memex_cli.memory.finder import Finder
         from memex_cli.memory.lasting.library import Library

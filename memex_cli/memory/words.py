@@ -26,9 +26,13 @@ def stems(text: str) -> set[str]:
 
 def shared(asked: Collection[str], text: str) -> set[str]:
     """Return the stems that the text has, or has a longer or shorter form of."""
+    return alike(asked, stems(text))
+
+
+def alike(asked: Collection[str], others: Collection[str]) -> set[str]:
     return {
         stem
-        for own in stems(text)
+        for own in others
         for stem in asked
         if stem == own
         or (min(len(stem), len(own)) >= ROOT and (stem.startswith(own) or own.startswith(stem)))

@@ -18,9 +18,11 @@ _FILES, _FIXES = 6, 3
 # The weather of that day, from which there is nothing to learn.
 TRANSIENT = re.compile(
     r"(?i)rate.?limit(ed| exceeded| reached)|too many requests|\b429\b.*(rate|limit)|overloaded"
-    r"|(HTTP|status|error)\D{0,8}\b(429|50[234])\b|service unavailable|bad gateway|temporary failure"
+    r"|(HTTP|status|error)\D{0,8}\b(429|50[234])\b|service unavailable|bad gateway"
+    r"|temporary failure"
     r"|(connection|read|request|handshake|i/o) time(d )?out|could not resolve|name resolution"
-    r"|no such host|connection (reset|aborted)|network is unreachable|ECONNRESET|ETIMEDOUT|EAI_AGAIN"
+    r"|no such host|connection (reset|aborted)|network is unreachable|ECONNRESET"
+    r"|ETIMEDOUT|EAI_AGAIN"
 )
 
 

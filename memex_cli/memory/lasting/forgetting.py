@@ -137,10 +137,14 @@ class Erasure:
         for event in self.store.events(reply.index.session, reply.index.number + 1):
             if isinstance(event, Reply):
                 return
-            if isinstance(event, CallStarted) or (isinstance(event, ToolResult) and event.tool in (
-                "remember",
-                "compress_experience",
-            )):
+            if isinstance(event, CallStarted) or (
+                isinstance(event, ToolResult)
+                and event.tool
+                in (
+                    "remember",
+                    "compress_experience",
+                )
+            ):
                 yield event
             elif isinstance(event, ToolResult) and event.output.subject:
                 self.trimmed[event.index] = (
@@ -219,6 +223,11 @@ def plan(library: Library, target: str, session: int | None = None) -> Erasure:
         named = [event for event in own if isinstance(event, UserMessage | WithOutput)]
     else:
         erasure.add(*(named := [store.resolve(target, session)]))
+    # A model that has read the record may cite something else for what it took from there.
+    for copy in _copies(named, erasure):
+        is_learned = isinstance(copy, Remembered) and copy.author in ("agent", "tool")
+        if is_learned and any(copy.index.session == event.index.session for event in named):
+            erasure.add(copy)
     for memory in library.all():
         is_derived = memory.event.store and not memory.is_foreign and not memory.event.erased
         if is_derived and erasure.events.keys() & set(memory.event.sources):
@@ -293,8 +302,6 @@ def _copies(named: list[Event], erasure: Erasure) -> list[Event]:
 
 def _still_holds(event: Event, named: list[Event], store: Store) -> bool:
     texts = [decode(store.evidence(one)[:200_000]) for one in named[:_PROBED]]
-    if isinstance(event, Remembered):
-        return False
     own = text_of(event) + (
         event.reasoning if isinstance(event, Reply) else decode(store.evidence(event))
     )

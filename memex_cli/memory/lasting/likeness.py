@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-from memex_cli.memory.words import shared, stems
+from memex_cli.memory.words import alike, stems
 from memex_cli.text import hash_of
 
 # Nearly every task has some of these, so sharing them says nothing.
@@ -29,7 +29,7 @@ def likeness(finder: Comparer, query: str, texts: Sequence[str]) -> dict[str, fl
 
 def _by_words(asked: set[str], text: str) -> float:
     own = stems(text) - _WORKADAY
-    common, fewest = len(shared(own, " ".join(asked))), min(len(asked), len(own))
+    common, fewest = len(alike(own, asked)), min(len(asked), len(own))
     if common < 2:
         return _ONE_WORD * bool(common and fewest <= _SHORT)
     return 0.25 + 0.6 * min(common / fewest, 1) if common * 5 >= fewest else 0.0
