@@ -96,8 +96,8 @@ def _step(event: Event, text: str, number: int, model: str | None) -> Json:
         "extra": {"index": event.index, "type": type_of(event)},
     }
     if isinstance(event, WithOutput):
-        step["message"] = f"{type_of(event).replace('_', ' ')}: {event.output.subject}"
-        _observe(step, event, text, None)
+        what = f"{type_of(event).replace('_', ' ')} `{event.output.subject}`"
+        step["message"] = f"{what}: {event.output.status}. Its output, as evidence:\n{text}"
     elif isinstance(event, Reply):
         usage = event.usage
         tokens = {"prompt_tokens": usage.input, "completion_tokens": usage.output}
@@ -115,7 +115,7 @@ def _step(event: Event, text: str, number: int, model: str | None) -> Json:
     return step
 
 
-def _observe(step: Json, event: WithOutput, text: str, call_id: str | None) -> None:
+def _observe(step: Json, event: ToolResult, text: str, call_id: str | None) -> None:
     output = event.output
     extra = {
         "index": event.index,
