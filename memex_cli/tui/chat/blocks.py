@@ -60,6 +60,8 @@ def _link_indices(state: StateCore) -> None:
 
 def _with_links(token: Token) -> Iterator[Token]:
     start = 0
+    if token.type == "softbreak":  # A model that breaks a line means it.
+        token = token.copy(type="hardbreak")
     for match in references(token.content) if token.type == "text" else ():
         yield token.copy(content=token.content[start : match.start()])
         yield Token("link_open", "a", 1, attrs={"href": match[0]})
