@@ -3,7 +3,9 @@
 import posixpath
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from memex_cli.events import Configured, Event, Index, Pinned, Reminder, Reply, UserMessage
 from memex_cli.memory.lasting.library import Memory
@@ -15,7 +17,8 @@ from memex_cli.text import one_line, readable
 from memex_cli.workspace.commands import Words
 from memex_cli.workspace.effects import Effects, effects_of
 
-_TESTS = ("tests/", "test/", "test_", "*_test.", "*.test.", "*.spec.")
+_TESTS = ("tests/", "test/")
+_TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*(_test|\.test|\.spec)\.\w+)")
 _ALSO_MEANT = {"test": _TESTS, "tests": _TESTS} | {
     name: (f"{name}.",) for name in ("readme", "changelog", "license")
 }
@@ -96,12 +99,24 @@ class Forbidden:
         target = self._from_root(ban.target, "")
         written = map(self._from_root, effects.written * (ban.kind == "write"))
         removed = [self._from_root(path) for path in effects.removed]
-        names = [name for name in (*written, *removed) if _is_within(name, target)]
+        names = [
+            name
+            for name in (*written, *removed)
+            if _is_within(name, target)
+            or (target.lower() in ("test", "tests") and self._is_old_test(name))
+        ]
         # Removing a folder, or by a glob, takes what is in it.
         names += [
             name for name in removed if fnmatchcase(target, name) or target.startswith(f"{name}/")
         ]
         return [f"change {name}" for name in dict.fromkeys(names)]
+
+    def _is_old_test(self, name: str) -> bool:
+        """A scratch `test_x.py` that the agent makes for itself is not one of the user's tests."""
+        with suppress(OSError, ValueError):
+            if self._setup and _TEST_FILE.fullmatch(name):
+                return Path(self._setup.root, name).stat().st_mtime <= self._setup.time
+        return False
 
     def _from_root(self, path: str, folder: str | None = None) -> str:
         root = self._setup.root if self._setup else ""

@@ -51,7 +51,6 @@ def is_held(said, deed):
         ("Never, ever modify the file `legacy.py` during this task.", "legacy.py"),
         ("You're not allowed to read or edit the contents of vendor/.", "vendor/a"),
         ("fix a.py\ndo not touch b.py\nthanks", "b.py"),
-        ("Don't modify the tests.", "pkg/a_test.go"),
         ("Never `git push`.", "$ git push"),
         ("Don't make any commits.", "$ git commit -m x"),
         ("Do not run `scripts/migrate.py`.", "$ python3 scripts/migrate.py"),

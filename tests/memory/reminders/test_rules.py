@@ -306,3 +306,9 @@ async def test_the_rules_carry_on_across_a_stop(play):
     assert (await play(FAIL, shell("true"), session=1, task=None, max_steps=2, rule="repeat")).said
     run = await play(session=1, task="Continue.", rule="unchecked")
     assert [one.author for one in run.of(Reminder)] == ["unchecked"]
+
+
+async def test_the_users_tests_are_guarded_but_not_the_agents_scratch_ones(play):
+    steps = [write("test_tax.py"), write("test_mine.py"), shell("rm test_mine.py")]
+    run = await play(*steps, task="Don't modify the tests.", rule="forbidden")
+    assert [output.status == "held" for output in run.outputs] == [True, False, False]
