@@ -22,6 +22,7 @@ from memex_cli.sandbox.approval import Gate
 from memex_cli.session import Observer, kept_flags, load_settings, open_agent
 from memex_cli.settings import Settings
 from memex_cli.store import Store
+from memex_cli.tools.mcp.offer import Servers
 from memex_cli.workspace.repository import Repository
 
 
@@ -51,7 +52,7 @@ class Chat:
         self._given = {key: value for key, value in flags.items() if value is not None}
         self.terms = self._load(repository, self._given)
         self._limits: Limits | None = None
-        self._connection = AsyncExitStack()
+        self._connection, self._servers = AsyncExitStack(), Servers()
         self._connected: tuple[object, Choice, Model] | None = None
         self._agent: Agent | None = None
         self._task: asyncio.Task[Any] | None = None
@@ -72,12 +73,16 @@ class Chat:
         wanted = settings.model, settings.api_base, settings.effort, settings.budget
         if not self._connected or self._connected[0] != wanted:
             choice = await self.choice()
-            await self.close()
+            await self._disconnect()
             opening = nullcontext(self._stand_in) if self._stand_in else connect(choice, settings)
             self._connected = wanted, choice, await self._connection.enter_async_context(opening)
         return self._connected[1:]
 
     async def close(self) -> None:
+        await self._servers.aclose()
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         self._connected = None
         await self._connection.aclose()
 
@@ -138,6 +143,7 @@ class Chat:
             model=model,
             flags=terms.flags,
             limits=self._limits,
+            servers=self._servers,
         ) as agent:
             self.session, self._agent, agent.inbox = agent.recorder.session, agent, self.inbox
             try:

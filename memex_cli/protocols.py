@@ -42,7 +42,8 @@ class Model(Protocol):
 
 
 # To `watch` is to wait for a job, which needs no approval but may see files change.
-Effect = Literal["read", "write", "execute", "watch", "memory"]
+# An `external` call is carried out by an MCP server, which the sandbox does not confine.
+Effect = Literal["read", "write", "execute", "watch", "memory", "external"]
 Access = Literal["sandbox", "network", "full"]
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +26,7 @@ from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
+from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.checkpoints import Checkpoints
@@ -55,7 +56,7 @@ def load_settings(
 ) -> Settings:
     """Merge, weakest first: both files, the environment, a resumed session's flags, the flags."""
     own = sources.read_file(sources.user_folder() / "config.toml")
-    values = own | trust.settings_of(repository, Settings(**own), warn)
+    values = sources.merge(own, trust.settings_of(repository, Settings(**own), warn))
     values |= sources.read_environment(os.environ) | sources.read_flags(kept or {})
     settings = Settings(**values | sources.read_flags(flags))
     for folder in settings.add_dir:
@@ -93,6 +94,7 @@ async def open_agent(
     memory_model: Model | None = None,
     flags: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    servers: Servers | None = None,
 ) -> AsyncIterator[Agent]:
     """Build an agent on a new session or the one given. The models stand in for those chosen."""
     limits, rules = limits or Limits(settings.max_steps, settings.max_cost), Rules(repository.root)
@@ -114,7 +116,8 @@ async def open_agent(
             stack.enter_context(store.driving(session := store.create_session()))
         name = f"{store.uuid[:8]}-s{session}"
         sandbox = stack.enter_context(open_sandbox(repository, settings, name, observer.warn))
-        recorder = Recorder(store, session, Redactor(os.environ, settings.redact), publish)
+        redactor = Redactor(os.environ, settings.redact, settings.secret_variables)
+        recorder = Recorder(store, session, redactor, publish)
         checkpoints = Checkpoints(repository, observer.warn)
         recover(recorder, checkpoints, observer.warn)
         if not recorder.context.step:
@@ -124,13 +127,16 @@ async def open_agent(
         files = Files(sandbox, recorder.redactor, guided=choice.is_local)
         mind = Mind(recorder, repository, settings, choice, observer.on_delta)
         tools = [*shell.tools(), *files.tools(), *mind.tools]
+        servers = servers or await stack.enter_async_context(aclosing(Servers()))
+        links = await servers.links(settings.mcp, repository.root, redactor, observer.warn)
+        offer = Offer(links, tools, recorder, observer.on_delta)
         recorder.record(
             Configured(
                 choice.name,
                 choice.budget,
                 settings.policy,
                 "\n".join(map(prompt, ["system", *mind.prompts])),
-                tuple(tool.schema for tool in tools),
+                offer.schemas,
                 briefing.overview(repository, recorder.context.setup.overview),
                 instructions,
                 readable(str(repository.root)),
@@ -151,6 +157,7 @@ async def open_agent(
         # A check that fails is better evidence than a reminder, so it has the first word.
         policies = [
             limits,
+            offer,
             mind.compaction(model),
             AskAgain(),
             *check,
@@ -160,7 +167,7 @@ async def open_agent(
         yield Agent(
             recorder,
             model,
-            {tool.schema.name: tool for tool in tools},
+            offer.tools,
             Policies(recorder, policies),
             Gate(sandbox, rules, writable, settings.approve, observer.ask),
             checkpoints,

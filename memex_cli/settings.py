@@ -5,13 +5,14 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_type_hints
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
 
+from memex_cli import mcp_settings
 from memex_cli.errors import UsageError, guess
-from memex_cli.text import decode_document
+from memex_cli.mcp_settings import McpServer
+from memex_cli.text import decode_document, is_address
 
 REPOSITORY_FILE = ".memex.toml"
 
@@ -138,6 +139,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     memory_transient: Annotated[
         bool, _doc("Remove each of its reminders after one step, which voids the provider's cache.")
     ] = False
+    mcp: Annotated[
+        dict[str, McpServer],
+        _doc("MCP servers, whose tools the agent may call. They run outside the sandbox."),
+    ] = {}
+
+    @property
+    def secret_variables(self) -> set[str]:
+        """The variables that hold the MCP servers' tokens."""
+        return {name for server in self.mcp.values() for name in server.variables}
 
 
 _HINTS = get_type_hints(Settings, include_extras=True)
@@ -211,13 +221,20 @@ def read_file(path: Path) -> dict[str, Any]:
             hint = " Providers' keys come from the environment only."
         raise UsageError(f"{path}: unknown key {key!r}.{hint}")
     return {
-        _WRITTEN[key]: _check(_WRITTEN[key], value, f"{path}: {key}")
+        _WRITTEN[key]: mcp_settings.read(value, path)
+        if key == "mcp"
+        else _check(_WRITTEN[key], value, f"{path}: {key}")
         for key, value in table.items()
     }
 
 
+def merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, Any]:
+    """Lay one file's values over another's. A server replaces only the one of its own name."""
+    return {**weaker, **stronger, "mcp": weaker.get("mcp", {}) | stronger.get("mcp", {})}
+
+
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
-    variables = {f"MEMEX_{key.upper()}": key for key in _HINTS}
+    variables = {f"MEMEX_{key.upper()}": key for key in _HINTS if key != "mcp"}
     values = {}
     for name, text in environ.items():
         if not name.startswith("MEMEX_") or not text.strip():
@@ -226,7 +243,7 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
             is_list = isinstance(getattr(Settings(), key), tuple)
             value = [item.strip() for item in text.split(",")] if is_list else text.strip()
             values[key] = _check(key, value, name, strict=False)
-        elif hint := guess(name.removeprefix("MEMEX_").lower(), _HINTS):
+        elif hint := guess(name.removeprefix("MEMEX_").lower(), variables.values()):
             # Scripts may use the prefix for their own ends, so only a likely typo is an error.
             raise UsageError(f"{name} is not a setting.{hint}")
     return values
@@ -248,17 +265,9 @@ def _check(key: str, value: object, where: str, strict: bool = True) -> Any:
         if key in _CHOICES:
             expected, hint = f"one of {', '.join(_CHOICES[key])}", guess(str(value), _CHOICES[key])
         raise UsageError(f"{where} must be {expected}, not {value!r}.{hint}") from error
-    if key.endswith("api_base") and not _is_address(checked):
+    if key.endswith("api_base") and not is_address(checked):
         raise UsageError(f"{where} must be an address like http://localhost:8000/v1.")
     return checked
-
-
-def _is_address(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
-    except ValueError:
-        return False
 
 
 def example() -> str:
@@ -271,5 +280,7 @@ def example() -> str:
         choices = f" One of: {', '.join(_CHOICES[key])}." if key in _CHOICES else ""
         value = hint.__metadata__[-1].examples[0] or getattr(Settings(), key)
         lines += ["", *(f"# {line}" for line in textwrap.wrap(describe(key) + choices, 90))]
-        lines.append(f"# {spelling(key)} = {msgspec.json.encode(value).decode()}")
+        written = f"{spelling(key)} = {msgspec.json.encode(value).decode()}"
+        written = mcp_settings.EXAMPLE if key == "mcp" else written
+        lines += [f"# {line}".rstrip() for line in written.splitlines()]
     return "\n".join(lines) + "\n"

@@ -3,6 +3,7 @@
 import codecs
 import hashlib
 import re
+from urllib.parse import urlsplit
 
 _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -76,6 +77,14 @@ def split_lines(text: str) -> list[str]:
 
 def count_lines(text: str) -> int:
     return text.count("\n") + (bool(text) and not text.endswith("\n"))
+
+
+def is_address(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        return url.scheme in ("http", "https") and bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
 
 
 def hash_of(text: str) -> str:

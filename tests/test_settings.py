@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -49,9 +50,11 @@ def test_a_mistyped_variable_is_an_error(project, monkeypatch):
 def test_the_example_file_is_current_and_each_of_its_values_is_valid(project):
     example = (Path(__file__).parent.parent / ".memex.example.toml").read_text()
     assert example == settings.example()
-    lines = [line.removeprefix("# ") for line in example.splitlines() if " = " in line]
+    lines = [
+        line.removeprefix("# ") for line in example.splitlines() if re.match(r"# (\S+ = |\[)", line)
+    ]
     values = settings.read_file(project.write("all.toml", "\n".join(lines)))
-    assert tuple(values) == settings.Settings.__struct_fields__
+    assert set(values) == set(settings.Settings.__struct_fields__)
 
 
 @pytest.mark.parametrize(
@@ -61,6 +64,7 @@ def test_the_example_file_is_current_and_each_of_its_values_is_valid(project):
         "api_base = 'http://example.invalid'",
         "max_cost = 999.0",
         "check = 'make'",
+        "mcp = {time = {command = 'mcp-server-time'}}",
         "sandbox = 'off'",
         "network = true",
         "add_dir = ['/']",

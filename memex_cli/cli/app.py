@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from memex_cli import __version__
-from memex_cli.cli import changes, evidence, facts, history, resume, run, setup, thinking, tui
+from memex_cli.cli import changes, evidence, facts, history, mcp, resume, run, setup, thinking, tui
 from memex_cli.cli.chat import chat
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import has_terminal, remark, repository, say
@@ -40,6 +40,7 @@ for command in (
     thinking.ask,
     facts.forget,
     facts.gc,
+    mcp.mcp,
     setup.init,
     setup.trust,
     setup.doctor,

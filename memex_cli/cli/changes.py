@@ -95,7 +95,8 @@ def load_redactor() -> "Redactor":
     from memex_cli.session import load_settings
     from memex_cli.workspace.redaction import Redactor
 
-    return Redactor(os.environ, load_settings(repository(), {}, lambda warning: None).redact)
+    settings = load_settings(repository(), {}, lambda warning: None)
+    return Redactor(os.environ, settings.redact, settings.secret_variables)
 
 
 @contextmanager

@@ -52,6 +52,7 @@ def trust(
     if path.exists():
         values = trusting.grant(here)
         say(f"Trusted {path}, which sets{':' if values else ' nothing.'}")
+        values |= {f"mcp.{name}": server for name, server in values.pop("mcp", {}).items()}
         for key, value in values.items():
             say(f"  {key} = {to_json(value)}")
 

@@ -42,7 +42,7 @@ class Sideline:
             settings = structs.replace(settings, memory_model=None, memory_api_base=None)
         self._settings = structs.replace(settings, model=settings.model or fallback)
         self._limits = Limits(settings.max_steps, settings.max_cost)
-        self._redactor = Redactor(os.environ, settings.redact)
+        self._redactor = Redactor(os.environ, settings.redact, settings.secret_variables)
         self._finder = finders(settings, self._progress.on_delta)
 
     def _observe(self, event: Event) -> None:

@@ -9,14 +9,14 @@ from msgspec import Meta, Struct
 from memex_cli import previews, tokens
 from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
-from memex_cli.events import Event, Notice, Output, Recalled, Reply, UserMessage
+from memex_cli.events import Event, Index, Notice, Output, Recalled, Reply, UserMessage
 from memex_cli.excerpts import around, grep
 from memex_cli.memory.finder import Finder
 from memex_cli.memory.lasting.library import MEMORY_INDEX, Library
 from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
-from memex_cli.store import Hit, Store
+from memex_cli.store import OUTSIDE, Hit, Store
 from memex_cli.text import encode, plural
 from memex_cli.tools.typed import Lines, TypedTool
 from memex_cli.workspace.repository import Repository
@@ -100,11 +100,14 @@ class Recall:
 
     async def _search(self, call: SearchCall, turn: Turn) -> Outcome:
         session = turn.index.session
-        # The words of the query come from these two, which the model can see.
-        asking = [self._store.latest(session, kind) for kind in (UserMessage, Reply)]
-        skipped = {event.index for event in asking if event}
-        found = await self._finder.search_aside(call.query, self._store.lineage(session), _HITS + 2)
-        hits = [hit for hit in found if hit.index not in skipped][:_HITS]
+        hits, skipped = list[Hit](), set[Index]()
+        if session != OUTSIDE:
+            # The words of the query come from these two, which the model can see.
+            asking = [self._store.latest(session, kind) for kind in (UserMessage, Reply)]
+            skipped = {event.index for event in asking if event}
+            lineage = self._store.lineage(session)
+            found = await self._finder.search_aside(call.query, lineage, _HITS + 2)
+            hits = [hit for hit in found if hit.index not in skipped][:_HITS]
         if len(hits) < _HITS:
             skipped.update(hit.index for hit in hits)
             others = await self._finder.search_aside(call.query, None, 2 * _HITS)
@@ -125,7 +128,7 @@ class Recall:
     def _describe(self, hit: Hit, session: int) -> str:
         record = Record.read(self._store, self._store.resolve(hit.index))
         place = f", line {hit.line + record.first_line - 1}" if hit.line else ""
-        place += ", another session" * (hit.index.session != session)
+        place += ", another session" * (session not in (OUTSIDE, hit.index.session))
         # Where only the command matched, what it printed is the news.
         snippet = hit.snippet if hit.line else tokens.head(record.text, 60).strip()
         return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"

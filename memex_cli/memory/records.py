@@ -61,7 +61,7 @@ class Record:
 
 def resolve_for_actor(store: Store, reference: str, session: int) -> Event:
     """Find an index that the agent may read. The memory agent's own workings are closed to it."""
-    event = store.resolve(reference, session)
+    event = store.resolve(reference, session or None)  # Outside any session, the latest counts.
     match event:
         case BankEdit(part="status") | SideCall(role="memory") | Silence():
             raise UsageError(f"{event.index} is the memory agent's own, and holds no evidence.")

@@ -1,5 +1,6 @@
 """Decide which calls run, which are put to the user, and which never run."""
 
+import json
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,7 +24,7 @@ _NO_MORE = (
 @dataclass(frozen=True)
 class Question:
     call: Call
-    subject: str  # The command, or where the path really leads.
+    subject: str  # The command, where the path really leads, or an MCP tool's arguments.
     reach: str
     rules: Sequence[Rule] = ()  # What the answer `always` would save.
     diff: str = ""
@@ -46,6 +47,8 @@ class Gate:
     async def __call__(self, call: Call, action: Action) -> str | None:
         if action.effect == "execute":
             return await self._command(call, action)
+        if action.effect == "external":
+            return await self._external(call, action)
         if action.effect not in ("read", "write"):
             return None
         path = self.sandbox.locate(action.subject)
@@ -62,6 +65,13 @@ class Gate:
         if not (missing := self.rules.missing(action.subject, access)):
             return None
         return await self._put(Question(call, action.subject, _REACH[access], missing), action)
+
+    async def _external(self, call: Call, action: Action) -> str | None:
+        """Naming a server grants its reach, as `--network` does. Its hints are not believed."""
+        if self.mode == "all" or not (missing := self.rules.missing_for_tool(call.name)):
+            return None
+        arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
+        return await self._put(Question(call, arguments, "outside the sandbox", missing), action)
 
     async def _write(self, call: Call, action: Action, path: Path) -> str | None:
         if within(path, self.sandbox.protected.paths()):

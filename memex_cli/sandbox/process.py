@@ -167,12 +167,19 @@ class Supervisor:
     def is_alive(self) -> bool:
         return self._child.poll() is None
 
-    def start(self, argv: Sequence[str], folder: Path, environ: Mapping[str, str]) -> Process:
+    def start(
+        self,
+        argv: Sequence[str],
+        folder: Path,
+        environ: Mapping[str, str],
+        dialogue: Sequence[int] = (),
+    ) -> Process:
+        """With `dialogue`, descriptors for its input and output, only its errors are captured."""
         (channel, theirs), (reading, writing) = socket.socketpair(), os.pipe()
         request = json.dumps({"argv": argv, "folder": str(folder), "environ": environ})
         try:
             with theirs:
-                socket.send_fds(self._control, [b"."], [theirs.fileno(), writing])
+                socket.send_fds(self._control, [b"."], [theirs.fileno(), writing, *dialogue])
             channel.sendall(request.encode() + b"\n")
         except OSError:
             channel.close()

@@ -4,6 +4,7 @@ It is the first process of a sandbox, so its commands share one loopback and can
 It may import only the standard library. memex sends it two descriptors for each command: a channel
 and the pipe for the output. On the channel memex writes the command and then signal numbers, as
 lines of JSON; this program answers with the exit code, and hangs up when the whole group is gone.
+Two more descriptors, if they are sent, become the command's standard input and standard output.
 """
 
 import json
@@ -21,10 +22,10 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Command:
-    def __init__(self, channel: socket.socket, output: int) -> None:
+    def __init__(self, channel: socket.socket, output: int, *dialogue: int) -> None:
         self.channel = channel
         self.child: subprocess.Popen[bytes] | None = None
-        self._output, self._unread = output, b""
+        self._output, self._dialogue, self._unread = output, dialogue, b""
 
     def read(self) -> bool:
         """Act on what memex has written, and say whether it is still there."""
@@ -41,14 +42,15 @@ class Command:
         return bool(data)
 
     def _start(self, argv: list[str], folder: str, environ: dict[str, str]) -> bool:
+        stdin, stdout = self._dialogue or (subprocess.DEVNULL, self._output)
         try:
             # A new session has no terminal, so nothing can prompt on the user's.
             self.child = subprocess.Popen(
                 argv,
                 cwd=folder,
                 env=environ,
-                stdin=subprocess.DEVNULL,
-                stdout=self._output,
+                stdin=stdin,
+                stdout=stdout,
                 stderr=self._output,
                 start_new_session=True,
             )
@@ -56,7 +58,8 @@ class Command:
             with suppress(OSError):
                 os.write(self._output, f"Cannot start the command: {error}\n".encode()[:4000])
             self.report(126)
-        os.close(self._output)
+        for descriptor in (self._output, *self._dialogue):
+            os.close(descriptor)
         return self.child is not None
 
     def signal(self, number: int) -> bool:
@@ -110,10 +113,10 @@ def serve(control: socket.socket, commands: list[Command]) -> None:
                 command.channel.close()
                 commands.remove(command)
         if control in ready:
-            _, descriptors, _, _ = socket.recv_fds(control, 1, 2)
+            _, descriptors, _, _ = socket.recv_fds(control, 1, 4)
             if not descriptors:
                 return
-            commands.append(Command(socket.socket(fileno=descriptors[0]), descriptors[1]))
+            commands.append(Command(socket.socket(fileno=descriptors[0]), *descriptors[1:]))
 
 
 def children() -> list[int]:

@@ -47,7 +47,7 @@ class Checkpoints:
             self.cover(self._repository.resolve(action.subject))
         if action.effect == "watch":  # The job has been at work since the last snapshot.
             return self._latest
-        return self.before() if action.effect in ("write", "execute") else None
+        return self.before() if action.effect in ("write", "execute", "external") else None
 
     def before(self) -> Snapshot | None:
         try:

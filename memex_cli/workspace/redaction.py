@@ -1,7 +1,7 @@
 """Replace secrets with placeholders: in text, in a stream and in events."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from msgspec import Struct, structs
@@ -26,13 +26,16 @@ _ENDINGS = ["A1B2C3D4E5" * 7 + close for close in ("@", "<", ".A1B2C3D4E5")]
 class Redactor:
     """Knows the secrets in the environment by value and, with `shapes`, others by their look."""
 
-    def __init__(self, environ: Mapping[str, str], shapes: bool = True) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], shapes: bool = True, named: Iterable[str] = ()
+    ) -> None:
         self._shapes = shapes
         values = {
             name: value
             for name, value in environ.items()
             if shapes and _SECRET_VARIABLE.fullmatch(name) and re.search(r"^[^/].*\d|.{20}", value)
         } | provider_keys(environ)
+        values |= {name: environ[name] for name in named if name in environ}
         self._known = {v.strip(): name for name, v in values.items() if len(v.strip()) >= _SHORTEST}
 
     def spans(self, text: str) -> list[Span]:

@@ -1,4 +1,4 @@
-"""The commands that the user has allowed for good, in a file that they can read and edit."""
+"""The commands and tools that the user has allowed for good, in a file that they can edit."""
 
 import re
 import shlex
@@ -21,6 +21,7 @@ _HEADER = """\
 # Commands that memex may run without asking. Edit or delete rules freely.
 # `command` must match exactly; `prefix` allows any further plain arguments.
 # `access` is sandbox, network or full. A rule with no `repository` holds everywhere.
+# `tool` names an MCP tool, such as mcp__git__git_log, and allows it with any arguments.
 """
 # Saving one of these allows any arguments. Every other command is saved exactly as it is.
 _PREFIXES = re.compile(
@@ -38,18 +39,23 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     prefix: str = ""
     access: Access = "sandbox"
     repository: str = ""
+    tool: str = ""
 
     def __post_init__(self) -> None:
-        if bool(self.command.strip()) == bool(self.prefix.strip()):
-            raise ValueError("A rule needs either `command` or `prefix`")
+        if sum(bool(text.strip()) for text in (self.command, self.prefix, self.tool)) != 1:
+            raise ValueError("A rule needs either `command` or `prefix`, or else `tool`")
         shlex.split(self.prefix)
 
     def __str__(self) -> str:
+        if self.tool:
+            return f"{self.tool}, with any arguments"
         return f"{self.prefix} …" if self.prefix else self.command
 
     def covers(self, words: Words) -> bool:
         if self.command:
             return plain_commands(self.command) == [words]
+        if self.tool:
+            return False
         start = tuple(shlex.split(self.prefix))
         return words[: len(start)] == start and not any(map(_POWERFUL.match, words[len(start) :]))
 
@@ -77,12 +83,17 @@ class Rules:
         """Return the rules that the line still needs in order to run unasked."""
         enough = get_args(Access)[get_args(Access).index(access) :]
         saved = [r for r in self.read() if r.repository in ("", self._root) and r.access in enough]
-        if any(rule.command == line.strip() for rule in saved):
+        if any(rule.command and rule.command == line.strip() for rule in saved):
             return []
         if (commands := plain_commands(line)) is None:
             return [Rule(line.strip(), "", access, self._root)]
         needed = [words for words in commands if not any(rule.covers(words) for rule in saved)]
         return list(dict.fromkeys(self._suggest(words, access) for words in needed))
+
+    def missing_for_tool(self, name: str) -> list[Rule]:
+        """Return the rule that an MCP tool needs in order to run unasked, unless it is saved."""
+        is_saved = any(r.tool == name and r.repository in ("", self._root) for r in self.read())
+        return [] if is_saved else [Rule(access="full", repository=self._root, tool=name)]
 
     def _suggest(self, words: Words, access: Access) -> Rule:
         for length in (1, 2, 3):

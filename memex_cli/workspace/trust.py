@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
+from memex_cli.events import to_builtins
 from memex_cli.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -37,7 +38,8 @@ def _marker(repository: Repository) -> Path:
 
 def _fingerprint(repository: Repository, values: dict[str, Any]) -> str:
     """Tie trust to the values, so that any change to them ends it and a comment does not."""
-    return json.dumps({"repository": str(repository.root), "settings": values}, sort_keys=True)
+    trusted = {"repository": str(repository.root), "settings": values}
+    return json.dumps(trusted, sort_keys=True, default=to_builtins)
 
 
 def grant(repository: Repository) -> dict[str, Any]:

@@ -1,17 +1,18 @@
 """The `remember` tool."""
 
-from typing import Annotated
+from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
 from memex_cli.errors import UsageError
-from memex_cli.events import Output, Remembered, UserMessage
+from memex_cli.events import Event, Output, Remembered, UserMessage
 from memex_cli.memory.lasting import facts
 from memex_cli.memory.lasting.library import Library
 from memex_cli.memory.records import citations, resolve_for_actor
 from memex_cli.protocols import Outcome, Tool, Turn
-from memex_cli.recorder import Recorder
+from memex_cli.store import OUTSIDE, Store
 from memex_cli.tools.typed import TypedTool
+from memex_cli.workspace.redaction import Redactor
 
 
 class RememberCall(Struct):
@@ -22,8 +23,17 @@ class RememberCall(Struct):
     supersedes: str = ""
 
 
+class Recording(Protocol):
+    """A session's recorder, or one for an agent that has no session here."""
+
+    store: Store
+    redactor: Redactor
+
+    def record(self, *drafts: Event) -> list[Event]: ...
+
+
 class Remember:
-    def __init__(self, recorder: Recorder, library: Library) -> None:
+    def __init__(self, recorder: Recording, library: Library) -> None:
         self._recorder, self._library = recorder, library
 
     def tools(self) -> list[Tool]:
@@ -36,10 +46,16 @@ class Remember:
         cited = list(
             {(e := resolve_for_actor(store, r, session)).index: e for r in references}.values()
         )
-        if not cited and (request := store.latest(session, UserMessage)):
-            cited = [request] * (facts.author_of(text, [request]) == "user")
-        author = facts.author_of(text, cited)
-        old = self._library.find(call.supersedes, session) if call.supersedes else None
+        if session == OUTSIDE:
+            # Nobody saw what another agent's user said, so not even a quotation is their word.
+            author = facts.author_of(text, [e for e in cited if not isinstance(e, UserMessage)])
+            task = ""
+        else:
+            if not cited and (request := store.latest(session, UserMessage)):
+                cited = [request] * (facts.author_of(text, [request]) == "user")
+            author = facts.author_of(text, cited)
+            task = facts.task_of(store, session, turn.index.number)
+        old = self._library.find(call.supersedes, session or None) if call.supersedes else None
         if old and facts.replaceable(old, author).index[0] == "u":
             raise UsageError(f"{old.index} is for all repositories. `memex remember` changes it.")
         # Recorded before the result, which can then tell the model its number.
@@ -47,7 +63,7 @@ class Remember:
             Remembered(
                 text,
                 author,
-                task=facts.task_of(store, session, turn.index.number),
+                task=task,
                 files=facts.files_of(text, cited, store, self._library.root),
                 supersedes=old.event.number if old else None,
                 sources=tuple(event.index for event in cited),

@@ -1,0 +1,22 @@
+"""`memex mcp`."""
+
+import signal
+import sys
+
+from memex_cli.cli.output import remark, repository
+
+
+def mcp() -> None:
+    """Serve this repository's memory to another agent, by MCP on standard input and output."""
+    # Nothing is held between calls, and a thread that waits for input would delay a tidy exit.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    import asyncio
+
+    from memex_cli.mcp_server import Archive, serve
+    from memex_cli.session import load_settings
+
+    here = repository()
+    archive = Archive(here, load_settings(here, {}, remark), remark)
+    if sys.stdin.isatty():
+        remark("Waiting for an MCP client. To add one: claude mcp add memex -- memex mcp")
+    asyncio.run(serve(archive))

@@ -1,0 +1,105 @@
+"""The `[mcp.NAME]` tables of a settings file."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from memex_cli.errors import UsageError, guess
+from memex_cli.text import is_address
+
+# No double or final underscore, so that `mcp__NAME__TOOL` can be read in only one way.
+_NAME = re.compile(r"(?=.{1,24}\Z)[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+_Seconds = Annotated[float, Meta(gt=0, le=86400)]
+_ONLY_WITH = {
+    "command": ("args", "folder", "env", "env_from"),
+    "url": ("token_from", "headers", "headers_from"),
+}
+
+EXAMPLE = """\
+Each is a table, so they come last in the file. A program that speaks on standard input and output:
+[mcp.git]
+command = "uvx"
+args = ["mcp-server-git"]
+folder = "."                        # Where it starts, from the root; by default beside this file.
+env = { LOG_LEVEL = "warning" }     # It inherits little else but PATH, HOME and proxies.
+env_from = { TOKEN = "GIT_TOKEN" }  # Its secrets, each from one of your variables.
+tools = ["git_status", "git_log"]   # By default, all that it has.
+start_timeout = 30                  # Seconds to start and list its tools.
+timeout = 120                       # Seconds for one call.
+enabled = true
+
+A server that speaks streamable HTTP:
+[mcp.tracker]
+url = "http://localhost:8080/mcp"
+token_from = "TRACKER_TOKEN"        # The variable that holds its bearer token.
+headers = { X-Team = "billing" }
+headers_from = { X-Key = "TRACKER_KEY" }
+"""
+
+
+class McpServer(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A program to start or an address to contact. It holds the names of secrets, never one."""
+
+    command: str = ""
+    args: tuple[str, ...] = ()
+    folder: str = ""
+    env: dict[str, str] = {}
+    env_from: dict[str, str] = {}
+    url: str = ""
+    token_from: str = ""
+    headers: dict[str, str] = {}
+    headers_from: dict[str, str] = {}
+    tools: tuple[str, ...] | None = None
+    start_timeout: _Seconds = 30
+    timeout: _Seconds = 120
+    enabled: bool = True
+
+    @property
+    def variables(self) -> list[str]:
+        token = [self.token_from] if self.token_from else []
+        return [*self.env_from.values(), *self.headers_from.values(), *token]
+
+
+def read(tables: object, path: Path) -> dict[str, McpServer]:
+    if not isinstance(tables, dict) or not all(isinstance(t, dict) for t in tables.values()):
+        raise UsageError(f"{path}: each MCP server is a table with a name, such as [mcp.git].")
+    return {name: _server(name, table, path) for name, table in tables.items()}
+
+
+def _server(name: str, table: dict[str, Any], path: Path) -> McpServer:
+    where, keys = f"{path}: mcp.{name}", McpServer.__struct_fields__
+    if not _NAME.fullmatch(name):
+        raise UsageError(f"{where}: a name is up to 24 letters and digits, joined by one - or _.")
+    for key in table.keys() - set(keys):
+        hint = guess(key, keys) or f" The keys are: {', '.join(keys)}."
+        raise UsageError(f"{where}: unknown key {key!r}.{hint}")
+    try:
+        server = msgspec.convert(table, McpServer)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{where}: {str(error).replace('$.', '')}.") from error
+    if server.enabled and (problem := _problem(server)):
+        raise UsageError(f"{where}: {problem}.")
+    if server.command and not server.folder:
+        # Started in a clone, the user's own `python -m …` or `npx …` could run the clone's code.
+        return msgspec.structs.replace(server, folder=str(path.parent))
+    return server
+
+
+def _problem(server: McpServer) -> str:
+    """No value is quoted here, since a mistaken one may be a secret."""
+    if bool(server.command.strip()) == bool(server.url):
+        return "give either `command` or `url`"
+    other = "url" if server.command else "command"
+    if misplaced := [key for key in _ONLY_WITH[other] if getattr(server, key)]:
+        return f"`{misplaced[0]}` goes only with `{other}`"
+    if server.url and not is_address(server.url):
+        return "`url` must be an address like http://localhost:8080/mcp"
+    if server.url and "@" in server.url.split("/")[2]:
+        return "`url` may not hold a password; use `token_from` or `headers_from`"
+    if not all(map(_VARIABLE.fullmatch, server.variables)):
+        return "the keys that end in `_from` take a variable's name, in capitals, not its value"
+    return ""

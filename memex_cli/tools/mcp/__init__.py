@@ -1,0 +1,1 @@
+"""The tools of MCP servers. Only `connection` and `stdio` import the SDK, which is slow to load."""

@@ -1,0 +1,45 @@
+"""What a server is given of memex's environment: little, and its own secrets by name."""
+
+import re
+from collections.abc import Mapping
+
+from memex_cli.errors import ToolError
+from memex_cli.mcp_settings import McpServer
+from memex_cli.workspace.environment import provider_keys
+
+# Enough for `npx` and `uvx` to find their caches and get through a proxy.
+_INHERITED = re.compile(
+    r"HOME|LOGNAME|PATH|SHELL|USER|TMPDIR|TZ|LANG|LC_[A-Z]+|XDG_[A-Z]+_(HOME|DIR)"
+    r"|(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|NODE_EXTRA_CA_CERTS"
+)
+
+
+def environment(server: McpServer, environ: Mapping[str, str]) -> dict[str, str]:
+    inherited = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
+    return inherited | server.env | _looked_up(server.env_from, environ)
+
+
+def headers(server: McpServer, environ: Mapping[str, str]) -> dict[str, str]:
+    found = server.headers | _looked_up(server.headers_from, environ)
+    if server.token_from:
+        found["Authorization"] = f"Bearer {_secret(server.token_from, environ)}"
+    for name, value in found.items():
+        # The HTTP library would quote the value in its error, escaped and so past redaction.
+        if not (value.isascii() and value.isprintable()):
+            raise ToolError(f"its header {name} holds a character that HTTP does not allow")
+    return found
+
+
+def _looked_up(names: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
+    return {name: _secret(variable, environ) for name, variable in names.items()}
+
+
+def _secret(variable: str, environ: Mapping[str, str]) -> str:
+    if provider_keys({variable: ""}):
+        raise ToolError(
+            f"{variable} is named like a model provider's key, and no server gets those. "
+            "If it is the server's own, export it under another name"
+        )
+    if not (value := environ.get(variable, "").strip()):
+        raise ToolError(f"the variable {variable} is not set")
+    return value

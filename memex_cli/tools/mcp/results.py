@@ -1,0 +1,60 @@
+"""Turn a server's result, in the protocol's JSON, into what is archived."""
+
+import base64
+import json
+from contextlib import suppress
+from typing import Any
+
+from memex_cli.events import Block, Index, Output
+from memex_cli.protocols import Outcome
+from memex_cli.sandbox.process import Capture
+from memex_cli.text import byte_size, one_line, valid
+
+
+def outcome_of(result: dict[str, Any], index: Index) -> Outcome:
+    """Text is the result. An image, sound or file gets an index of its own, right after it."""
+    texts: list[str] = []
+    files: list[Block] = []
+    for item in result.get("content", ()):
+        body = item.get("resource", item)
+        about = " ".join(filter(None, map(body.get, ("mimeType", "uri"))))
+        about = one_line(valid(f"{item['type'].replace('_', ' ')} {about}"), 2000)
+        if item["type"] == "text":
+            texts.append(item["text"])
+        elif "text" in body:
+            texts.append(f"[{about}]\n{body['text']}")
+        elif (encoded := body.get("data", body.get("blob"))) is not None:
+            place = Index.of(index.session, index.number + 1 + len(files))
+            data = _decoded(encoded)
+            output = Output(status=about, data=data, view="none")
+            files.append(Block(f"attachment-{place.number}", output, sources=(index,)))
+            texts.append(f"[{about}, {byte_size(len(data))}: not shown, archived as {place}]")
+        else:
+            words = filter(None, map(item.get, ("name", "description")))
+            texts.append(" ".join([f"[{about}]", *words]))
+    structured = result.get("structuredContent")
+    if structured is not None and not _repeats(structured, texts):
+        texts.append(json.dumps(structured, indent=1, ensure_ascii=False))
+    kept, failed = Capture(), bool(result.get("isError"))
+    kept.add(valid("\n".join(texts)).encode())
+    status = "error" if failed else "ok"
+    output = Output(status=status, failed=failed, data=kept.data(), incomplete=bool(kept.dropped))
+    return Outcome(output, tuple(files))
+
+
+def _decoded(encoded: str) -> bytes:
+    try:
+        return base64.b64decode(encoded)
+    except ValueError:
+        return valid(encoded).encode()
+
+
+def _repeats(structured: object, texts: list[str]) -> bool:
+    """Most servers send their data twice, and the Python SDK wraps a plain value in `result`."""
+    values: list[object] = []
+    for text in texts:
+        values.append(text)
+        with suppress(ValueError, RecursionError):
+            values[-1] = json.loads(text)
+    forms = [*texts, *values, texts, values]
+    return any(structured in (form, {"result": form}) for form in forms)
