@@ -9,6 +9,7 @@ from functools import cached_property
 from msgspec import structs
 
 from memex_cli.context import Policy
+from memex_cli.errors import MemexError
 from memex_cli.guards import Limits
 from memex_cli.memory.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.chain import Chain
@@ -112,6 +113,15 @@ class Mind:
                 return {"indexed": Indexed, "chain": Chain, "mask": Mask, "window": Window}[name](
                     store
                 )
+
+    async def connect(self, stack: AsyncExitStack, model: Model) -> SideModel | None:
+        """Connect the memory's model if it has one. If that fails, the task goes on without it."""
+        try:
+            if memory_mode(self.settings, self.choice) == "model":
+                return await side_model(stack, self.settings, self.on_delta, (self.choice, model))
+        except MemexError as error:
+            self.on_delta(Delta("warning", f"Going on without the memory agent. {error}"))
+        return None
 
     def advisers(self, side: SideModel | None, limits: Limits) -> list[Policy]:
         """The policies that speak, in the order in which they should."""

@@ -1,19 +1,20 @@
 """The only wiring: settings in, an agent out."""
 
 import os
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from memex_cli import settings as sources
 from memex_cli.agent import Agent
 from memex_cli.context import Policy
-from memex_cli.errors import MemexError, SandboxError, UsageError
-from memex_cli.events import Configured, Event, to_json
+from memex_cli.errors import SandboxError, UsageError
+from memex_cli.events import Configured, Event, ToolSchema, to_json
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.lasting import sharing
-from memex_cli.minding import Mind, memory_mode, side_model
+from memex_cli.minding import Mind
 from memex_cli.models.choose import Choice, connect
 from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
@@ -27,6 +28,7 @@ from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
+from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.checkpoints import Checkpoints
@@ -56,7 +58,7 @@ def load_settings(
 ) -> Settings:
     """Merge, weakest first: both files, the environment, a resumed session's flags, the flags."""
     own = sources.read_file(sources.user_folder() / "config.toml")
-    values = own | trust.settings_of(repository, Settings(**own), warn)
+    values = sources.merge(own, trust.settings_of(repository, Settings(**own), warn))
     values |= sources.read_environment(os.environ) | sources.read_flags(kept or {})
     settings = Settings(**values | sources.read_flags(flags))
     for folder in settings.add_dir:
@@ -94,6 +96,7 @@ async def open_agent(
     memory_model: Model | None = None,
     flags: Mapping[str, Any] | None = None,
     limits: Limits | None = None,
+    servers: Servers | None = None,
     more_tools: Callable[[Sandbox], Sequence[Tool]] = lambda sandbox: (),
     more_policies: Sequence[Policy] = (),
 ) -> AsyncIterator[Agent]:
@@ -102,78 +105,93 @@ async def open_agent(
     instructions = briefing.instructions(repository)
     rules.read()  # A mistake in that file should stop the run now, not an hour in.
 
+    async with AsyncExitStack() as stack:
+        store = stack.enter_context(Store(repository.store))
+        if session:
+            _claim(stack, store, session)
+        model = model or await stack.enter_async_context(connect(choice, settings))
+        session = session or _claim(stack, store, store.create_session())
+        name = f"{store.uuid[:8]}-s{session}"
+        sandbox = stack.enter_context(open_sandbox(repository, settings, name, observer.warn))
+        recorder, checkpoints = _take_up(store, session, repository, settings, observer, limits)
+
+        shell, mind = (
+            Shell(sandbox, recorder.redactor),
+            Mind(recorder, repository, settings, choice, observer.on_delta),
+        )
+        files = Files(sandbox, recorder.redactor, guided=choice.is_local)
+        tools = _distinct([*shell.tools(), *files.tools(), *mind.tools, *more_tools(sandbox)])
+        servers = servers or await stack.enter_async_context(aclosing(Servers()))
+        links = await servers.links(settings.mcp, repository.root, recorder.redactor, observer.warn)
+        offer = Offer(links, tools, recorder, observer.on_delta)
+        recorder.record(_setup(mind, offer.schemas, instructions, flags or {}))
+
+        # A check that fails is better evidence than a reminder, so it has the first word.
+        check = [Check(settings.check, shell, checkpoints)] if settings.check else []
+        guards = [limits, offer, mind.compaction(model), AskAgain(), *check, *more_policies]
+        advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
+        writable = [repository.root, *map(repository.resolve, settings.add_dir)]
+        gate = Gate(sandbox, rules, writable, settings.approve, observer.ask)
+        policies = Policies(recorder, [*guards, *advisers, shell])
+        yield Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
+
+
+def _claim(stack: AsyncExitStack, store: Store, session: int) -> int:
+    stack.enter_context(store.driving(session))
+    if store.session(session).state == "erased":
+        raise UsageError(f"Session s{session} was erased.")
+    return session
+
+
+def _take_up(
+    store: Store,
+    session: int,
+    repository: Repository,
+    settings: Settings,
+    observer: Observer,
+    limits: Limits,
+) -> tuple[Recorder, Checkpoints]:
+    """Fold the session, and settle whatever a run that died left open."""
+
     def publish(event: Event) -> None:
         limits.observe(event)
         observer.on_event(event)
 
-    async with AsyncExitStack() as stack:
-        store = stack.enter_context(Store(repository.store))
-        if session:
-            stack.enter_context(store.driving(session))
-            if store.session(session).state == "erased":
-                raise UsageError(f"Session s{session} was erased.")
-        model = model or await stack.enter_async_context(connect(choice, settings))
-        if not session:
-            stack.enter_context(store.driving(session := store.create_session()))
-        name = f"{store.uuid[:8]}-s{session}"
-        sandbox = stack.enter_context(open_sandbox(repository, settings, name, observer.warn))
-        recorder = Recorder(store, session, Redactor(os.environ, settings.redact), publish)
-        checkpoints = Checkpoints(repository, observer.warn)
-        recover(recorder, checkpoints, observer.warn)
-        if not recorder.context.step:
-            sharing.warn_of_waiting(repository.root, store, recorder.redactor, observer.warn)
+    recorder = Recorder(store, session, redactor_for(settings), publish)
+    checkpoints = Checkpoints(repository, observer.warn)
+    recover(recorder, checkpoints, observer.warn)
+    if not recorder.context.step:
+        sharing.warn_of_waiting(repository.root, store, recorder.redactor, observer.warn)
+    return recorder, checkpoints
 
-        shell = Shell(sandbox, recorder.redactor)
-        files = Files(sandbox, recorder.redactor, guided=choice.is_local)
-        mind = Mind(recorder, repository, settings, choice, observer.on_delta)
-        tools = [*shell.tools(), *files.tools(), *mind.tools]
-        for added in more_tools(sandbox):
-            if any(tool.schema.name == added.schema.name for tool in tools):
-                raise UsageError(f"There is already a tool named {added.schema.name}.")
-            tools.append(added)
-        recorder.record(
-            Configured(
-                choice.name,
-                choice.budget,
-                settings.policy,
-                "\n".join(map(prompt, ["system", *mind.prompts])),
-                tuple(tool.schema for tool in tools),
-                briefing.overview(repository, recorder.context.setup.overview),
-                instructions,
-                readable(str(repository.root)),
-                readable(str(repository.folder.relative_to(repository.root))),
-                dict(flags or {}),
-            )
-        )
-        check = [Check(settings.check, shell, checkpoints)] if settings.check else []
-        writable = [repository.root, *map(repository.resolve, settings.add_dir)]
-        side = None
-        if memory_mode(settings, choice) == "model":
-            try:
-                side = await side_model(
-                    stack, settings, observer.on_delta, (choice, memory_model or model)
-                )
-            except MemexError as error:
-                observer.warn(f"Going on without the memory agent. {error}")
-        # A check that fails is better evidence than a reminder, so it has the first word.
-        policies = [
-            limits,
-            mind.compaction(model),
-            AskAgain(),
-            *check,
-            *more_policies,
-            *mind.advisers(side, limits),
-            shell,
-        ]
-        yield Agent(
-            recorder,
-            model,
-            {tool.schema.name: tool for tool in tools},
-            Policies(recorder, policies),
-            Gate(sandbox, rules, writable, settings.approve, observer.ask),
-            checkpoints,
-            observer.on_delta,
-        )
+
+def _distinct(tools: list[Tool]) -> list[Tool]:
+    for name, count in Counter(tool.schema.name for tool in tools).items():
+        if count > 1:
+            raise UsageError(f"There is already a tool named {name}.")
+    return tools
+
+
+def _setup(
+    mind: Mind, tools: tuple[ToolSchema, ...], instructions: str, flags: Mapping[str, Any]
+) -> Configured:
+    repository = mind.repository
+    return Configured(
+        mind.choice.name,
+        mind.choice.budget,
+        mind.settings.policy,
+        "\n".join(map(prompt, ["system", *mind.prompts])),
+        tools,
+        briefing.overview(repository, mind.recorder.context.setup.overview),
+        instructions,
+        readable(str(repository.root)),
+        readable(str(repository.folder.relative_to(repository.root))),
+        dict(flags),
+    )
+
+
+def redactor_for(settings: Settings) -> Redactor:
+    return Redactor(os.environ, settings.redact, settings.secret_variables)
 
 
 def open_sandbox(

@@ -98,10 +98,9 @@ def _show(patch: str) -> None:
 
 
 def load_redactor() -> "Redactor":
-    from memex_cli.session import load_settings
-    from memex_cli.workspace.redaction import Redactor
+    from memex_cli.session import load_settings, redactor_for
 
-    return Redactor(os.environ, load_settings(repository(), {}, lambda warning: None).redact)
+    return redactor_for(load_settings(repository(), {}, lambda warning: None))
 
 
 @contextmanager

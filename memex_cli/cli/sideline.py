@@ -1,6 +1,5 @@
 """Run the memory's model outside any run, with progress and a bill."""
 
-import os
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from typing import Any
@@ -17,10 +16,9 @@ from memex_cli.memory.lasting.learner import Learner
 from memex_cli.memory.lasting.library import Library
 from memex_cli.minding import finders, side_model
 from memex_cli.recorder import Recorder
-from memex_cli.session import kept_flags, load_settings
+from memex_cli.session import kept_flags, load_settings, redactor_for
 from memex_cli.spending import Bill
 from memex_cli.store import OUTSIDE, Session
-from memex_cli.workspace.redaction import Redactor
 
 
 class Sideline:
@@ -42,7 +40,7 @@ class Sideline:
             settings = structs.replace(settings, memory_model=None, memory_api_base=None)
         self._settings = structs.replace(settings, model=settings.model or fallback)
         self._limits = Limits(settings.max_steps, settings.max_cost)
-        self._redactor = Redactor(os.environ, settings.redact)
+        self._redactor = redactor_for(settings)
         self._finder = finders(settings, self._progress.on_delta)
 
     def _observe(self, event: Event) -> None:

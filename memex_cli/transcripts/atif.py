@@ -9,6 +9,7 @@ from memex_cli.transcripts.items import (
     Place,
     Returned,
     Said,
+    Unknown,
     Wrote,
     content_text,
 )
@@ -37,6 +38,8 @@ class Reader:
             for call in record.get("tool_calls") or ()
         )
         yield Place(extra.get("cwd") or "", record.get("model_name") or "")
+        if record["source"] not in ("agent", "user", "system"):
+            yield Unknown(record["source"])
         if record["source"] == "agent":
             # Others may split a turn into a step of text and one of calls. memex does not.
             yield Wrote(

@@ -46,7 +46,8 @@ def test_a_related_task_is_told_once_with_the_source_and_an_unrelated_one_nothin
         and "STALE" not in recalled.text
     )
     assert HOW in run.requests[0].messages[-1].text and HOW in run.outputs[0].preview
-    assert told(play(task=TASK, session=2)) == ""
+    again = play(call("search_experience", query="parser tests"), task=TASK, session=2)
+    assert told(again) == "" and again.outputs[0].preview.startswith("f1 (fact")
     assert told(play(task="Translate the landing page into Welsh.")) == ""
     assert told(play(task=TASK, memory="off")) == ""
 
