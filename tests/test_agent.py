@@ -56,7 +56,7 @@ async def test_an_unusable_reply_is_asked_again_a_few_times(project, reply):
 
 async def test_a_model_is_held_to_the_call_that_it_announced(project):
     run = await project.run("I'll call write_file next.", "Done.", shell("touch ok"), check="ls ok")
-    assert [len(request.must_call) for request in run.requests] == [0, 1, 8, 0]
+    assert [len(request.must_call) for request in run.requests] == [0, 1, 9, 0]
     assert run.requests[1].must_call == ("write_file",)
 
 

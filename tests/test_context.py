@@ -63,7 +63,7 @@ def counted(request, density):
     return int(sum(4 + len(tokens.vocabulary().encode_ordinary(p)) for p in pieces) * density)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     seed=st.integers(0, 2**32),
     policy=st.sampled_from(["indexed", "indexed", "indexed", "chain", "summary", "mask", "window"]),

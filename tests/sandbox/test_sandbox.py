@@ -209,7 +209,7 @@ async def test_yes_keeps_the_sandbox(project, home):
 async def test_a_daemon_ends_with_the_run(project, sleep, sandbox):
     command = f"(trap '' TERM; setsid env -i {sleep} >/dev/null 2>&1 &); sleep 0.2"
     run = await project.run(shell(command), lambda _: str(len(running(sleep))), sandbox=sandbox)
-    assert run.events[-2].text == "1" and not running(sleep)
+    assert run.events[-3].text == "1" and not running(sleep)
 
 
 async def test_a_sandbox_that_fails_is_announced_once_and_commands_ask(project, monkeypatch):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from memex_cli.context import Context, Policy
 from memex_cli.events import Episode, Event, Index, Reply, Stopped, UserMessage
-from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.regression import Fix, fix_in
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.trail import Attempt, Trail
@@ -56,9 +55,9 @@ def episode_of(store: Store, context: Context, reason: str) -> Episode | None:
         if isinstance(event, UserMessage) and not event.erased:
             said.append(event)
     attempts = list(trail.attempts)
-    changed = {path: a.index for a in attempts for path in a.wrote if not signs.is_check(a.command)}
+    changed = {path: a.index for a in attempts for path in a.wrote if not a.is_check}
     files = dict(list(changed.items())[-_FILES:])
-    checks = [a for a in attempts if a.tool == "check" or signs.is_check(a.command)][-1:]
+    checks = [a for a in attempts if a.is_check][-1:]
     fixes = fixes_in(trail)[-_FIXES:]
     answer = f": {one_line(reply.text, 200)}" if reason == "done" and reply.text.strip() else ""
     episode = Episode(

@@ -29,7 +29,6 @@ from memex_cli.memory.lasting.episodes import TRANSIENT, fixes_in
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.likeness import Comparer, likeness
 from memex_cli.memory.records import citations, resolve_for_actor
-from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.trail import Trail
 from memex_cli.memory.reminders.view import Told, tell_step
 from memex_cli.memory.side import SideModel
@@ -130,7 +129,7 @@ class Learner:
         events, trail = [event for step in stretch for event in step], Trail()
         for event in events:
             trail.observe(event)
-        checks = [a for a in trail.attempts if a.tool == "check" or signs.is_check(a.command)]
+        checks = [a for a in trail.attempts if a.is_check]
         is_proven = fixes_in(trail) or (is_done and not (checks and checks[-1].failed))
         tools: list[Arguments[Any]] = [_FACT, *[_INSIGHT] * bool(is_proven), _IGNORE]
         told = "\n\n".join(tell_step(step, _STEP) for step in stretch)

@@ -3,11 +3,9 @@
 from dataclasses import dataclass
 
 from memex_cli.events import Index, Reply
-from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt, Trail
 from memex_cli.store import Store
-from memex_cli.workspace.effects import effects_of
 
 _ERRORS, _CANDIDATES, _NAMED = 2, 4, 4
 _REACH = 150  # Events after a failure in which its fix is looked for.
@@ -28,7 +26,7 @@ def regression(attempt: Attempt, now: Situation) -> Remark | None:
         earlier = [index for index in now.store.containing(error) if index != attempt.index]
         for index in earlier[:_CANDIDATES]:
             fix = _fix_of(error, index, now.store)
-            if fix and signs.gist(fix.failure.command) == signs.gist(attempt.command):
+            if fix and fix.failure.gist == attempt.gist:
                 return _remark(attempt, error, fix, now)
     return None
 
@@ -45,10 +43,10 @@ def _fix_of(error: str, failure: Index, store: Store) -> Fix | None:
 
 def fix_in(trail: Trail, error: str, failed: Attempt) -> Fix | None:
     """Find the edits between the last failure with an error and its command's next pass."""
-    gist, edits = signs.gist(failed.command), []
+    gist, edits = failed.gist, []
     for attempt in trail.since(failed.index):
         edits += [attempt] * _is_edit(attempt)
-        if signs.gist(attempt.command) == gist and not attempt.output.running:
+        if attempt.gist == gist and not attempt.output.running:
             if not attempt.failed:
                 return Fix(failed, edits, attempt) if edits else None
             if error in attempt.errors:
@@ -58,8 +56,8 @@ def fix_in(trail: Trail, error: str, failed: Attempt) -> Fix | None:
 
 def _is_edit(attempt: Attempt) -> bool:
     """A check that passes may leave files behind, but those did not make it pass."""
-    effects = effects_of(attempt.command)
-    only_checks = signs.is_check(attempt.command) and not effects.written
+    effects = attempt.effects
+    only_checks = attempt.is_check and not effects.written
     return bool(attempt.wrote) and not only_checks
 
 

@@ -2,7 +2,6 @@
 
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt
-from memex_cli.workspace.effects import effects_of
 
 _REPEATS = _READS = 3
 _PRINTERS = {"cat", "sed", "head", "tail", "nl", "cd"}
@@ -58,7 +57,7 @@ def reread(attempt: Attempt, now: Situation) -> Remark | None:
 def _is_read(attempt: Attempt) -> bool:
     if attempt.failed or attempt.wrote or not attempt.output.size:
         return False
-    programs = {words[0] for words in effects_of(attempt.command).commands}
+    programs = {words[0] for words in attempt.effects.commands}
     return attempt.tool == "read_file" or (
         attempt.tool == "shell" and {"cd"} != programs <= _PRINTERS
     )

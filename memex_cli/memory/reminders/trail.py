@@ -22,7 +22,7 @@ from memex_cli.events import (
 )
 from memex_cli.memory.reminders import signs
 from memex_cli.text import one_line, readable
-from memex_cli.workspace.effects import effects_of
+from memex_cli.workspace.effects import Effects, effects_of
 
 _KEPT = 400
 WINDOW = 6  # Repeats this close together make one streak.
@@ -63,13 +63,25 @@ class Attempt:
     def errors(self) -> list[str]:
         return signs.errors_in(self.output.preview) if self.failed and self.command else []
 
+    @cached_property
+    def effects(self) -> Effects:
+        return effects_of(self.command)
+
+    @cached_property
+    def gist(self) -> object:
+        return signs.gist(self.command)
+
+    @cached_property
+    def is_check(self) -> bool:
+        return self.tool == "check" or signs.is_check(self.command)
+
     @property
     def changed_things(self) -> bool:
-        return bool(self.wrote) or (not self.failed and effects_of(self.command).alters)
+        return bool(self.wrote) or (not self.failed and self.effects.alters)
 
     @property
     def is_waiting(self) -> bool:
-        sleeps = any(words[0] in ("sleep", "wait") for words in effects_of(self.command).commands)
+        sleeps = any(words[0] in ("sleep", "wait") for words in self.effects.commands)
         return self.tool == "job" or self.output.running or sleeps
 
 
@@ -121,7 +133,7 @@ class Trail:
             self._digests[use.path] = use.digest
         elif tool == "shell" and not _was_refused(output):
             # Checkpoints, where there are any, do not see ignored files or those elsewhere.
-            effects = effects_of(attempt.command)
+            effects = attempt.effects
             attempt.wrote = tuple(
                 p.removeprefix(self._root) for p in effects.written + effects.removed
             )

@@ -5,7 +5,6 @@ import re
 from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt
-from memex_cli.workspace.effects import effects_of
 
 _NAMED = 4
 # These tidy up or move between commits, and write no new code.
@@ -32,11 +31,11 @@ def unchecked(now: Situation) -> Remark | None:
 
 
 def _rigour(run: Attempt) -> int:
-    return signs.is_test(run.command) + signs.is_check(run.command)
+    return signs.is_test(run.command) + run.is_check
 
 
 def edited_sources(attempt: Attempt) -> list[str]:
-    effects = effects_of(attempt.command)
+    effects = attempt.effects
     programs = {words[0] for words in effects.commands}
     wrote_code = attempt.output.file or programs - _HOUSEKEEPING or effects.written
     if not wrote_code or attempt.tool == "check" or programs == {"gofmt"}:
@@ -67,7 +66,7 @@ def _never_run(edits: list[Attempt], runs: list[Attempt], now: Situation) -> Rem
     since = runs[-1].index.number if runs else 0
     files = {p: e.index for e in edits if e.index.number > since for p in edited_sources(e)}
     named = dict(list(files.items())[-_NAMED:])
-    checks = [run for run in runs if signs.is_check(run.command)][-1:]
+    checks = [run for run in runs if run.is_check][-1:]
     said = (
         "You are finishing, but no test, build or lint has run since your changes to "
         f"{', '.join(f'{path} ({index})' for path, index in named.items())}."

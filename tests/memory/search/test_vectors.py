@@ -26,7 +26,7 @@ def embedded(monkeypatch):
 
 
 def put(store, text):
-    with store._transaction():
+    with store.atomically():
         return blobs.put(store._db, text.encode())
 
 
