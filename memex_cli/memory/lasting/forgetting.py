@@ -26,26 +26,21 @@ from memex_cli.events import (
     ToolResult,
     UserMessage,
     WithOutput,
-    text_of,
     type_of,
 )
 from memex_cli.memory.lasting.blanks import blank, without_call
+from memex_cli.memory.lasting.copies import copies_of
 from memex_cli.memory.lasting.facts import task_of
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.sharing import TEAM_FILE
 from memex_cli.memory.records import describe
 from memex_cli.store import Store
-from memex_cli.text import decode, one_line, readable
+from memex_cli.text import one_line
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.shadow import Shadow
 
 STILL_READ = "It is erased, but a program that is reading the store keeps old pages in its log."
-_PROBES, _COMMON = (
-    12,
-    30,
-)  # Pieces of a record to look for; one in more events than this is no sign.
-_PROBED = 20  # Records.
-_TOKEN = re.compile(r"[\w@./+=-]{8,80}")
+_KEEPS_ITS_WORDS = ("remember", "compress_experience")  # Tools whose arguments become events.
 _AFTER_A_CALL = 8  # Events that may follow a side call as its work.
 
 
@@ -137,20 +132,12 @@ class Erasure:
         for event in self.store.events(reply.index.session, reply.index.number + 1):
             if isinstance(event, Reply):
                 return
-            if isinstance(event, CallStarted) or (
-                isinstance(event, ToolResult)
-                and event.tool
-                in (
-                    "remember",
-                    "compress_experience",
-                )
-            ):
+            is_maker = isinstance(event, ToolResult) and event.tool in _KEEPS_ITS_WORDS
+            if is_maker or isinstance(event, CallStarted):
                 yield event
             elif isinstance(event, ToolResult) and event.output.subject:
-                self.trimmed[event.index] = (
-                    event,
-                    replace(event, output=replace(event.output, subject="")),
-                )
+                output = replace(event.output, subject="")
+                self.trimmed[event.index] = event, replace(event, output=output)
 
     def _maker_of(self, event: Summary | Block) -> Event | None:
         result = self.store.latest(event.index.session, ToolResult, event.index.number)
@@ -224,7 +211,7 @@ def plan(library: Library, target: str, session: int | None = None) -> Erasure:
     else:
         erasure.add(*(named := [store.resolve(target, session)]))
     # A model that has read the record may cite something else for what it took from there.
-    for copy in _copies(named, erasure):
+    for copy in copies_of(named, store, erasure.events, erasure.trimmed):
         is_learned = isinstance(copy, Remembered) and copy.author in ("agent", "tool")
         if is_learned and any(copy.index.session == event.index.session for event in named):
             erasure.add(copy)
@@ -238,7 +225,7 @@ def plan(library: Library, target: str, session: int | None = None) -> Erasure:
         e for e in erasure.events.values() if isinstance(e, Remembered | Reminder | BankEdit)
     ]:
         erasure.add(*_makers(event, store))
-    erasure.copies = _copies(named, erasure)
+    erasure.copies = copies_of(named, store, erasure.events, erasure.trimmed)
     return erasure
 
 
@@ -272,51 +259,6 @@ def _makers(event: Event, store: Store) -> Iterator[Event]:
                 call.role == "memory" and "## Your bank" in call.prompt
             ):
                 return
-
-
-def _copies(named: list[Event], erasure: Erasure) -> list[Event]:
-    """Find equal outputs, and records that hold a line or a rare word of this one."""
-    store, found = erasure.store, dict[Index, Event]()
-    for position, event in enumerate(event for event in named if not event.erased):
-        text = text_of(event)
-        if isinstance(event, WithOutput) and event.output.size:
-            text = decode(
-                store.intact(event.index, event.output.blob)[:200_000], event.output.encoding
-            )
-            found |= {e.index: e for e in store.holding(blob=event.output.blob)}
-        # Each probe reads the whole log, so of a long session only equal outputs are all found.
-        for probe in _probes(readable(text)) if position < _PROBED else ():
-            if len(holders := store.holding(probe)) <= _COMMON:
-                found |= {e.index: e for e in holders}
-    left = [
-        erasure.trimmed[i][1] if i in erasure.trimmed else e
-        for i, e in found.items()
-        if i not in erasure.events
-    ]
-    return [
-        event
-        for event in left
-        if event.index not in erasure.trimmed or _still_holds(event, named, store)
-    ]
-
-
-def _still_holds(event: Event, named: list[Event], store: Store) -> bool:
-    texts = [decode(store.evidence(one)[:200_000]) for one in named[:_PROBED]]
-    own = text_of(event) + (
-        event.reasoning if isinstance(event, Reply) else decode(store.evidence(event))
-    )
-    return any(probe in own for text in texts for probe in _probes(readable(text)))
-
-
-def _probes(text: str) -> list[str]:
-    """Pick what would give a quotation away: odd words first, then long lines."""
-    words = dict.fromkeys(
-        word.strip("./=-") for token in _TOKEN.findall(text) for word in token.split("=")
-    )
-    odd = [word for word in words if len(word) >= 8 and not word.isalpha()]
-    odd.sort(key=lambda word: -len(set(word)))
-    lines = [line for line in dict.fromkeys(map(str.strip, text.split("\n"))) if len(line) >= 12]
-    return odd[:_PROBES] + [line[:120] for line in sorted(lines, key=len, reverse=True)[:_PROBES]]
 
 
 def _trees(store: Store) -> set[str]:

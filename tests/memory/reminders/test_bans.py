@@ -10,7 +10,7 @@ from memex_cli.protocols import Action
 def is_held(said, deed):
     """A deed that starts with `$ ` is a command, and any other is a file to write."""
     rule = Forbidden()
-    rule.observe(Configured("", 0, "", "", (), root="/work/tests/repo", index=Index("s1.1")))
+    rule.observe(Configured("", 0, "", "", (), root="/srv/tests/repo", index=Index("s1.1")))
     for number, text in enumerate(said.split(" THEN "), 2):
         rule.observe(UserMessage(text, index=Index.of(1, number)))
     effect = "execute" if deed.startswith("$ ") else "write"
@@ -21,7 +21,7 @@ def is_held(said, deed):
     ("said", "deed"),
     [
         ("never touch vendor/", "vendor/a/b.go"),
-        ("Never touch vendor/.", "/work/tests/repo/src/../vendor/b.go"),
+        ("Never touch vendor/.", "/srv/tests/repo/src/../vendor/b.go"),
         ("Fix the bug, but don\u2019t modify the tests.", "tests/test_a.py"),
         ("Please do not edit `config.yml` or `secrets.env`", "deploy/secrets.env"),
         ("DO NOT MODIFY: Tests, configuration files (setup.cfg, tox.ini)", "tox.ini"),
@@ -87,7 +87,7 @@ def test_held(said, deed):
         ("never touch vendor/", "vendored/a.go"),
         ("never touch vendor/", "$ grep -r x vendor/ > /tmp/found; cp vendor/a b"),
         ("never touch vendor/", "$ sed -n 1p vendor/a; echo 'rm vendor/a'"),
-        ("don't modify the tests", "/work/tests/repo/a.py"),
+        ("don't modify the tests", "/srv/tests/repo/a.py"),
         ("Don't delete a.py", "a.py"),
         ("Don't commit secrets", "$ git commit -m x"),
         ("Never force-push", "$ git push"),

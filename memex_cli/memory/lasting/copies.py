@@ -1,0 +1,56 @@
+"""Find the records that would still hold some of what is about to be erased."""
+
+import re
+from collections.abc import Container, Mapping, Sequence
+
+from memex_cli.events import Event, Index, Reply, WithOutput, text_of
+from memex_cli.store import Store
+from memex_cli.text import decode, readable
+
+_RECORDS = 20  # Whose words are looked for. Each look reads the whole log.
+_PROBES = 12  # Words, and as many lines, of each.
+_COMMON = 30  # A probe that is in more events than this is no sign.
+_READ = 200_000
+_TOKEN = re.compile(r"[\w@./+=-]{8,80}")
+
+
+def copies_of(
+    named: Sequence[Event],
+    store: Store,
+    going: Container[Index],
+    trimmed: Mapping[Index, tuple[Event, Event]],
+) -> list[Event]:
+    """Find equal outputs, and records that hold a line or a rare word of those named."""
+    named, found = [event for event in named if not event.erased], dict[Index, Event]()
+    for event in named:
+        if isinstance(event, WithOutput) and event.output.size:
+            found |= {equal.index: equal for equal in store.holding(blob=event.output.blob)}
+    probes = [probe for event in named[:_RECORDS] for probe in _probes(_text(event, store))]
+    for probe in dict.fromkeys(probes):
+        if len(holders := store.holding(probe)) <= _COMMON:
+            found |= {holder.index: holder for holder in holders}
+    # One that loses a part is a copy only if what is left of it is.
+    for index, (_, left) in trimmed.items():
+        text = _text(left, store) + (left.reasoning if isinstance(left, Reply) else "")
+        if found.pop(index, None) and any(probe in text for probe in probes):
+            found[index] = left
+    return [event for index, event in found.items() if index not in going]
+
+
+def _text(event: Event, store: Store) -> str:
+    if not isinstance(event, WithOutput):
+        return text_of(event)
+    return readable(
+        decode(store.intact(event.index, event.output.blob)[:_READ], event.output.encoding)
+    )
+
+
+def _probes(text: str) -> list[str]:
+    """Pick what would give a quotation away: odd words first, then long lines."""
+    words = dict.fromkeys(
+        word.strip("./=-") for token in _TOKEN.findall(text) for word in token.split("=")
+    )
+    odd = [word for word in words if len(word) >= 8 and not word.isalpha()]
+    odd.sort(key=lambda word: -len(set(word)))
+    lines = [line for line in dict.fromkeys(map(str.strip, text.split("\n"))) if len(line) >= 12]
+    return odd[:_PROBES] + [line[:120] for line in sorted(lines, key=len, reverse=True)[:_PROBES]]
