@@ -107,7 +107,8 @@ def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
         case Retired():
             return f"f{event.number}: {text}"
         case Configured():
-            return f"{event.model or 'no model of its own'}, budget {event.budget:,}, policy {event.policy}"
+            model = event.model or "no model of its own"
+            return f"{model}, budget {event.budget:,}, policy {event.policy}"
         case Reply():
             calls = ", ".join(call.name for call in event.calls)
             return f"step {event.step}: {one_line(event.text, 200)}{f' → {calls}' if calls else ''}"
