@@ -349,7 +349,7 @@ class Imported(_Record, frozen=True, tag="imported"):
 
     format: str
     model: str
-    began: float  # By the recording's clock, or 0 if it has none.
+    identity: str  # A salted hash of the recording's own id and start, or empty if it has neither.
     prints: str  # A short hash for each of its events, by which a later import finds what is new.
     last_step: int = 0  # The position among them of the last reply, which may have been unfinished.
 

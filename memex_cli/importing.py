@@ -3,11 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, takewhile
+from operator import eq
 
 from msgspec.structs import replace
 
 from memex_cli import previews
+from memex_cli.errors import UsageError
 from memex_cli.events import (
     Configured,
     Event,
@@ -16,6 +18,7 @@ from memex_cli.events import (
     Imported,
     Reply,
     Stopped,
+    ToolResult,
     ToolSchema,
     WithOutput,
     to_json,
@@ -42,6 +45,7 @@ class Report:
     session: int | None = None
     added: int = 0
     note: str = ""
+    is_refused: bool = False
 
 
 @dataclass
@@ -67,13 +71,19 @@ class Importer:
     ) -> Report:
         """Import all of it or, if anything fails, none."""
         # Read once without writing, which also finds a line past the limits before any work.
-        prints = "".join(map(self._print, transcript.events()))
+        try:
+            prints = "".join(map(self._print, transcript.events()))
+        except UsageError as error:
+            return Report(transcript, note=str(error), is_refused=True)
         if not prints:
             return Report(transcript, note="it holds no messages")
-        began = transcript.place.time
+        place = transcript.place
+        identity = (
+            hash_of(f"{self._salt}{place.id}{place.time}")[:16] if place.id or place.time else ""
+        )
         with ExitStack() as stack:
             stack.enter_context(self._store.atomically())
-            overlap = self._overlap(transcript.format, prints, began)
+            overlap = self._overlap(transcript, identity, prints)
             home = overlap and self._store.session(overlap.earlier.index.session)
             if (
                 overlap
@@ -88,32 +98,39 @@ class Importer:
             self._close(
                 transcript,
                 recorder,
-                Imported(transcript.format, transcript.steps.model, began, prints),
+                Imported(transcript.format, transcript.steps.model, identity, prints),
             )
         return Report(transcript, recorder.session, added)
 
-    def _overlap(self, form: str, prints: str, began: float) -> _Overlap | None:
-        """A recording goes on from an import that it agrees with, but for that one's last step."""
-        best = None
+    def _overlap(self, transcript: Transcript, identity: str, prints: str) -> _Overlap | None:
+        """Find the import that a recording goes on from, or is a part of."""
+        best, new = None, _split(prints)
         for earlier in self._store.everywhere(Imported, latest=True):
             assert isinstance(earlier, Imported)
-            if (earlier.format, earlier.began, earlier.prints[:_PRINT]) != (
-                form,
-                began,
-                prints[:_PRINT],
-            ):
+            is_alike = (earlier.format, earlier.identity) == (transcript.format, identity)
+            if not (is_alike and earlier.prints.startswith(new[0])):
                 continue
-            old = [earlier.prints[at : at + _PRINT] for at in range(0, len(earlier.prints), _PRINT)]
-            same = next(
-                (n for n, one in enumerate(old) if not prints.startswith(one, n * _PRINT)), len(old)
-            )
-            is_whole = same == len(old) or same * _PRINT == len(prints)
-            # Only the time tells a step that has since grown from another run of the same task.
-            if (is_whole or (began and same >= earlier.last_step)) and (
-                not best or same >= best.same
-            ):
-                best = _Overlap(earlier, same, set(old[same:]))
+            old = _split(earlier.prints)
+            same = sum(takewhile(bool, map(eq, old, new)))
+            overlap = _Overlap(earlier, same, set(old[same:]))
+            agrees = same in (len(old), len(new)) or self._has_grown(transcript, overlap, old, new)
+            if agrees and (not best or same >= best.same):
+                best = overlap
         return best
+
+    def _has_grown(
+        self, transcript: Transcript, overlap: _Overlap, old: list[str], new: list[str]
+    ) -> bool:
+        """Whether they differ only as the last step was unfinished, and not by another ending."""
+        mark, step = overlap.earlier.index, overlap.earlier.last_step
+        if overlap.same < step or not set(old[step + 1 :]) <= set(new[step:]):
+            return False
+        was = self._store.latest(mark.session, Reply, mark.number)
+        now = self._redactor.event(next(islice(transcript.events(), step, None)))
+        if not (isinstance(was, Reply) and isinstance(now, Reply)):
+            return False
+        kept = [call for call in was.calls if call.arguments]  # The user may have erased some.
+        return was.erased or (was.text in now.text and all(call in now.calls for call in kept))
 
     def _open(self, transcript: Transcript, overlap: _Overlap | None, stack: ExitStack) -> Recorder:
         store = self._store
@@ -154,20 +171,24 @@ class Importer:
             return
         last = self._store.latest(recorder.session, Reply)
         known = {call.id for call in last.calls} if isinstance(last, Reply) else set()
-        for position, draft in enumerate(
-            islice(transcript.events(), overlap.same, None), overlap.same
-        ):
-            if (
-                isinstance(draft, Reply)
-                and isinstance(last, Reply)
-                and position == overlap.earlier.last_step
-            ):
+        rest_of_step: list[
+            Event
+        ] = []  # Held until the results of the calls that were known are in.
+        drafts = islice(transcript.events(), overlap.same, None)
+        for position, draft in enumerate(drafts, overlap.same):
+            is_last = position == overlap.earlier.last_step
+            if is_last and isinstance(draft, Reply) and isinstance(last, Reply):
                 calls = tuple(call for call in draft.calls if call.id not in known)
-                yield replace(draft, text=draft.text.removeprefix(last.text).strip(), calls=calls)
+                text = "" if last.erased else draft.text.rpartition(last.text or "\0")[2].strip()
+                rest_of_step = [replace(draft, text=text, calls=calls)] if text or calls else []
             elif (mark := self._print(draft)) in overlap.rest:
                 overlap.rest.remove(mark)
             else:
+                if not (isinstance(draft, ToolResult) and draft.call_id in known):
+                    yield from rest_of_step
+                    rest_of_step = []
                 yield draft
+        yield from rest_of_step
 
     async def _record(
         self, drafts: Iterator[Event], recorder: Recorder, progress: Callable[[], None]
@@ -193,6 +214,10 @@ class Importer:
             stop,
         ]
         recorder.record(*(replace(event, time=transcript.steps.time) for event in last))
+
+
+def _split(prints: str) -> list[str]:
+    return [prints[at : at + _PRINT] for at in range(0, len(prints), _PRINT)]
 
 
 def placed(draft: Event, recorder: Recorder) -> Event:

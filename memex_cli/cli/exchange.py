@@ -49,6 +49,8 @@ def import_(
         say_json([_report_json(report) for report in reports])
     elif any(report.added for report in reports):
         remark("Next: `memex search WORDS`, `memex tui` or `memex learn`.")
+    if refused := [report.note for report in reports if report.is_refused]:
+        raise UsageError(f"Not imported: {' '.join(refused)}")
 
 
 def _named(paths: list[Path]) -> Iterator["Transcript"]:
@@ -124,6 +126,7 @@ def _report_json(report: "Report") -> dict[str, object]:
         "path": readable(str(transcript.path)),
         "format": transcript.format,
         "added": report.added,
+        "note": readable(report.note),
         "skipped": transcript.skipped,
         "unknown": dict(transcript.unknown),
     }

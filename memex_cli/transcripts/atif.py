@@ -1,18 +1,23 @@
 """ATIF, Harbor's format: one JSON document of steps, each with its calls and their results."""
 
+import re
 from collections.abc import Iterator
 
+from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
     Called,
     Item,
     Json,
-    Place,
     Returned,
     Said,
     Unknown,
     Wrote,
     content_text,
+    listed,
+    place,
 )
+
+_NO_WORDS = re.compile(r"\s*|Executed \S+ \S+")
 
 
 def recognises(document: Json) -> bool:
@@ -20,38 +25,40 @@ def recognises(document: Json) -> bool:
 
 
 def records(document: Json) -> list[Json]:
-    return [
-        {
-            "source": "system",
-            "message": "",
-            "model_name": (document.get("agent") or {}).get("model_name"),
-        },
-        *document["steps"],
-    ]
+    model = (document.get("agent") or {}).get("model_name")
+    header = {"source": "system", "model_name": model, "session_id": document.get("session_id")}
+    return [header, *listed(document["steps"])]
 
 
 class Reader:
+    def __init__(self) -> None:
+        self._turn = 0
+        self._is_open = False  # The last step was the agent's, and had only text.
+
     def read(self, record: Json) -> Iterator[Item]:
-        text, extra = content_text(record["message"]), record.get("extra") or {}
+        text, extra = content_text(record.get("message")), record.get("extra") or {}
         calls = tuple(
-            Called(call["tool_call_id"], call["function_name"], call["arguments"])
+            Called(
+                call["tool_call_id"], call["function_name"], arguments_of(call.get("arguments", {}))
+            )
             for call in record.get("tool_calls") or ()
         )
-        yield Place(extra.get("cwd") or "", record.get("model_name") or "")
-        if record["source"] not in ("agent", "user", "system"):
-            yield Unknown(record["source"])
-        if record["source"] == "agent":
-            # Others may split a turn into a step of text and one of calls. memex does not.
-            yield Wrote(
-                text, calls, record.get("reasoning_content") or "", str(extra.get("index", ""))
-            )
+        yield place(extra.get("cwd"), record.get("model_name"), record.get("session_id"))
+        if (source := record["source"]) == "agent":
+            # Some split a turn into a step of text and one of calls. memex does not.
+            is_rest = self._is_open and calls and _NO_WORDS.fullmatch(text) and "index" not in extra
+            self._turn += not is_rest
+            yield Wrote(text, calls, record.get("reasoning_content") or "", str(self._turn))
         else:
-            yield Said(text, by_harness=record["source"] != "user")
+            yield from [Unknown(source)] * (source not in ("user", "system"))
+            yield Said(text, by_harness=source != "user")
+        self._is_open = source == "agent" and not (calls or record.get("observation"))
         for position, result in enumerate((record.get("observation") or {}).get("results") or ()):
             in_order = calls[position].id if position < len(calls) and "index" not in extra else ""
             own = result.get("extra") or {}
-            failed = bool(extra.get("tool_result_is_error") or own.get("failed"))
-            text = content_text(result.get("content"))
             yield Returned(
-                result.get("source_call_id") or in_order, text, failed, own.get("exit_code")
+                result.get("source_call_id") or in_order,
+                content_text(result.get("content")),
+                bool(extra.get("tool_result_is_error") or own.get("failed")),
+                code if type(code := own.get("exit_code")) is int else None,
             )

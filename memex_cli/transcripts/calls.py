@@ -42,7 +42,8 @@ def arguments_of(written: Any) -> Json:
 
 def translate(called: Called, call_id: str, folder: str) -> Call:
     if not (name := _TOOLS.get(called.name.lower())):
-        return Call(call_id, called.name, called.arguments)
+        accepted = re.sub(r"[^A-Za-z0-9_-]", "_", called.name)[:64]  # By every provider.
+        return Call(call_id, accepted or "unknown", called.arguments)
     arguments = _renamed(called.arguments)
     if isinstance(words := arguments.get("command"), list):
         arguments["command"] = str(words[-1]) if "-lc" in words else " ".join(map(str, words))

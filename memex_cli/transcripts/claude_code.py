@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
     Called,
     Item,
     Json,
-    Place,
     Returned,
     Said,
     Unknown,
     Wrote,
     content_text,
+    place,
 )
 
 _BOOKKEEPING = {
@@ -24,7 +25,7 @@ _HARNESS = re.compile(r"\s*(<(local-command|command-|task-notif|system-reminder)
 
 def recognises(record: Json) -> bool:
     message = record.get("message")
-    return isinstance(message, dict) and record.get("type") == message.get("role", "")
+    return isinstance(message, dict) and record.get("type") in ("user", "assistant")
 
 
 class Reader:
@@ -34,8 +35,7 @@ class Reader:
                 yield Unknown(record["type"])
             return
         message = record["message"]
-        model = message.get("model") or ""
-        yield Place(record.get("cwd") or "", "" if model.startswith("<") else model)
+        yield place(record.get("cwd"), message.get("model"), record.get("sessionId"))
         content = message["content"]
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         yield from (
@@ -47,17 +47,18 @@ def _reply(message: Json, blocks: list[Json]) -> Iterator[Item]:
     # Scrubbed recordings give unrelated replies one word for an id.
     key = key if re.search(r"\d", key := message.get("id") or "") else ""
     for block in blocks:
-        if block["type"] == "tool_use":
-            yield Wrote(calls=(Called(block["id"], block["name"], block["input"]),), key=key)
+        if block.get("type") == "tool_use":
+            called = Called(block["id"], block["name"], arguments_of(block.get("input", {})))
+            yield Wrote(calls=(called,), key=key)
         else:
             yield Wrote(block.get("text", ""), reasoning=block.get("thinking", ""), key=key)
 
 
 def _turn(record: Json, blocks: list[Json]) -> Iterator[Item]:
     for block in blocks:
-        if block["type"] == "tool_result":
+        if block.get("type") == "tool_result":
             text = content_text(block.get("content"))
             yield Returned(block["tool_use_id"], text, bool(block.get("is_error")))
-    if text := content_text([block for block in blocks if block["type"] == "text"]):
+    if text := content_text([block for block in blocks if block.get("type") == "text"]):
         is_meta = any(map(record.get, ("isMeta", "isCompactSummary", "isSidechain")))
         yield Said(text, is_meta or bool(_HARNESS.match(text)))

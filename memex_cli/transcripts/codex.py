@@ -8,12 +8,12 @@ from memex_cli.transcripts.items import (
     Called,
     Item,
     Json,
-    Place,
     Returned,
     Said,
     Unknown,
     Wrote,
     content_text,
+    place,
 )
 
 _BOOKKEEPING = {"event_msg", "compacted", "web_search_call", "ghost_snapshot"}
@@ -23,7 +23,9 @@ _RUNNING = re.compile(r"^Process running with session ID (\d+)", re.M)
 
 
 def recognises(record: Json) -> bool:
-    return record.get("type") in ("session_meta", "response_item") and "payload" in record
+    if "payload" in record:
+        return record.get("type") in ("session_meta", "response_item")
+    return record.get("type") == "message" and {"role", "content"} <= record.keys()
 
 
 class Reader:
@@ -31,10 +33,11 @@ class Reader:
         self._commands: dict[str, str] = {}  # By call id until it returns, then by its process.
 
     def read(self, record: Json) -> Iterator[Item]:
-        payload = record.get("payload") or {}
-        match payload["type"] if record["type"] == "response_item" else record["type"]:
+        # Early versions wrote the items bare, after a header that has no type.
+        payload, kind = record.get("payload", record), record.get("type", "session_meta")
+        match payload["type"] if kind == "response_item" else kind:
             case "session_meta" | "turn_context":
-                yield Place(payload.get("cwd") or "", payload.get("model") or "")
+                yield place(payload.get("cwd"), payload.get("model"), payload.get("id"))
             case "message" if payload["role"] == "assistant":
                 yield Wrote(content_text(payload["content"]))
             case "message":
@@ -42,7 +45,7 @@ class Reader:
                 yield Said(text, payload["role"] != "user" or bool(_HARNESS.match(text)))
             case "reasoning":
                 yield Wrote(reasoning=content_text(payload.get("summary")))
-            case "function_call" | "custom_tool_call":
+            case "function_call" | "custom_tool_call" | "local_shell_call":
                 yield Wrote(calls=(self._call(payload),))
             case "function_call_output" | "custom_tool_call_output":
                 yield self._result(payload["call_id"], content_text(payload["output"]))
@@ -50,6 +53,8 @@ class Reader:
                 yield Unknown(kind)
 
     def _call(self, payload: Json) -> Called:
+        if payload["type"] == "local_shell_call":
+            return Called(payload["call_id"], "shell", {"command": payload["action"]["command"]})
         is_raw = payload["type"] == "custom_tool_call"
         arguments = {"input": payload["input"]} if is_raw else arguments_of(payload["arguments"])
         polled = self._commands.get(str(arguments.get("session_id")), "")

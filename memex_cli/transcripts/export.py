@@ -61,7 +61,8 @@ def as_atif(store: Store, session: Session, redactor: Redactor) -> Json:
                 agent["extra"] = {"system": text, "budget": event.budget, "policy": event.policy}
             case Compacted():
                 compactions.append({"index": event.index, "after_step_id": len(steps)})
-            case ToolResult() if steps:
+            case ToolResult():
+                steps = steps or [_step(Notice("", time=event.time), "", 1, None)]
                 # A result may name only a call of its own step, which a reminder may have followed.
                 step = calls.pop(event.call_id, None)
                 _observe(step or steps[-1], event, text, event.call_id if step else None)

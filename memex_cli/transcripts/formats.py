@@ -7,16 +7,18 @@ from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from memex_cli.errors import UsageError
 from memex_cli.events import Event
 from memex_cli.transcripts import atif, claude_code, codex, mini_swe_agent, pi, reading
-from memex_cli.transcripts.items import Item, Json, Place, Unknown, check_shape
+from memex_cli.transcripts.items import Item, Json, Place, Unknown, is_sound
 from memex_cli.transcripts.steps import Steps
 
 _BY_LINES = {"Claude Code": claude_code, "Codex": codex, "pi": pi}
 _DOCUMENTS = {"mini-swe-agent": mini_swe_agent, "ATIF": atif}
 _SNIFFED_LINES = 500
+_YEAR_5000 = 95_617_584_000
 _MISSHAPEN = (KeyError, IndexError, TypeError, AttributeError, ValueError)
 
 
@@ -36,6 +38,8 @@ class Transcript:
         try:
             if not path.is_file():
                 raise UsageError(f"There is no file {path}.")
+            if not path.stat().st_size:
+                raise UnknownFormatError(f"{path} is empty, and so in no known format.")
             self.format, self._module = self._detect()
         except OSError as error:
             raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
@@ -53,7 +57,7 @@ class Transcript:
         try:
             document = reading.document(self.path)
         except ValueError as error:
-            document, problem = {}, f" As JSON: {error}."
+            document, problem = {}, f" As JSON it is damaged or cut short: {error}."
         for name, module in _DOCUMENTS.items():
             if module.recognises(document):
                 return name, module
@@ -80,23 +84,27 @@ class Transcript:
     def _items(self) -> Iterator[Item]:
         reader, self.skipped, self.unknown = self._module.Reader(), [], Counter()
         for number, record in self._records():
+            items: list[Item] = [Place(time=_time_of(record))]
             try:
-                items = [
-                    check_shape(item)
-                    for item in (Place(time=_time_of(record)), *reader.read(record))
-                ]
+                items.extend(reader.read(record))  # What comes before a fault is kept.
+                is_whole = all(map(is_sound, items))
             except _MISSHAPEN:
+                is_whole = False
+            if not is_whole:
                 self.skipped.append(number)
-            else:
-                self.unknown.update(item.kind for item in items if isinstance(item, Unknown))
-                yield from items
+                items = list(filter(is_sound, items))
+            self.unknown.update(item.kind for item in items if isinstance(item, Unknown))
+            yield from items
 
     @property
     def place(self) -> Place:
-        """Where the agent worked and when it began, as far as the first records say."""
+        """Where the agent worked and when it began, and its id, as far as the first records say."""
         places = [item for item in islice(self._items(), _SNIFFED_LINES) if isinstance(item, Place)]
-        folder = next((place.folder for place in places if place.folder), "")
-        return Place(folder, time=next((place.time for place in places if place.time), 0))
+        folder, time, own_id = (
+            next(filter(None, (getattr(place, name) for place in places)), otherwise)
+            for name, otherwise in (("folder", ""), ("time", 0), ("id", ""))
+        )
+        return Place(str(folder), time=float(time), id=str(own_id))
 
     def events(self) -> Iterator[Event]:
         """Yield drafts: they have no index, and their outputs no preview."""
@@ -106,9 +114,8 @@ class Transcript:
         yield from self.steps.flush()
 
 
-def _time_of(record: Json | None) -> float:
-    if record is None:
-        raise ValueError
-    with suppress(ValueError, TypeError, OverflowError):
-        return max(datetime.fromisoformat(record.get("timestamp", "")).timestamp(), 0)
+def _time_of(record: Any) -> float:
+    with suppress(*_MISSHAPEN, OverflowError):
+        seconds = datetime.fromisoformat(record.get("timestamp", "")).timestamp()
+        return seconds if 0 < seconds < _YEAR_5000 else 0
     return 0

@@ -1,5 +1,6 @@
 """What a reader finds in a recording, in terms that no format owns."""
 
+import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ class Place:
     folder: str = ""
     model: str = ""
     time: float = 0
+    id: str = ""  # The recording's own.
 
 
 @dataclass(frozen=True)
@@ -70,18 +72,33 @@ class Unknown:
 Item = Place | Said | Wrote | Returned | Ran | Unknown
 
 
-def check_shape(item: Item) -> Item:
-    """Raise a `ValueError` if a record put, say, a number where an item has text."""
+def is_sound(item: Item) -> bool:
+    """Whether a record gave it the right types, and not, say, a number for a text."""
     try:
         msgspec.convert(asdict(item), type(item))
-    except msgspec.ValidationError as error:
-        raise ValueError(error) from error
-    return item
+    except msgspec.ValidationError:
+        return False
+    return True
+
+
+def place(folder: object = "", model: object = "", id: object = "") -> Place:
+    """These only describe a recording, so one of the wrong type is left out."""
+    folder, model, id = (value if isinstance(value, str) else "" for value in (folder, model, id))
+    return Place(folder, "" if model.startswith("<") else model, id=id)
 
 
 def content_text(content: Any) -> str:
     """Return the words of a string, or of a list of blocks."""
+    if isinstance(content, dict):
+        inner = content.get("content", content.get("text"))
+        return json.dumps(content) if inner is None else content_text(inner)
     if not isinstance(content, list):
         return "" if content is None else str(content)
     blocks = [{"text": block} if isinstance(block, str) else block for block in content]
     return "\n".join(block["text"] for block in blocks if "text" in block)
+
+
+def listed(value: object) -> list[Json]:
+    if not isinstance(value, list):
+        raise TypeError("It is not a list.")
+    return value

@@ -8,12 +8,13 @@ from memex_cli.transcripts.items import (
     Called,
     Item,
     Json,
-    Place,
     Returned,
     Said,
     Unknown,
     Wrote,
     content_text,
+    listed,
+    place,
 )
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
@@ -21,14 +22,15 @@ _EXIT = re.compile(r'(?:<returncode>|"returncode": ?)(-?\d+)')
 
 
 def recognises(document: Json) -> bool:
-    return str(document.get("trajectory_format")).startswith("mini-swe-agent")
+    is_named = str(document.get("trajectory_format")).startswith("mini-swe-agent")
+    return is_named or {"info", "messages"} <= document.keys()
 
 
 def records(document: Json) -> list[Json]:
     config = (document.get("info") or {}).get("config") or {}
     folder, model = config.get("environment") or {}, config.get("model") or {}
-    place = {"role": "place", "cwd": folder.get("cwd"), "model": model.get("model_name")}
-    return [place, *document["messages"]]
+    header = {"role": "place", "cwd": folder.get("cwd"), "model": model.get("model_name")}
+    return [header, *listed(document["messages"])]
 
 
 class Reader:
@@ -39,14 +41,24 @@ class Reader:
     def read(self, record: Json) -> Iterator[Item]:
         text, fenced = content_text(record.get("content")), self._fenced
         self._fenced = ""
-        match record["role"]:
+        match record.get("role") or record.get("object") or record["type"]:
+            case "response":  # Models behind OpenAI's Responses API keep its shapes.
+                output = record["output"]
+                made = [
+                    {"id": i["call_id"], "function": i}
+                    for i in output
+                    if i["type"] == "function_call"
+                ]
+                said = [content_text(i["content"]) for i in output if i["type"] == "message"]
+                yield self._reply("\n".join(said), made)
+            case "function_call_output":
+                yield _result(record["call_id"], content_text(record["output"]))
             case "place":
-                yield Place(record["cwd"] or "", record["model"] or "")
+                yield place(record["cwd"], record["model"])
             case "assistant":
                 yield self._reply(text, record.get("tool_calls") or [])
             case "tool" | "user" if call_id := record.get("tool_call_id") or fenced:
-                code = _EXIT.search(text)
-                yield Returned(call_id, text, exit_code=int(code[1]) if code else None)
+                yield _result(call_id, text)
             case "user":
                 yield Said(text, by_harness=self._steps > 0)
             case kind if kind not in ("system", "exit"):
@@ -65,3 +77,8 @@ class Reader:
             self._fenced, text = f"fence{self._steps}", _FENCE.sub("", text).strip()
             calls = [Called(self._fenced, "bash", {"command": fences[0].strip()})]
         return Wrote(text, tuple(calls), key=str(self._steps), is_garbled=not calls)
+
+
+def _result(call_id: str, text: str) -> Returned:
+    code = _EXIT.search(text)
+    return Returned(call_id, text, exit_code=int(code[1]) if code else None)

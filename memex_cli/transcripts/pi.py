@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 
+from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
     Called,
     Item,
     Json,
-    Place,
     Ran,
     Returned,
     Said,
     Unknown,
     Wrote,
     content_text,
+    place,
 )
 
 _BOOKKEEPING = {"thinking_level_change", "compaction", "branch_summary", "label", "session_info"}
@@ -33,16 +34,22 @@ class Reader:
         self._count += 1
         match message["role"] if record["type"] == "message" else record["type"]:
             case "session" | "model_change":
-                yield Place(record.get("cwd") or "", record.get("modelId") or "")
+                yield place(
+                    record.get("cwd"), record.get("modelId"), "cwd" in record and record.get("id")
+                )
             case "user":
                 yield Said(content_text(message["content"]))
             case "assistant":
-                blocks = message["content"]
-                calls = [b for b in blocks if b["type"] == "toolCall"]
-                yield Place(model=message.get("model") or "")
+                content = message["content"]
+                blocks = [{"text": content}] if isinstance(content, str) else content
+                calls = [b for b in blocks if b.get("type") == "toolCall"]
+                yield place(model=message.get("model"))
                 yield Wrote(
                     content_text(blocks),
-                    tuple(Called(call["id"], call["name"], call["arguments"]) for call in calls),
+                    tuple(
+                        Called(call["id"], call["name"], arguments_of(call["arguments"]))
+                        for call in calls
+                    ),
                     "".join(block.get("thinking", "") for block in blocks),
                     key=str(self._count),
                 )

@@ -93,7 +93,7 @@ class Steps:
     def _events(self, step: _Step) -> Iterator[Event]:
         text = "\n\n".join(piece.text for piece in step.pieces if piece.text.strip())
         reasoning = "\n\n".join(dict.fromkeys(p.reasoning for p in step.pieces if p.reasoning))
-        if text or step.calls:
+        if text or step.calls or reasoning:
             self._count += 1
             made = tuple(call for _, call in step.calls)
             ending: Ending = "garbled" if step.pieces[-1].is_garbled else "complete"

@@ -18,6 +18,7 @@ PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]+\]")
 _SECRET_VARIABLE = re.compile(
     r"(?:\w+_)?(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:SECRET|API|ACCESS)_?KEY)"
 )
+_SECRET_NAME = re.compile(r"(?i)passw|secret|token|key|auth|credential")
 _SHORTEST = 8  # Local servers take keys like "none", which would match ordinary words.
 # Endings that would complete a secret that a read has cut in two.
 _ENDINGS = ["A1B2C3D4E5" * 7 + close for close in ("@", "<", ".A1B2C3D4E5")]
@@ -70,6 +71,13 @@ class Redactor:
             return structs.replace(clean, native={})
         return clean
 
+    def _entry(self, key: object, value: Any) -> Any:
+        """A password among a call's arguments shows for one only beside its name."""
+        if not (isinstance(value, str) and _SECRET_NAME.search(str(key))):
+            return self._walk(value)
+        name = f'"{key}": "'
+        return self.text(f'{name}{value}"').removeprefix(name).removesuffix('"')
+
     def _walk(self, value: Any) -> Any:
         match value:
             case Index():
@@ -77,7 +85,7 @@ class Redactor:
             case str():
                 return self.text(value) if len(value) >= _SHORTEST else value
             case dict():
-                return {self._walk(key): self._walk(item) for key, item in value.items()}
+                return {self._walk(key): self._entry(key, item) for key, item in value.items()}
             case list() | tuple():
                 return type(value)(map(self._walk, value))
             case Struct():

@@ -215,3 +215,30 @@ def test_text_stays_text_in_markdown(project, played):
     html = MarkdownIt().render(markdown)
     assert html.count("<h1>") == 1 and "<script>" not in html and html.count("&lt;script&gt;") == 4
     assert "\x1b" not in markdown and TOKEN not in markdown
+
+
+async def test_two_endings_of_one_beginning_are_two_sessions(project, tmp_path):
+    paths = [record(tmp_path / f"{n}.jsonl", *step(1), *step(n)) for n in (2, 3)]
+    assert [(await add(project, path)).session for path in paths * 2] == [1, 2, 1, 2]
+    assert [outputs(project, n) for n in (1, 2)] == [["built 1", "built 2"], ["built 1", "built 3"]]
+
+
+async def test_a_step_that_was_cut_between_parallel_calls_resumes_whole(project, tmp_path):
+    (first, first_result), (second, second_result) = step(1, part="a"), step(1, part="b")
+    await add(project, record(tmp_path / "a.jsonl", first))
+    await add(project, record(tmp_path / "a.jsonl", first, second, first_result, second_result))
+    [request] = (await project.run(session=1)).requests
+    assert [m.text[-8:] for m in request.messages if m.role == "tool"] == ["built 1a", "built 1b"]
+
+
+async def test_a_password_among_the_arguments_is_redacted(project, tmp_path):
+    use = {
+        "type": "tool_use",
+        "id": "a",
+        "name": "db.login",
+        "input": {"password": "hunter2hunter2X9"},
+    }
+    await add(project, record(tmp_path / "a.jsonl", claude("assistant", use)))
+    with project.store() as store:
+        [made] = store.latest(1, Reply).calls
+    assert made.name == "db_login" and made.arguments["password"].startswith("[REDACTED:")

@@ -89,3 +89,39 @@ def test_what_is_past_the_limits_is_refused_by_name(read, monkeypatch):
     monkeypatch.setattr(reading, "LONGEST_LINE", 1000)
     with pytest.raises(UsageError, match="line 7, is over 1,000"):
         read(written("Claude Code") + "\n" + "x" * 2000)
+
+
+CALL = {"type": "function_call", "name": "bash", "call_id": "c", "arguments": '{"command": "make"}'}
+OUTPUT = {"type": "function_call_output", "call_id": "c", "output": {"content": "boom"}}
+ASKED = {"type": "message", "role": "user", "content": "Build."}
+ODD_STEP = {
+    "source": "agent",
+    "extra": {"cwd": 3},
+    "tool_calls": [{"tool_call_id": "c", "function_name": "bash", "arguments": CALL["arguments"]}],
+    "observation": {"results": [{"content": "boom", "extra": {"exit_code": "0"}}]},
+}
+
+
+@pytest.mark.parametrize(
+    "records",
+    [
+        [{"id": "early Codex"}, ASKED, CALL, OUTPUT],
+        [{"info": {}, "messages": [ASKED, {"object": "response", "output": [CALL]}, OUTPUT]}],
+        [
+            {
+                "schema_version": "ATIF-v1.0",
+                "steps": [{"source": "user", "message": "Build."}, ODD_STEP],
+            }
+        ],
+    ],
+)
+def test_older_and_looser_shapes(read, records):
+    transcript, (_, reply, result) = read(records)
+    assert reply.calls[0].arguments == {"command": "make"} and result.output.data == b"boom"
+    assert transcript.skipped == []
+
+
+def test_atif_steps_that_have_words_of_their_own_stay_apart(read):
+    steps = [{"source": "agent", "message": "One."}, ODD_STEP | {"message": "Two."}]
+    _, events = read([{"schema_version": "ATIF-v1.8", "steps": steps}])
+    assert list(map(type, events)) == [Reply, Reply, ToolResult]

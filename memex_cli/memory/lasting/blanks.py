@@ -11,7 +11,7 @@ _KEPT = {
     *("model", "budget", "policy", "role", "author", "trigger", "part", "removes", "was"),
     *("cause", "cut", "scale", "clipped", "tokens_before", "tokens_after", "session", "until"),
     *("kind", "operation", "number", "supersedes", "store", "digest"),
-    *("format", "began", "prints", "last_step"),
+    *("format", "identity", "prints", "last_step"),
 }
 _BLANKS: dict[str, object] = {
     **dict.fromkeys(("text", "goal"), ERASED),
