@@ -120,6 +120,11 @@ class Context:
             return last
         return None
 
+    @property
+    def unsent(self) -> list[Entry]:
+        """The entries after the last reply, the newest first."""
+        return list(takewhile(lambda e: not isinstance(e.event, Reply), reversed(self.entries)))
+
     def offers(self, tool: str) -> bool:
         return any(schema.name == tool for schema in self.setup.tools)
 
@@ -311,8 +316,7 @@ def _begin_step(context: Context, reply: Reply) -> Context:
         scale = min(max(reply.usage.input / reply.counted, low), high)
         context = replace(context, scale=scale, measured=reply.counted)
     text = reply.text if reply.calls or reply.text.strip() else "(empty reply)"
-    unanswered = takewhile(lambda e: not isinstance(e.event, Reply), reversed(context.entries))
-    resets = any(isinstance(e.event, Reminder) and e.event.transient for e in unanswered)
+    resets = any(isinstance(e.event, Reminder) and e.event.transient for e in context.unsent)
     context = _add(context, reply, Message("assistant", text, reply.calls, native=reply.native))
     if resets:
         entries = tuple(map(rewrite, without_old_reminders(context.entries)))

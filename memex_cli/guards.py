@@ -31,16 +31,18 @@ class Limits(Policy):
             self._cost += event.usage.cost or 0
 
     def reached(self) -> str:
-        """Name the limit that has been reached, if one has."""
+        """Say which limit has been reached, if one has."""
         if self._steps >= self._max_steps:
-            return f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
-        if self._cost >= self._max_cost:
-            return f"${self._max_cost:g} (${self._cost:.4f} spent). Raise it with --max-cost"
-        return ""
+            limit = f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
+        elif self._cost >= self._max_cost:
+            limit = f"${self._max_cost:g} (${self._cost:.4f} spent). Raise it with --max-cost"
+        else:
+            return ""
+        return f"Reached the limit of {limit}."
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         reached = self.reached()
-        return [Stopped("limit", f"Reached the limit of {reached}.")] if reached else ()
+        return [Stopped("limit", reached)] if reached else ()
 
 
 class AskAgain(Policy):

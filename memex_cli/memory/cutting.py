@@ -87,7 +87,8 @@ class Cutting(Policy):
             self.observe(event)
             self._observed = event.index.number
         plan, events = await self.plan(context, cause)
-        plan = dataclasses.replace(plan, write=partial(self._with_lasting, plan.write))
+        write = partial(self._with_lasting, plan.write, self._still_recalled())
+        plan = dataclasses.replace(plan, write=write)
         if cause == "user":
             plan = dataclasses.replace(plan, recent=0)
         event = _cut(context, self.store, cause, plan)
@@ -99,15 +100,19 @@ class Cutting(Policy):
             events = [*events, replace(event, tokens_after=after.tokens)]
         return events if after.size <= after.capacity else [*events, too_large(after)]
 
-    def _with_lasting(self, write: Write, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
+    def _with_lasting(
+        self, write: Write, recalled: list[Part], cut: int, kept: Sequence[Entry], room: int
+    ) -> list[Part]:
         parts = write(cut, kept, room)
         in_view = [part.text for part in parts if part.name == "messages"]
         in_view += [entry.message.text for entry in kept]
-        return [*self._pins.write("\n".join(in_view)), *self._still_recalled(cut), *parts]
+        if self._recalled and self._recalled.index.number < cut:
+            parts = [*recalled, *parts]
+        return [*self._pins.write("\n".join(in_view)), *parts]
 
-    def _still_recalled(self, cut: int) -> list[Part]:
+    def _still_recalled(self) -> list[Part]:
         """Carry the latest recall over, less what has since been superseded or retired."""
-        if not (recalled := self._recalled) or recalled.index.number >= cut:
+        if not (recalled := self._recalled):
             return []
         ended = {m.index for m in memories_of(self.store, "f") if m.ending}
         lines = [

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 from memex_cli.errors import UsageError
@@ -14,7 +16,6 @@ from memex_cli.events import (
     Configured,
     Event,
     FilesChanged,
-    Index,
     Remembered,
     Reminder,
     Reply,
@@ -68,11 +69,12 @@ def resolve_for_actor(store: Store, reference: str, session: int) -> Event:
     return event
 
 
-def citations(store: Store, text: str, session: int) -> tuple[Index, ...]:
-    """Resolve the indices that a model's text cites, or raise for the first that is none."""
+def citations(store: Store, text: str, session: int, named: Iterable[str] = ()) -> list[Event]:
+    """Resolve the indices that a model names or its text cites, or raise if one is none."""
     # A name counts only in this session, or `s3.amazonaws` would be taken for one.
-    cited = re.findall(rf"(?<![\w./-])(?:s\d+\.\d+\b|s{session}\.[^\W\d][\w-]*)", text)
-    return tuple(dict.fromkeys(resolve_for_actor(store, one, session).index for one in cited))
+    in_text = re.findall(rf"(?<![\w./-])(?:s\d+\.\d+\b|s{session}\.[^\W\d][\w-]*)", text)
+    cited = (resolve_for_actor(store, reference, session) for reference in (*named, *in_text))
+    return list({event.index: event for event in cited}.values())
 
 
 def origin(event: Event, width: int = 100) -> str:
@@ -129,13 +131,17 @@ def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
     return origin(event) if isinstance(event, WithOutput) else text
 
 
+def folder_of(store: Store, event: Event, root: Path) -> Path:
+    """Return where the run of an event worked. The agent writes its paths from there."""
+    setup = store.latest(event.index.session, Configured, event.index.number)
+    return root / (setup.folder if isinstance(setup, Configured) else "")
+
+
 def staleness(store: Store, event: Event, repository: Repository) -> str:
     """Say so if the file that a record shows is no longer as it was."""
     if not isinstance(event, WithOutput) or not (use := event.output.file):
         return ""
-    setup = store.latest(event.index.session, Configured, event.index.number)
-    # The path is as the agent wrote it, from the folder where that run worked.
-    path = repository.root / (setup.folder if isinstance(setup, Configured) else "") / use.path
+    path = folder_of(store, event, repository.root) / use.path
     try:
         if not path.is_file():
             return f"{use.path} has since been removed."

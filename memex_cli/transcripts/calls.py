@@ -1,13 +1,12 @@
 """Put other agents' calls and results in the terms of memex's tools, which the memory knows."""
 
-import hashlib
 import json
 import posixpath
 import re
 from typing import Any
 
 from memex_cli.events import Call, FileUse, Output
-from memex_cli.text import count_lines, valid
+from memex_cli.text import count_lines, hash_of, valid
 from memex_cli.transcripts.items import Called, Json, Returned
 from memex_cli.transcripts.reading import checked
 
@@ -102,7 +101,7 @@ def output_of(call: Call, returned: Returned, folder: str) -> Output:
 def _file_use(call: Call, text: str, folder: str) -> FileUse | None:
     """The file itself is not at hand, so what was read or written stands in for its hash."""
     known = text if call.name == "read_file" else ascii(call.arguments)
-    digest = hashlib.sha256(known.encode()).hexdigest()
+    digest = hash_of(known)
     if call.name == "read_file":
         start = offset if isinstance(offset := call.arguments.get("offset"), int) else 1
         start = min(max(start, 1), 10**6)

@@ -73,7 +73,7 @@ class Inquiry:
         tools = (_SEARCH.schema, _ANSWER.schema, _UNKNOWN.schema)
         for turn in range(SEARCHES + 1):
             if reached := self.limit():
-                raise LimitError(f"Reached the limit of {reached}.")
+                raise LimitError(reached)
             owed = (
                 tools[1:]
                 if turn == SEARCHES

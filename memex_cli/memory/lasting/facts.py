@@ -9,8 +9,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memex_cli.errors import UsageError
-from memex_cli.events import Author, Configured, Event, Remembered, UserMessage, WithOutput
+from memex_cli.events import Author, Event, Remembered, UserMessage, WithOutput
 from memex_cli.memory.lasting.library import Library, Memory, file_digest, memories_of
+from memex_cli.memory.records import folder_of
 from memex_cli.memory.reminders.bans import bans_in
 from memex_cli.memory.words import sentences
 from memex_cli.store import OUTSIDE, Store
@@ -74,8 +75,7 @@ def files_of(text: str, sources: Iterable[Event], store: Store, root: Path) -> d
     for folder in (root, Path.cwd()):
         found |= {name: file_digest(root / name) for name in _named(text, folder, root)}
     for event in (event for event in sources if isinstance(event, WithOutput)):
-        setup = store.latest(event.index.session, Configured, event.index.number)
-        found |= _seen(event, root / (setup.folder if isinstance(setup, Configured) else ""), root)
+        found |= _seen(event, folder_of(store, event, root), root)
     return dict(list(found.items())[-_FILES:])
 
 

@@ -28,7 +28,7 @@ from memex_cli.memory.lasting import facts
 from memex_cli.memory.lasting.episodes import TRANSIENT, fixes_in
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.likeness import Comparer, likeness
-from memex_cli.memory.records import citations, resolve_for_actor
+from memex_cli.memory.records import citations
 from memex_cli.memory.reminders.trail import Trail
 from memex_cli.memory.reminders.view import Told, tell_step
 from memex_cli.memory.side import SideModel
@@ -116,7 +116,7 @@ class Learner:
         self, role: str, text: str, tools: Sequence[Arguments[Any]], sources: Iterable[Index]
     ) -> Reply:
         if reached := self.limit():
-            raise LimitError(f"Reached the limit of {reached}.")
+            raise LimitError(reached)
         schemas = tuple(tool.schema for tool in tools)
         async with self.side.in_time():
             reply, call = await self.side.ask(
@@ -146,13 +146,7 @@ class Learner:
     def _draft(self, proposal: Fact | Insight) -> Remembered:
         store, session = self.recorder.store, self.recorder.session
         text = facts.checked(proposal.text, self.recorder.redactor)
-        references = [
-            *re.split(r"[,\s]+", proposal.index.strip()),
-            *citations(store, text, session),
-        ]
-        cited = list(
-            {(e := resolve_for_actor(store, r, session)).index: e for r in references}.values()
-        )
+        cited = citations(store, text, session, re.split(r"[,\s]+", proposal.index.strip()))
         endings = [
             e.output.preview[-300:]
             for e in cited

@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import takewhile
 
 from memex_cli import tokens
 from memex_cli.context import Context, Policy
-from memex_cli.events import Episode, Event, Index, Recalled, Reply, UserMessage
+from memex_cli.events import Episode, Event, Index, Recalled, UserMessage
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.likeness import Comparer, likeness
 from memex_cli.memory.words import shared, stems
@@ -27,11 +26,7 @@ class Recollection(Policy):
         self._answered = Index()
 
     async def before_request(self, context: Context) -> Sequence[Event]:
-        unsent = [
-            e.event
-            for e in takewhile(lambda e: not isinstance(e.event, Reply), reversed(context.entries))
-        ]
-        asked = [event for event in unsent if isinstance(event, UserMessage)]
+        asked = [e.event for e in context.unsent if isinstance(e.event, UserMessage)]
         if not asked or asked[0].index == self._answered:
             return ()
         self._answered = asked[0].index

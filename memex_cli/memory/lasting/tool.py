@@ -8,7 +8,7 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Event, Output, Remembered, UserMessage
 from memex_cli.memory.lasting import facts
 from memex_cli.memory.lasting.library import Library
-from memex_cli.memory.records import citations, resolve_for_actor
+from memex_cli.memory.records import citations
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.tools.typed import TypedTool
@@ -42,10 +42,7 @@ class Remember:
     async def _remember(self, call: RememberCall, turn: Turn) -> Outcome:
         store, session = self._recorder.store, turn.index.session
         text = facts.checked(call.text, self._recorder.redactor)
-        references = [*call.sources, *citations(store, text, session)]
-        cited = list(
-            {(e := resolve_for_actor(store, r, session)).index: e for r in references}.values()
-        )
+        cited = citations(store, text, session, call.sources)
         if session == OUTSIDE:
             # Nobody saw what another agent's user said, so not even a quotation is their word.
             author = facts.author_of(text, [e for e in cited if not isinstance(e, UserMessage)])

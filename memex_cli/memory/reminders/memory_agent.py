@@ -129,7 +129,7 @@ class MemoryAgent(Policy):
             cited = citations(self._store, edit.text, context.last.session)
         except UsageError:
             return None
-        return replace(edit, sources=(*edit.sources, *cited))
+        return replace(edit, sources=(*edit.sources, *(event.index for event in cited)))
 
     def _judged(self, done: Pass, context: Context) -> Event:
         def silence(reason: str, *sources: Index) -> Silence:
@@ -138,10 +138,10 @@ class MemoryAgent(Policy):
         if not done.advice:
             return silence("It saw no cause to speak.")
         try:
-            sources = citations(self._store, done.advice, context.last.session)
+            cited = citations(self._store, done.advice, context.last.session)
         except UsageError as error:
             return silence(f"Dropped for what it cites. {error}")
-        if not sources:
+        if not (sources := tuple(event.index for event in cited)):
             return silence("Dropped: it cites no index.")
         statuses = [e for e in (self._view.bank.status, *done.edits) if e and e.part == "status"]
         bare = re.sub(r"\(?s\d+\.\d+\)?", "", done.advice)

@@ -1,7 +1,6 @@
 """Run the rules before each step, and say at most one thing, once."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import takewhile
 
 from memex_cli.context import Context, Policy
 from memex_cli.events import (
@@ -12,7 +11,6 @@ from memex_cli.events import (
     Pinned,
     Remembered,
     Reminder,
-    Reply,
     Retired,
     Silence,
     UserMessage,
@@ -66,8 +64,7 @@ class RulePass(Policy):
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         now = self._situation(context)
-        unsent = takewhile(lambda e: not isinstance(e.event, Reply), reversed(context.entries))
-        fresh = {e.event.index: e.event for e in unsent if e.number > self._judged}
+        fresh = {e.event.index: e.event for e in context.unsent if e.number > self._judged}
         self._judged = context.last.number
         messages = [event for event in fresh.values() if isinstance(event, UserMessage)]
         attempts = [attempt for attempt in self._trail.attempts if attempt.index in fresh]

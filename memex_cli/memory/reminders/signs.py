@@ -1,9 +1,9 @@
 """Read commands and outputs: what is a check, what has failed, and which lines say why."""
 
-import hashlib
 import re
 
 from memex_cli.events import Output
+from memex_cli.text import hash_of
 from memex_cli.workspace.commands import Words
 from memex_cli.workspace.effects import effects_of
 
@@ -133,4 +133,4 @@ def fingerprint(output: Output) -> str:
 
 
 def digest(*values: object) -> str:
-    return hashlib.sha256(ascii(values).encode()).hexdigest()[:16]
+    return hash_of(ascii(values))[:16]
