@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from memex_cli.context import Policy
-from memex_cli.events import Call, Event, Notice, Reminder, SideCall, Stopped
+from memex_cli.events import Call, Event, Notice, Recalled, Reminder, SideCall, Stopped
 from memex_cli.protocols import Action
 from memex_cli.recorder import Recorder
+
+_Unsettling = Reminder | Notice | Recalled | SideCall
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Policies:
                 events = await policy.before_request(self.recorder.context)
                 if stop := self.accept(events):
                     return stop
-                is_settled &= not any(isinstance(e, Reminder | Notice | SideCall) for e in events)
+                is_settled &= not any(isinstance(e, _Unsettling) for e in events)
             if is_settled:
                 break
         return None

@@ -2,12 +2,12 @@ import time
 
 import pytest
 
-from memex_cli.events import Compacted, Episode, Recalled, Remembered, Reminder
+from memex_cli.events import Compacted, Episode, Recalled, Remembered, Reminder, Reply, Usage
 from memex_cli.memory.lasting import upkeep
 from memex_cli.memory.lasting.library import Library
 from memex_cli.store import OUTSIDE
 from tests.support.harness import Project, git
-from tests.support.script import call, shell, text_of
+from tests.support.script import ScriptedModel, call, shell, text_of
 
 HOW = "The parser tests run with make check"
 TASK = "Get the parser tests to pass."
@@ -270,3 +270,13 @@ def test_trust_follows_the_teams_file_and_leaves_other_imports(project):
     assert project.memex("search", "frozen", "--json").json[0]["index"] == "f3"
     project.memex("trust", "--revoke")
     assert list(listed(project)) == ["f1"]
+
+
+def test_recall_does_not_take_a_nearly_full_context_past_the_budget(project, play):
+    model = ScriptedModel([shell("seq 300"), shell("seq 301 600")], lambda request: Usage(1))
+    [*_, last] = play(script=model, task="Look around.").of(Reply)
+    with project.store() as store:
+        store.append(OUTSIDE, Remembered(f"{HOW} " + "and so on " * 50, "user"))
+    budget = last.counted + 120
+    run = play(task=TASK, session=1, budget=budget)
+    assert run.of(Recalled) and run.of(Compacted) and run.of(Reply)[0].counted <= budget
