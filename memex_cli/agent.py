@@ -150,7 +150,9 @@ class Agent:
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
                 outcome = await action.run(turn)
-        except (ToolError, UsageError, DamagedError, SandboxError, OSError) as error:
+        except ToolError as error:
+            outcome = _failure("error", str(error), error.instead)
+        except (UsageError, DamagedError, SandboxError, OSError) as error:
             outcome = _failure("error", str(error))
         except UnicodeEncodeError as error:  # Such as a file name, in a locale that is not UTF-8.
             outcome = _failure("error", f"This system cannot spell that: {error}.")
@@ -191,5 +193,6 @@ def _stop_if_interrupted() -> None:
         raise asyncio.CancelledError
 
 
-def _failure(status: str, message: str) -> Outcome:
-    return Outcome(Output(status=status, failed=True, data=readable(message).encode()))
+def _failure(status: str, message: str, instead: str = "") -> Outcome:
+    data = readable(message).encode()
+    return Outcome(Output(status=status, failed=True, instead=instead, data=data))

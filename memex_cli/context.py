@@ -1,7 +1,6 @@
 """Fold events into a context, and a context into a request. Nothing here reads the outside."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -33,6 +32,7 @@ from memex_cli.events import (
     UserMessage,
     to_json,
 )
+from memex_cli.owing import owed_tools
 from memex_cli.protocols import Action, Message, Request
 
 FRAMING = 12  # Tokens that a wire format spends on a message, a call or a tool.
@@ -164,22 +164,9 @@ class Context:
                 result = messages.pop()
                 message = replace(result, text=f"{result.text}\n\n{message.text}")
             messages.append(message)
-        return Request(self.setup.system, self.setup.tools, tuple(messages), self._owed_call())
-
-    def _owed_call(self) -> tuple[str, ...]:
-        """Name the tools that the next reply should call, if it should call one."""
-        match [entry.event for entry in self.entries[-2:]]:
-            case [*_, Notice(tool=tool)] if self.offers(tool):
-                return (tool,)
-            # An answer that should have been a call: the tool that it spoke of, else any.
-            case [Reply(text=text), Checked()] | [
-                Reply(text=text, ending="garbled" | "announced" | "looping"),
-                Notice(),
-            ]:
-                names = [schema.name for schema in self.setup.tools]
-                spoken = [a or b for a, b in re.findall(r"(\w+_\w+)|[`\"](\w+)[`\"]", text)]
-                return tuple([word for word in spoken if word in names][-1:] or names)
-        return ()
+        names = [schema.name for schema in self.setup.tools]
+        owed = owed_tools([entry.event for entry in self.entries], names)
+        return Request(self.setup.system, self.setup.tools, tuple(messages), owed)
 
 
 class Policy:

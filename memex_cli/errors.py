@@ -44,6 +44,10 @@ class SandboxError(MemexError):
 class ToolError(MemexError):
     """A call cannot be carried out. The message becomes its result."""
 
+    def __init__(self, message: str, instead: str = "") -> None:
+        super().__init__(message)
+        self.instead = instead  # The tool that the call should have gone to.
+
 
 class ModelError(MemexError):
     """The model gave no reply, and asking again would not help."""

@@ -73,6 +73,7 @@ class Output(Struct, frozen=True, kw_only=True):
     job: Index | None = None
     running: bool = False
     recalled: bool = False  # It repeats the archive, so it is not searched or listed again.
+    instead: str = ""  # The tool that the call should have gone to.
 
     data: bytes = b""  # Held only until the store swaps it for `blob`.
     blob: str = ""

@@ -136,6 +136,8 @@ class EmbeddedModel:
             shown = text
             return sequences.new_tensor([has_said_enough(text, request)]).bool()
 
+        names = self._template.choices(request, opening)
+        choices = [self._tokenizer.encode(name, add_special_tokens=False) for name in names]
         prompt = self._tensor(ids)
         sequences = self._model.generate(
             prompt,
@@ -146,9 +148,22 @@ class EmbeddedModel:
             do_sample=True,
             temperature=_TEMPERATURE,
             stopping_criteria=[should_stop],
+            logits_processor=[partial(_begin_with_one_of, choices, len(ids))],
         )
         self._cached = sequences[0, : self._cache.get_seq_length()].tolist()
         return text_of(sequences), sequences.shape[1] - len(ids)
 
     async def aclose(self) -> None:
         self._stop.set()
+
+
+def _begin_with_one_of(choices: list[list[int]], start: int, sequences: Any, scores: Any) -> Any:
+    """Rule out each token that would keep the reply from beginning with one of the choices."""
+    written = sequences[0, start:].tolist()
+    at = len(written)
+    allowed = [ids[at] for ids in choices if len(ids) > at and ids[:at] == written]
+    if not allowed:
+        return scores
+    kept = scores.new_full(scores.shape, float("-inf"))
+    kept[:, allowed] = scores[:, allowed]
+    return kept

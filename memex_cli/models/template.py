@@ -10,6 +10,8 @@ from memex_cli.models import chat
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Message, Request
 
+_CALL = '<tool_call>\n{"name":'
+
 
 class Template:
     def __init__(self, name: str, tokenizer: Any, thinking: bool, terse: bool = False) -> None:
@@ -45,10 +47,14 @@ class Template:
 
     def opening(self, request: Request, rendered: str) -> str:
         """Return words to begin the reply with, where it must be a call and the form is known."""
-        start = '<tool_call>\n{"name":'
-        if not request.must_call or start not in rendered or self._thinking:
+        if not request.must_call or _CALL not in rendered or self._thinking:
             return ""
-        return start + f' "{request.must_call[0]}",' * (len(request.must_call) == 1)
+        names = self.choices(request, _CALL)
+        return _CALL + names[0] * (len(names) == 1)
+
+    def choices(self, request: Request, opening: str) -> list[str]:
+        """Return the ways in which a reply may go on from an opening that names no tool yet."""
+        return [f' "{name}",' for name in request.must_call if opening == _CALL]
 
     def _apply(
         self, messages: list[chat.Json], tools: list[chat.Json] | None, is_open: bool = True

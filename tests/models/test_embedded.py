@@ -38,6 +38,17 @@ async def test_the_cache_is_reused_and_does_not_change_the_reply(model):
     assert rewound.text == cold.text == "".join(d.text for d in deltas if d.kind == "text")
 
 
+@pytest.mark.parametrize("owed", [("sing",), ("sing", "shout"), ("shell_out", "shell_in")])
+async def test_a_reply_is_held_to_the_tools_that_are_owed(model, owed):
+    tools = tuple(ToolSchema(name, "Run a command.", {}) for name in ("shell", *owed))
+    messages = [Message("user", "Call shell with ls.")]
+    for call_id in "ab":
+        messages.append(Message("assistant", "", (Call(call_id, "shell", {"command": "ls"}),)))
+        messages.append(Message("tool", "Call shell again.", call_id=call_id))
+    reply = await model.reply(Request("Be brief.", tools, tuple(messages), owed), lambda delta: 0)
+    assert reply.text.startswith(tuple(f'<tool_call>\n{{"name": "{name}",' for name in owed))
+
+
 async def test_an_interruption_while_reading_empties_the_cache(model):
     question = request(Message("user", "word " * 1500))
     task = asyncio.create_task(model.reply(question, lambda delta: task.cancel()))
