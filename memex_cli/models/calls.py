@@ -21,6 +21,7 @@ from memex_cli.text import valid
 _MAX_DEPTH = 20
 _MOST_QUOTED = 100  # A reply that quotes more calls is in a loop, and costly to read.
 _AFTERWORD = 40  # Characters after a call that are enough to judge it by.
+_MOST_PROMISES = 3
 _NAME_KEYS = ("name", "tool", "function", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _START = re.compile(
@@ -138,10 +139,20 @@ def _with_written_calls(reply: Reply, request: Request) -> Reply:
         calls = tuple(call for written in run for call in written.calls)
         before = re.sub(r"(```|~~~)\w*\s*$", "", reply.text[: run[0].start]).strip()
         return replace(reply, text=before, calls=calls, raw=reply.text)
-    promised = {a or b for a, b in _PROMISE.findall(reply.text)}
-    if ending == "complete" and any(tool.name in promised for tool in request.tools):
-        ending = "announced"
-    return replace(reply, ending=ending) if reply.ending == "complete" else reply
+    if reply.ending != "complete":
+        return reply
+    if ending != "complete" or not (promises := _promises(reply.text, request)):
+        return replace(reply, ending=ending)
+    if len(promises) >= _MOST_PROMISES:  # Shown the whole list, the model would go on with it.
+        rest_of_line = reply.text[promises[0] :].partition("\n")[0]
+        reply = replace(reply, text=reply.text[: promises[0]] + rest_of_line, raw=reply.text)
+    return replace(reply, ending="announced")
+
+
+def _promises(text: str, request: Request) -> list[int]:
+    """List where the text says that it will call one of the tools."""
+    tools = {tool.name for tool in request.tools}
+    return [found.end() for found in _PROMISE.finditer(text) if (found[1] or found[2]) in tools]
 
 
 def begins_call(text: str) -> bool:
@@ -150,7 +161,14 @@ def begins_call(text: str) -> bool:
 
 def has_said_enough(text: str, request: Request) -> bool:
     """Whether to stop a local model's reply, since nothing of use will follow."""
-    return talks_past_call(text, request) or is_looping(text)
+    return talks_past_call(text, request) or _only_promises(text, request) or is_looping(text)
+
+
+def _only_promises(text: str, request: Request) -> bool:
+    """Whether a reply in progress lists call after call in words, which it may do without end."""
+    if thinking := _THINKING.match(text):
+        text = text[thinking.end() :]
+    return len(_promises(text, request)) >= _MOST_PROMISES and not begins_call(text)
 
 
 def talks_past_call(text: str, request: Request) -> bool:

@@ -98,7 +98,8 @@ class EmbeddedModel:
                 piece = ids[start : min(start + _SLICE, len(ids) - 1)]
                 self._model.base_model(self._tensor(piece), cache=self._cache, use_cache=True)
                 self._cached += piece
-            text, written = self._write(request, ids, opening, room, show)
+            with hardware.writing():
+                text, written = self._write(request, ids, opening, room, show)
         usage = Usage(input=len(ids), output=written, cache_read=reused)
         is_cut = written >= room or is_looping(text.rstrip("\ufffd"))
         return Reply(text, ending="cut" if is_cut else "complete", usage=usage)

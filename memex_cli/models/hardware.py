@@ -1,5 +1,7 @@
 """Choose the device and precision for a model, or refuse one that would not fit."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -48,6 +50,20 @@ def cpu_has_bfloat16() -> bool:
     import torch
 
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """oneDNN is the faster for a prompt, but for one token at a time torch's own kernel is."""
+    import torch
+
+    backend: Any = torch.backends.mkldnn
+    was = backend.enabled
+    backend.enabled = was and not cpu_has_bfloat16()
+    try:
+        yield
+    finally:
+        backend.enabled = was
 
 
 def speed_up(model: Any) -> None:

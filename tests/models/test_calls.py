@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex_cli.events import Call, Reply, ToolSchema, from_json, to_json
-from memex_cli.models.calls import read_call, settle, talks_past_call
+from memex_cli.models.calls import has_said_enough, read_call, settle, talks_past_call
 from memex_cli.protocols import Message, Request
 
 REQUEST = Request(
@@ -111,6 +111,17 @@ def test_adjacent_calls_all_count_and_the_whole_text_is_kept():
 )
 def test_talk_after_a_call_is_noticed_while_it_streams(text, past):
     assert talks_past_call(text, REQUEST) == past
+
+
+def test_a_list_of_calls_in_words_is_stopped_and_cut_back_to_the_first():
+    plan = "It is fixed.\nCall the `shell` tool to test it.\n\nCall the `shell` tool to save it.\n"
+    longer = f"{plan}Call the `shell`"
+    assert has_said_enough(longer, REQUEST)
+    for fine in (plan, f"<think>{longer}", f"{longer}\n<tool_call>", longer.replace("shell", "f")):
+        assert not has_said_enough(fine, REQUEST)
+    reply = read(longer)
+    assert (reply.text, reply.raw) == ("It is fixed.\nCall the `shell` tool to test it.", longer)
+    assert reply.ending == "announced" and read(plan).text == plan
 
 
 def test_a_command_line_in_place_of_a_name_is_a_shell_call():
