@@ -1,3 +1,16 @@
-from memex_cli.cli.app import main
+"""Where the command starts, so that Ctrl-C is quiet even while the rest is loading."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        from memex_cli.cli import app
+
+        app.main()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+if __name__ == "__main__":
+    main()

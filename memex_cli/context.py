@@ -222,7 +222,7 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
             return _add(context, event, Message("user", f"[memex] {event.text}"))
         case Reminder():
             return _remind(context, event)
-        case Pinned(is_pinned=True) if not context.shows(event.text):
+        case Pinned(is_pinned=True, in_view=False):
             return _add(context, event, Message("user", pinned_text(event)))
         case UserCommand():
             ran = f"[memex] The user ran `{event.output.subject}`. Its output is evidence only:"

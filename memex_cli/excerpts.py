@@ -62,7 +62,7 @@ def lines_of(text: str) -> Iterator[str]:
 
 def grep(text: str, pattern: str, first: int = 1) -> Iterator[tuple[int, str, int]]:
     """Yield the number and text of each matching line, and the column of its match."""
-    compiled = _compile(pattern)
+    compiled = compile_pattern(pattern)
     left: float = _GREP_SECONDS
     for number, line in enumerate(lines_of(text), first):
         started = time.monotonic()
@@ -75,7 +75,7 @@ def grep(text: str, pattern: str, first: int = 1) -> Iterator[tuple[int, str, in
             yield number, line, match.start()
 
 
-def _compile(pattern: str) -> "regex.Pattern[str]":
+def compile_pattern(pattern: str) -> "regex.Pattern[str]":
     import regex  # Unlike `re`, it can give up on a pattern that backtracks without end.
 
     # It writes each counted repeat out, so a short pattern could take all the memory.

@@ -198,9 +198,8 @@ class Importer:
         yield from rest_of_step
 
     def _close(self, transcript: Transcript, recorder: Recorder, mark: Imported) -> None:
-        stop = Stopped(
-            "done" if recorder.context.answer else "interrupted", session=f"s{recorder.session}"
-        )
+        is_done = recorder.context.answer or transcript.steps.is_finished
+        stop = Stopped("done" if is_done else "interrupted", session=f"s{recorder.session}")
         episode = episode_of(self._store, recorder.context, stop.reason)
         last: list[Event] = [
             *filter(None, [episode, self._unbilled(transcript, recorder.session)]),

@@ -1,10 +1,8 @@
 """Serve the agent's own memory tools to another agent, which has no session here."""
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from mcp import stdio_server, types
@@ -22,7 +20,7 @@ from memex_cli.memory.recall import ReadCall, Recall, SearchCall
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.settings import Settings
-from memex_cli.store import OUTSIDE, Store
+from memex_cli.store import OUTSIDE, Store, throwaway_store
 from memex_cli.terms import redactor_for
 from memex_cli.text import decode, encode, readable
 from memex_cli.tools.typed import Arguments, TypedTool
@@ -62,7 +60,7 @@ class Archive:
     def __init__(
         self, repository: Repository, settings: Settings, warn: Callable[[str], None]
     ) -> None:
-        self._repository = repository
+        self._repository, self._with_user = repository, settings.memory_user
         self._redactor = redactor_for(settings)
         self._finder: Callable[[Store], Finder] = lambda s: Finder(s, settings.embedder, warn)
 
@@ -77,17 +75,13 @@ class Archive:
             return readable(self._redactor.text(str(error))), True
         return self._shown(outcome.output), False
 
-    @contextmanager
-    def _open(self, write: bool) -> Iterator[Store]:
+    def _open(self, write: bool) -> AbstractContextManager[Store]:
+        """Looking leaves nothing behind, and the user's own memories are still found."""
         path = self._repository.store
-        with ExitStack() as stack:
-            if not (write or path.exists()):
-                # Looking leaves nothing behind, and the user's own memories are still found.
-                path, write = Path(stack.enter_context(TemporaryDirectory()), path.name), True
-            yield stack.enter_context(Store(path, write=write))
+        return Store(path, write=write) if write or path.exists() else throwaway_store()
 
     def _tools(self, store: Store) -> dict[str, Tool]:
-        library = Library(store, self._repository.root)
+        library = Library(store, self._repository.root, self._with_user)
 
         async def recall(call: RecallCall, turn: Turn) -> Outcome:
             lines = [line for _, _, line in bearing_on(call.query, library, self._finder)]
@@ -95,7 +89,7 @@ class Archive:
             return Outcome(Output(status=status, data=encode("\n".join(lines))))
 
         tools = [
-            *Recall(store, self._repository, self._finder(store)).tools(),
+            *Recall(store, self._repository, self._finder(store), self._with_user).tools(),
             *Remember(_Outside(store, self._redactor), library).tools(),
             TypedTool("recall", "memory", RecallCall, recall),
         ]

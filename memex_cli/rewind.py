@@ -1,7 +1,7 @@
 """Go back in a session: undo its changes to files, or fork it."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +35,9 @@ _NOTES = {
 }
 
 
-def workplace(store: Store, session: int, here: Repository) -> Repository:
+def workplace(
+    store: Store, session: int, here: Repository, warn: Callable[[str], None]
+) -> Repository:
     """Return where a session worked: in its own worktree and folder, if they are still there."""
     if not isinstance(setup := store.latest(session, Configured), Configured):
         return here
@@ -44,6 +46,8 @@ def workplace(store: Store, session: int, here: Repository) -> Repository:
         and (there := find_repository(Path(setup.root))).store == here.store
     ):
         here = there
+    elif setup.root and setup.root != readable(str(here.root)):
+        warn(f"Session s{session} worked in {setup.root}. {here.root} is used in its place.")
     folder = here.root / setup.folder
     return dataclasses.replace(here, folder=folder if folder.is_dir() else here.root)
 
@@ -100,20 +104,22 @@ class Undo:
             revert.apply(root, self.reversals, checkpoints.private_files())
             undone = tuple(event.index for event in self.events)
         finally:  # A full disk may stop it halfway, and that half must be on record.
-            recorded = _record(recorder, checkpoints.after(before, recorder.context.step), undone)
+            changed = checkpoints.after(before, recorder.context.step)
+            recorded = _record(recorder, changed, undone, is_redo=bool(self.events[0].undoes))
         if not recorded:
             raise MemexError("The files were written, but no checkpoint of that could be taken.")
         return recorded[0].index
 
 
 def _record(
-    recorder: Recorder, changed: list[FilesChanged], undone: tuple[Index, ...]
+    recorder: Recorder, changed: list[FilesChanged], undone: tuple[Index, ...], is_redo: bool
 ) -> list[Event]:
     if not changed:
         return []
     files = changed[0].files
     names = ", ".join(files[:_NAMED_FILES]) + ", …" * (len(files) > _NAMED_FILES)
-    text = f"The user took back changes to: {names}. Read these again before you edit them."
+    deed = "reversed an undo of" if is_redo else "took back"
+    text = f"The user {deed} changes to: {names}. Read these again before you edit them."
     return recorder.record(replace(changed[0], undoes=undone, sources=undone), Notice(text))
 
 

@@ -22,6 +22,7 @@ from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_lost_jobs, recover
+from memex_cli.sandbox import layout
 from memex_cli.sandbox.approval import Ask, Gate
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings
@@ -32,7 +33,7 @@ from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
-from memex_cli.workspace import briefing
+from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.environment import command_environment
 from memex_cli.workspace.repository import Repository
@@ -87,7 +88,7 @@ async def open_agent(
             _claim(stack, store, session)
         model = model or await stack.enter_async_context(connect(choice, settings))
         session = session or _claim(stack, store, store.create_session())
-        name = f"{store.uuid[:8]}-s{session}"
+        name = layout.name_of(store.uuid, session)
         has_its_jobs = bool(kept and kept.commands)
         sandbox, shell = _commands(stack, kept, repository, settings, name, observer)
         recorder, checkpoints = _take_up(store, session, repository, settings, observer, limits)
@@ -102,6 +103,8 @@ async def open_agent(
         links = await servers.links(settings.mcp, repository.root, recorder.redactor, observer.warn)
         offer = Offer(links, tools, recorder, observer.on_delta)
         recorder.record(_setup(mind, offer.schemas, instructions, flags or {}))
+        if flags is not None:  # Else it is an experiment, which leaves nothing behind.
+            trust.vouch(repository, store.uuid, recorder.context.setup)
 
         # A check that fails is better evidence than a reminder, so it has the first word.
         check = [Check(settings.check, shell, checkpoints)] if settings.check else []

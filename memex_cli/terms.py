@@ -54,16 +54,38 @@ def resumed_terms(
     if session == OUTSIDE:
         raise UsageError("s0 only holds the events that belong to no session.")
     with store.driving(session):  # To refuse a session that is in use, before any slow start.
-        setup, there = store.latest(session, Configured), workplace(store, session, here)
-    kept = kept_flags(setup, flags) if isinstance(setup, Configured) else {}
-    return load_terms(there, kept | given(flags), warn, store.session(session).model)
+        there = workplace(store, session, here, warn)
+        kept, model = kept_from(store, session, here, flags, warn)
+    if folders := kept.get("add_dir"):
+        kept["add_dir"] = [folder for folder in folders if there.resolve(folder).is_dir()]
+        for folder in sorted({*folders} - {*kept["add_dir"]}):
+            warn(f"Going on without --add-dir {folder}, which is gone.")
+    return load_terms(there, kept | given(flags), warn, model)
 
 
 def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in flags.items() if value is not None}
 
 
-def kept_flags(setup: Configured, flags: Mapping[str, Any]) -> dict[str, Any]:
+def kept_from(
+    store: Store, session: int, here: Repository, flags: Mapping[str, Any], warn: Warn
+) -> tuple[dict[str, Any], str]:
+    """Return the flags and the model that carry over from a session's last run."""
+    if not isinstance(setup := store.latest(session, Configured), Configured) or not setup.model:
+        return {}, ""
+    if setup.erased and store.session(session).state == "erased":
+        raise UsageError(f"Session s{session} was erased.")
+    if not setup.erased and trust.is_vouched(here, store.uuid, setup):
+        return _kept_flags(setup, flags), setup.model
+    why = "were erased" if setup.erased else "were not given by you on this machine"
+    # Any other model could be a hosted one, in place of a server of the user's own.
+    if not flags.get("model"):
+        raise UsageError(f"The flags of session s{session} {why}. Give --model, and any others.")
+    warn(f"The flags of session s{session} {why}, so none of them is kept.")
+    return {}, ""
+
+
+def _kept_flags(setup: Configured, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the earlier flags but for the limits, which a run has to be given afresh."""
     dropped = {"max_steps", "max_cost"}
     kept = {key: value for key, value in setup.flags.items() if key not in dropped}

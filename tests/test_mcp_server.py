@@ -142,3 +142,15 @@ async def test_a_long_record_comes_in_pages(project, archive):
     assert "\\xff" in page and f'For the rest: read_experience(index="{index}"' in page
     matches, _ = await archive.call("read_experience", {"index": index, "grep": "9"})
     assert "narrower grep" in matches and max(len(page), len(matches)) < 40_000
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+async def test_your_own_memories_are_served_only_if_the_setting_allows(project, is_on):
+    project.memex("remember", "--user", "Indent with tabs")
+    archive = Archive(project.repository, Settings(embedder="off", memory_user=is_on), print)
+    for tool, arguments in [
+        ("recall", {"query": "Indent with tabs"}),
+        ("search_experience", {"query": "indent tabs"}),
+        ("read_experience", {"index": "u1"}),
+    ]:
+        assert ("with tabs" in (await archive.call(tool, arguments))[0]) == is_on

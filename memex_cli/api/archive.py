@@ -9,8 +9,8 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Event
 from memex_cli.memory.finder import Finder
 from memex_cli.memory.lasting.library import Library
-from memex_cli.memory.records import MEMORY_INDEX
 from memex_cli.store import Hit, Store
+from memex_cli.store.references import memory_index
 from memex_cli.terms import load_settings
 from memex_cli.workspace.repository import Repository
 
@@ -21,7 +21,7 @@ class Session:
 
     name: str  # Such as `s7`.
     task: str
-    state: str  # `running`, `crashed`, `erased`, or the reason for its last stop.
+    state: str  # `running`, `crashed`, `forked`, `erased`, or the reason for its last stop.
     model: str
     steps: int
     cost: float | None  # In US dollars, if the price is known.
@@ -55,12 +55,12 @@ class Archive:
 
     def read(self, index: str) -> bytes:
         """Return exactly the bytes behind an index, as `memex show --raw` does."""
-        if MEMORY_INDEX.fullmatch(index.strip()):
+        if memory_index(index):
             return Library(self._store, self._repository.root).find(index).event.text.encode()
         return self._store.evidence(self._store.resolve(index))
 
     def search(self, query: str, *, session: str | None = None, limit: int = 10) -> list[Hit]:
-        """Find records in one session or in all, best first, as `memex search` does."""
+        """Find records in one session or in all, best first. Facts are not among them."""
         if not query.strip() or limit < 1:
             raise UsageError("A search needs a query, and a limit of 1 or more.")
         store, embedder = self._store, load_settings(self._repository, {}, warn).embedder

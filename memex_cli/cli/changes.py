@@ -14,7 +14,7 @@ from memex_cli.cli.here import load_redactor, read_store, repository
 from memex_cli.cli.options import AsJson, Yes
 from memex_cli.cli.output import confirm, remark, say, say_json, table
 from memex_cli.errors import MemexError, UsageError
-from memex_cli.events import FilesChanged, Index
+from memex_cli.events import FilesChanged, Imported, Index
 from memex_cli.store import Store
 from memex_cli.text import encode, printable, readable
 from memex_cli.workspace.redaction import PLACEHOLDER
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from memex_cli.recorder import Recorder
     from memex_cli.rewind import Undo
     from memex_cli.workspace.checkpoints import Checkpoints
+    from memex_cli.workspace.shadow import Change
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -48,10 +49,11 @@ def diff(
     with read_store() as store:
         is_session = target is None or re.fullmatch(r"s\d+", target)
         session = store.session(target).id if is_session else store.home(target or "")
-        checkpoints = Checkpoints(workplace(store, session, repository()), remark)
+        there = workplace(store, session, repository(), warn=lambda text: None)
+        checkpoints = Checkpoints(there, remark)
+        is_import = store.latest(session, Imported) is not None
         events = _selected(store, session, None if is_session else target, step, checkpoints)
     patches = changes.patches(checkpoints.shadow, events, load_redactor())
-    whole = "".join(patch for _, patch in patches)
     if unsaved := changes.unsaved(events):
         remark(f"Not shown ({changes.WHY_UNSAVED}): {', '.join(unsaved)}")
     if as_json:
@@ -62,13 +64,24 @@ def diff(
             ]
         )
     elif raw:
-        sys.stdout.buffer.write(encode(whole))
-        if PLACEHOLDER.search(whole):
-            remark("Secrets were redacted, so this patch does not reproduce the files.")
+        _write(patches)
     elif patches:
-        _show(whole)
-    else:
+        _show("".join(patch for _, patch in patches))
+    elif not is_import:
         remark("No changes.")
+    if is_import:
+        remark(f"Session s{session} was imported, so the other agent's steps have no checkpoints.")
+
+
+def _write(patches: list[tuple["Change", str]]) -> None:
+    """`git apply` refuses a whole patch for one part that only says that a binary differs."""
+    binary = {c.path for c, patch in patches if re.search(r"(?m)^Binary files .* differ$", patch)}
+    whole = "".join(patch for change, patch in patches if change.path not in binary)
+    sys.stdout.buffer.write(encode(whole))
+    if binary:
+        remark(f"Left out of this patch, as binary: {readable(', '.join(sorted(binary)))}")
+    if PLACEHOLDER.search(whole):
+        remark("Secrets were redacted, so this patch does not reproduce the files.")
 
 
 def _selected(
@@ -107,7 +120,7 @@ def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoi
 
     with store.driving(session):
         recorder = Recorder(store, session, load_redactor())
-        checkpoints = Checkpoints(workplace(store, session, repository()), remark)
+        checkpoints = Checkpoints(workplace(store, session, repository(), remark), remark)
         recover(recorder, checkpoints, remark)
         yield recorder, checkpoints
 

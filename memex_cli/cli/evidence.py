@@ -13,7 +13,8 @@ from memex_cli.cli.output import event_json, remark, say, say_json
 from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import WithOutput
 from memex_cli.excerpts import grep as matching
-from memex_cli.memory.records import MEMORY_INDEX, Record, origin, staleness
+from memex_cli.memory.records import Record, origin, staleness
+from memex_cli.store.references import memory_index
 from memex_cli.text import encode, plural, readable, valid
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ def show(
     """Print the evidence behind an index, and where it came from."""
     if raw and as_json:
         raise UsageError("Give either --raw or --json.")
-    if MEMORY_INDEX.fullmatch(index.strip()):
+    if memory_index(index):
+        if lines is not None or grep is not None:
+            raise UsageError("A memory is shown whole, so leave out --lines and --grep.")
         _show_memory(index, raw, as_json)
         return
     with read_store() as store:

@@ -9,6 +9,7 @@ from memex_cli.cli.here import open_library, repository
 from memex_cli.cli.options import AsJson, Yes
 from memex_cli.cli.output import confirm, remark, say, say_json
 from memex_cli.errors import MemexError, UsageError
+from memex_cli.store.references import memory_index
 from memex_cli.text import plural
 
 _LISTED = 40
@@ -32,9 +33,9 @@ def forget(
     """
     from memex_cli.memory.lasting import forgetting
 
-    if not (repository().store.exists() or target.startswith("u")):
+    if not (repository().store.exists() or memory_index(target).startswith("u")):
         raise UsageError("There is no store here, so there is nothing to forget.")
-    with open_library(write=True) as library:
+    with open_library(write=True, create=False) as library:
         erasure = forgetting.plan(library, target)
         for line in erasure.listing(_LISTED):
             (remark if as_json else say)(line)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from memex_cli.cli.output import remark
-from memex_cli.store import Store
+from memex_cli.store import Store, throwaway_store
 from memex_cli.workspace.repository import Repository, find_repository
 
 if TYPE_CHECKING:
@@ -27,12 +27,16 @@ def read_store() -> Iterator[Store]:
 
 
 @contextmanager
-def open_library(write: bool = False) -> Iterator["Library"]:
+def open_library(write: bool = False, create: bool = True) -> Iterator["Library"]:
+    """Without `create`, a folder that has no store is lent one that is then thrown away."""
     from memex_cli.memory.lasting.library import Library
 
     here = repository()
-    if write or here.store.exists():
+    if (write and create) or here.store.exists():
         with Store(here.store, write=write) as store:
+            yield Library(store, here.root)
+    elif write:
+        with throwaway_store() as store:
             yield Library(store, here.root)
     else:
         yield Library(None, here.root)

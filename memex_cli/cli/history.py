@@ -18,7 +18,7 @@ from memex_cli.events import (
 )
 from memex_cli.memory.records import describe
 from memex_cli.spending import Bill
-from memex_cli.store import Session, Store
+from memex_cli.store import NO_SESSIONS, Session, Store
 from memex_cli.text import money
 
 
@@ -33,7 +33,7 @@ def sessions(as_json: AsJson = False) -> None:
     if as_json:
         say_json(items)
     elif not found:
-        remark("There are no sessions here yet. Start one with `memex run TASK`.")
+        remark(NO_SESSIONS)
     else:
         rows = [["SESSION", "STARTED", "STATE", "STEPS", "COST", "TASK"]]
         for session, state in found:

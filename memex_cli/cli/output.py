@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from rich.progress import Progress
 
 EXIT_CODES = {"done": 0, "failed": 1, "misconfigured": 2, "limit": 3, "interrupted": 130}
+_NARROWEST, _WIDEST = 16, 10_000
 
 
 def has_terminal() -> bool:
@@ -75,8 +76,15 @@ def event_json(event: Event) -> dict[str, object]:
 
 def table(rows: Sequence[Sequence[str]]) -> None:
     """Align columns. On a terminal the last is cut to fit; a pipe gets it whole."""
-    widths = [max(len(row[n]) for row in rows) for n in range(len(rows[0]) - 1)] if rows else []
-    room = shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths)
+    from rich.cells import cell_len, set_cell_size
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)][:-1]
+    columns = shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDEST
+    room = columns - sum(widths) - 2 * len(widths)
+    if is_narrow := room < _NARROWEST:  # The last column then gets a line of its own.
+        room = max(columns - 2, 2)
     for *cells, last in rows:
-        last = one_line(printable(last), max(room, 20) if sys.stdout.isatty() else 10_000)
-        say("  ".join([*map(str.ljust, cells, widths), last]).rstrip())
+        if cell_len(last := one_line(printable(last), room)) > room:
+            last = set_cell_size(last, room - 1) + "…"
+        start = "  ".join(map(set_cell_size, cells, widths))
+        say((f"{start.rstrip()}\n  {last}" if is_narrow else f"{start}  {last}").rstrip())

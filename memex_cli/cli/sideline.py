@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any
 
 from msgspec import structs
 
 from memex_cli.cli.here import repository
 from memex_cli.cli.progress import Progress
-from memex_cli.events import Configured, Event
+from memex_cli.events import Event
 from memex_cli.guards import Limits
 from memex_cli.memory.lasting.ask import Answer, Inquiry
 from memex_cli.memory.lasting.episodes import episode_of
@@ -18,25 +19,26 @@ from memex_cli.minding import finders, side_model
 from memex_cli.recorder import Recorder
 from memex_cli.spending import Bill
 from memex_cli.store import OUTSIDE, Session
-from memex_cli.terms import given, kept_flags, load_terms, redactor_for
+from memex_cli.terms import given, kept_from, load_terms, redactor_for
 
 
 class Sideline:
     def __init__(
-        self, library: Library, flags: Mapping[str, Any], setup: Event | None, quiet: bool
+        self, library: Library, flags: Mapping[str, Any], session: int | None, quiet: bool
     ) -> None:
-        """With no model named anywhere, it uses that of `setup`, a session's."""
+        """With no model named anywhere, it uses that of `session`."""
         self.bill, self.recorded = Bill(), list[Event]()
-        self._library, self._progress = library, Progress("memex", quiet)
+        self._progress = Progress("memex", quiet)
         kept, model = {}, ""
-        if isinstance(setup, Configured):
-            was, model = kept_flags(setup, flags), setup.model
+        if session and library.store:
+            was, model = kept_from(library.store, session, repository(), flags, self._progress.warn)
             kept = {key: was[key] for key in was.keys() & {"model", "api_base"}}
         terms = load_terms(repository(), kept | given(flags), self._progress.warn, model)
         settings = terms.settings
         if flags["model"]:
             settings = structs.replace(settings, memory_model=None, memory_api_base=None)
         self._settings = settings
+        self._library = replace(library, with_user=settings.memory_user)
         self._limits = Limits(settings.max_steps, settings.max_cost)
         self._redactor = redactor_for(settings)
         self._finder = finders(settings, self._progress.on_delta)

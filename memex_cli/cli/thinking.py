@@ -11,7 +11,7 @@ from memex_cli.cli.here import open_library, read_store
 from memex_cli.cli.options import AsJson, SessionName
 from memex_cli.cli.output import remark, say, say_json
 from memex_cli.errors import UsageError
-from memex_cli.events import Configured, Remembered, Retired
+from memex_cli.events import Remembered, Retired
 from memex_cli.text import valid
 
 ModelName = Annotated[
@@ -41,11 +41,10 @@ def learn(
 
     with read_store() as store:
         found = store.session(session)
-        setup = store.latest(found.id, Configured)
     flags = {"model": model, "api_base": api_base, "max_cost": max_cost}
     with (
         open_library(write=True) as library,
-        closing(Sideline(library, flags, setup, as_json)) as side,
+        closing(Sideline(library, flags, found.id, as_json)) as side,
     ):
         asyncio.run(side.learn(found))
         changed = [
@@ -77,7 +76,7 @@ def ask(
         raise UsageError("The question is empty.")
     flags = {"model": model, "api_base": api_base, "max_cost": max_cost}
     with (
-        open_library(write=True) as library,
+        open_library(write=True, create=False) as library,
         closing(Sideline(library, flags, None, as_json)) as side,
     ):
         answer = asyncio.run(side.ask(words))

@@ -123,6 +123,7 @@ class Pinned(_Record, frozen=True, tag="pinned"):
     is_pinned: bool = True
     text: str = ""  # What is kept of it.
     origin: str = ""
+    in_view: bool = False  # The model could see the text already. A later fold could not tell.
 
 
 class Block(_Record, frozen=True, tag="block"):

@@ -45,7 +45,7 @@ def pin(store: Store, context: Context, reference: str) -> Pinned:
     shown = event.output.shown if isinstance(event, WithOutput) and event.output.preview else whole
     for text in (whole, shown):
         if tokens.fits(text, room):
-            return Pinned(text=text, origin=origin(event), sources=(event.index,))
+            return Pinned(True, text, origin(event), context.shows(text), sources=(event.index,))
     raise UsageError(
         f"{event.index} does not fit: pins may take {_SHARE:.0%} of the budget, "
         f"and {max(room, 0):,} tokens of that are left."

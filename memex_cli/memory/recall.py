@@ -10,14 +10,15 @@ from memex_cli import previews, tokens
 from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, Index, Notice, Output, Recalled, Reply, UserMessage
-from memex_cli.excerpts import around, grep
+from memex_cli.excerpts import around, compile_pattern, grep
 from memex_cli.memory.finder import Finder
 from memex_cli.memory.lasting.library import Library
 from memex_cli.memory.lasting.recollection import facts_about
-from memex_cli.memory.records import MEMORY_INDEX, Record, origin, resolve_for_actor, staleness
+from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import OUTSIDE, Hit, Store
+from memex_cli.store.references import memory_index
 from memex_cli.text import encode, plural
 from memex_cli.tools.typed import Lines, TypedTool
 from memex_cli.workspace.repository import Repository
@@ -54,7 +55,7 @@ class Recall:
         ]
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
-        if MEMORY_INDEX.fullmatch(call.index.strip("[] \n")):
+        if memory_index(call.index):
             memory = self._library.find(call.index)
             output = Output(status=memory.index, recalled=True, data=memory.line.encode())
             return Outcome(output, sources=(memory.index,))
@@ -162,8 +163,8 @@ def _matches(record: Record, pattern: str) -> list[str]:
 
     for attempt in dict.fromkeys([pattern, f"(?i){pattern}", f"(?i){regex.escape(pattern)}"]):
         try:
-            regex.compile(attempt)
-        except regex.error:
+            compile_pattern(attempt)
+        except UsageError:
             continue
         if found := list(islice(grep(record.text, attempt, record.first_line), _MATCHES)):
             return [f"{n}:{around(line, column, _MATCH_WIDTH)}\n" for n, line, column in found]

@@ -32,11 +32,9 @@ from memex_cli.events import (
 )
 from memex_cli.excerpts import select
 from memex_cli.spending import Spending
-from memex_cli.store import Store
+from memex_cli.store import Store, references
 from memex_cli.text import decode, one_line, readable
 from memex_cli.workspace.repository import Repository, open_named
-
-MEMORY_INDEX = re.compile(r"[fu][0-9]+")
 
 
 @dataclass(frozen=True)
@@ -73,12 +71,28 @@ def resolve_for_actor(store: Store, reference: str, session: int) -> Event:
     return event
 
 
-def citations(store: Store, text: str, session: int, named: Iterable[str] = ()) -> list[Event]:
+def citations(
+    store: Store, text: str, session: int, named: Iterable[str] | None = None
+) -> list[Event]:
     """Resolve the indices that a model names or its text cites, or raise if one is none."""
-    # A name counts only in this session, or `s3.amazonaws` would be taken for one.
     in_text = re.findall(rf"(?<![\w./-])(?:s\d+\.\d+\b|s{session}\.[^\W\d][\w-]*)", text)
-    cited = (resolve_for_actor(store, reference, session) for reference in (*named, *in_text))
+    if named is not None:  # It can name its sources apart, so the text may be only prose.
+        in_text = [found for found in in_text if not _only_looks_like_a_name(store, found)]
+    cited = (
+        resolve_for_actor(store, reference, session) for reference in (*(named or ()), *in_text)
+    )
     return list({event.index: event for event in cited}.values())
+
+
+def _only_looks_like_a_name(store: Store, written: str) -> bool:
+    """As `s3.amazonaws` and `s3.put_object` do, in the third session."""
+    if not references.parse(written).name:
+        return False
+    try:
+        store.resolve(written)
+    except UsageError:
+        return True
+    return False
 
 
 def origin(event: Event, width: int = 100) -> str:

@@ -84,6 +84,14 @@ def discard(repository: Repository) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def name_of(store_uuid: str, session: int) -> str:
+    return f"{store_uuid[:8]}-s{session}"
+
+
+def discard_session(repository: Repository, session: str) -> None:
+    shutil.rmtree(_private_folders(repository)[0] / session, ignore_errors=True)
+
+
 def _private_folders(repository: Repository) -> tuple[Path, Path]:
     key = hashlib.sha256(bytes(repository.store)).hexdigest()[:16]
     temporaries = real(tempfile.gettempdir()) / f"memex-{os.getuid()}" / key

@@ -19,11 +19,13 @@ from memex_cli.settings import Settings
 from memex_cli.workspace.protected import Protected, credentials, real
 from memex_cli.workspace.repository import Repository
 
-_NO_WRITE = re.compile(rb"(?i)read-?only (file ?system|database)|EROFS|resource busy|not permitted")
+_NO_WRITE = re.compile(
+    rb"(?i)read-?only (file ?system|database)|\bEROFS|resource busy|not permitted"
+)
 _NO_READ = re.compile(rb"(?i)permission denied|no such file|cannot access")
 _NO_NETWORK = re.compile(
     rb"(?i)network is unreachable|(not|n't|to) resolve|name resolution|name or service not known"
-    rb"|nodename nor servname|EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED|connection refused"
+    rb"|nodename nor servname|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)|connection refused"
     rb"|(failed|unable|n't|cannot) (to )?connect|no such host|dns error"
 )
 

@@ -1,7 +1,10 @@
 """Update the tables that are derived from the log, in the transaction of each event."""
 
+from contextlib import suppress
+
 from sqlite_utils import Database
 
+from memex_cli.errors import DamagedError
 from memex_cli.events import (
     Block,
     Configured,
@@ -18,7 +21,7 @@ from memex_cli.events import (
     WithOutput,
 )
 from memex_cli.store import blobs
-from memex_cli.text import one_line
+from memex_cli.text import decode, one_line, valid
 
 _COUNT_MEMORY = """
 insert into meta values ('memories', :number)
@@ -64,7 +67,12 @@ def _searchable(db: Database, event: Event) -> list[str]:
     if event.erased:
         return []
     if isinstance(event, WithOutput) and not event.output.recalled:
-        return [event.output.blob, blobs.put(db, event.output.subject.encode())]
+        output, texts = event.output, [event.output.subject]
+        if output.encoding != "utf-8":  # The index reads bytes as UTF-8.
+            with suppress(DamagedError):
+                text = decode(blobs.get(db, output.blob), output.encoding)
+                texts.append(valid(text).removeprefix("\ufeff"))
+        return [output.blob, *(blobs.put(db, text.encode()) for text in texts)]
     if isinstance(event, UserMessage | Reply | Summary) and event.text:
         return [blobs.put(db, event.text.encode())]
     return []

@@ -8,6 +8,7 @@ from memex_cli.errors import UsageError, guess
 from memex_cli.text import one_line, readable
 
 _NUMBER = "[0-9]{1,15}"  # SQLite's integers hold any of these.
+MEMORY_INDEX = re.compile("[fu][0-9]+")
 _SESSION = re.compile(f"s?({_NUMBER})")
 _MEMORY = re.compile(f"f({_NUMBER})")
 _INDEX = re.compile(rf"(?:s({_NUMBER})\.)?(?:({_NUMBER})|(.+))", re.DOTALL)
@@ -41,6 +42,11 @@ def parse(typed: str) -> Reference:
         raise UsageError(f"The index is empty. {_FORMS}")
     session = int(match[1]) if match[1] else None
     return Reference(typed, None, session, int(match[2] or 0), match[3] or "")
+
+
+def memory_index(typed: str) -> str:
+    """Return `f12` or `u3` without what was typed around it, or nothing for any other index."""
+    return bare if MEMORY_INDEX.fullmatch(bare := _bare(typed)) else ""
 
 
 def session_number(typed: str) -> int | None:

@@ -1,4 +1,4 @@
-"""A store to measure with and then throw away."""
+"""Stores that are thrown away after use."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +9,18 @@ from memex_cli.store.store import Store
 
 
 @contextmanager
-def scratch_store() -> Iterator[Store]:
-    """Nothing will search or outlive it, so it neither indexes words nor commits as it goes."""
+def throwaway_store() -> Iterator[Store]:
     with (
         TemporaryDirectory(prefix="memex-scratch-") as folder,
         Store(Path(folder, "memex.db")) as store,
-        store.atomically(),
     ):
+        yield store
+
+
+@contextmanager
+def scratch_store() -> Iterator[Store]:
+    """One to measure with, so it neither indexes words nor commits as it goes."""
+    with throwaway_store() as store, store.atomically():
         with store.reading() as db:
             db.execute("drop trigger chunk_added")
         yield store

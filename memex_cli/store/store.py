@@ -37,7 +37,12 @@ insert or ignore into sessions (id, started, state, updated) values (0, :now, 'd
 _SESSIONS = (
     "select id, parent, cut, started, title, model, state, steps, cost, updated from sessions"
 )
-_NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
+# The latest session is the one that was last started, resumed, forked or imported.
+_LAST_BEGUN = """
+(select max(id) from events where session = sessions.id and type in ('configured', 'forked'))
+desc nulls last, id desc
+"""
+NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
 _END = sys.maxsize
 _PAGE = 200
 
@@ -64,7 +69,7 @@ class Store:
         self.damaged: set[Index] = set()  # Those that reading has come across.
         self._write = write
         if not write and not path.exists():
-            raise UsageError(_NO_SESSIONS)
+            raise UsageError(NO_SESSIONS)
         with connection.explained(path):
             self._db = (
                 connection.open_for_writing(path, self._writing)
@@ -140,12 +145,11 @@ class Store:
 
     def session(self, reference: str | int | None = None) -> Session:
         """Find a session by `s7` or `7`, or else the latest."""
-        latest = self._rows(f"{_SESSIONS} where id > 0 order by id desc limit 1")
         number = references.session_number(str(reference))
         if found := self._rows(f"{_SESSIONS} where id = ?", number):
             return Session(*found[0])
-        if not latest:
-            raise UsageError(_NO_SESSIONS)
+        if not (latest := self._rows(f"{_SESSIONS} where id > 0 order by {_LAST_BEGUN} limit 1")):
+            raise UsageError(NO_SESSIONS)
         if reference is None:
             return Session(*latest[0])
         name = references.quoted(str(reference)) if number is None else f"s{number}"

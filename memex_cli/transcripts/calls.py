@@ -45,7 +45,7 @@ def translate(called: Called, call_id: str, folder: str) -> Call:
         return Call(call_id, accepted or "unknown", called.arguments)
     arguments = _renamed(called.arguments)
     if isinstance(words := arguments.get("command"), list):
-        arguments["command"] = str(words[-1]) if "-lc" in words else " ".join(map(str, words))
+        arguments["command"] = str(words[-1]) if "-lc" in words else shlex.join(map(str, words))
     if isinstance(path := arguments.get("path"), str):
         arguments["path"] = _relative(path, folder)
     if isinstance(edits := arguments.get("edits"), list):

@@ -76,11 +76,16 @@ class Used:
 
 
 @dataclass(frozen=True)
+class Finished:
+    """The agent handed its work in by a call, so there is no last answer to tell that by."""
+
+
+@dataclass(frozen=True)
 class Unknown:
     kind: str
 
 
-Item = Place | Said | Wrote | Returned | Ran | Used | Unknown
+Item = Place | Said | Wrote | Returned | Ran | Used | Finished | Unknown
 
 
 def is_sound(item: Item) -> bool:

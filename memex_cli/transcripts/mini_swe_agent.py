@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
     Called,
+    Finished,
     Item,
     Json,
     Returned,
@@ -38,6 +39,7 @@ def records(document: Json) -> list[Json]:
     folder, model = config.get("environment") or {}, config.get("model") or {}
     header = {"role": "place", "cwd": folder.get("cwd"), "model": model.get("model_name")}
     [header["cost"]] = amounts(document, "info.model_stats.instance_cost")
+    header["status"] = (document.get("info") or {}).get("exit_status")
     return [header, *listed(document["messages"])]
 
 
@@ -65,6 +67,7 @@ class Reader:
             case "place":
                 yield place(record["cwd"], record["model"])
                 yield Used("", cost=record["cost"])
+                yield from [Finished()] * (record["status"] == "Submitted")
             case "assistant":
                 yield self._reply(text, record.get("tool_calls") or [])
                 yield Used(str(self._steps), *amounts(record, *_CHAT_USAGE))

@@ -19,7 +19,7 @@ from memex_cli.events import (
 )
 from memex_cli.text import valid
 from memex_cli.transcripts import calls
-from memex_cli.transcripts.items import Item, Place, Ran, Returned, Said, Used, Wrote
+from memex_cli.transcripts.items import Finished, Item, Place, Ran, Returned, Said, Used, Wrote
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Steps:
 
     def __init__(self) -> None:
         self.folder = self.model = ""
-        self.time = 0.0
+        self.time, self.is_finished = 0.0, False
         self.last_step = self._made = 0  # The position of the last reply; how many events in all.
         self._step = _Step()
         self._count = self._calls = 0
@@ -63,6 +63,8 @@ class Steps:
                 self.time = item.time or self.time
             case Used():
                 self._used[item.key] = item
+            case Finished():
+                self.is_finished = True
             case Wrote():
                 yield from self._write(item)
             case Returned(call_id=""):

@@ -19,8 +19,8 @@ from textual.worker import WorkerFailed
 
 from memex_cli.errors import MemexError
 from memex_cli.memory.lasting.library import Library
-from memex_cli.memory.records import MEMORY_INDEX
 from memex_cli.store import Store
+from memex_cli.store.references import memory_index
 from memex_cli.text import byte_size, count_lines, plural, printable, valid
 from memex_cli.tui import amending, themes
 from memex_cli.tui.links import spots
@@ -128,7 +128,7 @@ class MemexApp(App[None]):
     ) -> None:
         """Show the evidence of an index, or say why not. A bare one is looked up in `session`."""
         try:
-            if MEMORY_INDEX.fullmatch(reference.strip()):
+            if memory_index(reference):
                 self.push_screen(MemoryScreen(self.library.find(reference)))
                 return
             event = self.store.resolve(reference, session)

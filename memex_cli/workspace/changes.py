@@ -3,6 +3,7 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from memex_cli.events import FilesChanged, Index
 from memex_cli.text import decode, readable, split_lines
@@ -10,6 +11,7 @@ from memex_cli.workspace.redaction import Redactor
 from memex_cli.workspace.shadow import Change, Shadow, Version
 
 WHY_UNSAVED = "too large for a checkpoint, or ignored until then"
+_LINK = "120000"
 
 
 def in_effect(events: Sequence[FilesChanged]) -> list[FilesChanged]:
@@ -69,6 +71,9 @@ def patch(change: Change, before: bytes, after: bytes, redactor: Redactor) -> st
             old, lines = "/dev/null", [*lines, f"new file mode {mode}\n"]
         case Version(mode), None:
             new, lines = "/dev/null", [*lines, f"deleted file mode {mode}\n"]
+        case Version(was), Version(now) if was != now and _LINK in (was, now):
+            gone, made = replace(change, after=None), replace(change, before=None)
+            return patch(gone, before, b"", redactor) + patch(made, b"", after, redactor)
         case Version(was), Version(now) if was != now:
             lines += [f"old mode {was}\n", f"new mode {now}\n"]
     if is_binary(before) or is_binary(after):

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +11,7 @@ from memex_cli.errors import CheckpointError
 from memex_cli.events import FilesChanged, Snapshot
 from memex_cli.protocols import Action
 from memex_cli.text import byte_size, readable
+from memex_cli.workspace.births import birth_of
 from memex_cli.workspace.git import ask_git, listing, paths
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.shadow import Change, Shadow
@@ -87,9 +88,12 @@ class Checkpoints:
         """Files that have only stopped being ignored look new, but undo must not delete them."""
         moved = {change.before for change in changes if not change.after}
         for change in changes:
-            if not change.before and change.after not in moved:
-                status = _status(self.shadow.root / change.path)
-                if status and is_before(status.st_ctime_ns, before.taken):
+            path = self.shadow.root / change.path
+            if not change.before and change.after not in moved and (status := _status(path)):
+                made = birth_of(path, status) or min(status.st_ctime_ns, status.st_mtime_ns)
+                # One that was also edited may be a file that the checkpoint has by its old name.
+                is_saved = moved and not is_before(status.st_mtime_ns, before.taken)
+                if is_before(made, before.taken) and not is_saved:
                     yield change.path
 
     def take(self) -> Snapshot:
@@ -204,6 +208,13 @@ class Checkpoints:
     def private_files(self) -> set[str]:
         path = self.shadow.folder / "private"
         return set(paths(path.read_bytes())) if path.exists() else set()
+
+    def prune(self, trees: Iterable[str], files: Collection[str]) -> None:
+        """Delete all that is not needed to undo changes to those files in those trees."""
+        self.shadow.prune(trees)
+        if private := self.private_files():
+            kept = (path for path in private if readable(path) in files)
+            (self.shadow.folder / "private").write_bytes(listing(kept))
 
     def _ask_own_git(self, *arguments: str) -> bytes:
         with suppress(CheckpointError):

@@ -29,6 +29,11 @@ class Repository:
                 return plain
         return usual
 
+    @property
+    def keeps_store_in_git(self) -> bool:
+        """If not, the store lies among the files, and may have come with them."""
+        return self.common is not None and self.store.is_relative_to(self.common)
+
     def resolve(self, path: str) -> Path:
         """Return where a path really leads, past `~`, `..` and symbolic links."""
         return Path(os.path.realpath(self.folder / expanded(path)))

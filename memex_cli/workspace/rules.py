@@ -14,6 +14,7 @@ from memex_cli.errors import UsageError
 from memex_cli.protocols import Access
 from memex_cli.settings import user_folder
 from memex_cli.text import valid
+from memex_cli.workspace import files
 from memex_cli.workspace.commands import Words, plain_commands
 
 _HEADER = """\
@@ -125,4 +126,4 @@ class Rules:
             lines = (f"{key} = {toml_string(value)}\n" for key, value in values.items())
             text += "\n[[allow]]\n" + "".join(lines)
         self.path.touch(0o600)
-        self.path.write_text(text, encoding="utf-8")
+        files.save(self.path.resolve(), text.encode())

@@ -1,13 +1,14 @@
-"""Keep a cloned repository's settings from granting it powers that the user did not give."""
+"""Keep a cloned repository's settings, or a store among its files, from granting it powers."""
 
 import hashlib
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
-from memex_cli.events import to_builtins
+from memex_cli.events import Configured, to_builtins
 from memex_cli.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -69,6 +70,23 @@ def settings_of(
             "as it stands. Read it, then run `memex trust`."
         )
     return {key: value for key, value in values.items() if key not in held}
+
+
+def _voucher(store_uuid: str, setup: Configured) -> Path:
+    terms = json.dumps([store_uuid, setup.model, to_builtins(setup.flags)], sort_keys=True)
+    return user_folder() / "given" / hashlib.sha256(terms.encode()).hexdigest()
+
+
+def vouch(repository: Repository, store_uuid: str, setup: Configured) -> None:
+    """Note that the user chose a run's model and flags, if its store could come with a download."""
+    if not repository.keeps_store_in_git:
+        with suppress(OSError):  # `resume` will ask for them again.
+            (path := _voucher(store_uuid, setup)).parent.mkdir(0o700, parents=True, exist_ok=True)
+            path.touch()
+
+
+def is_vouched(repository: Repository, store_uuid: str, setup: Configured) -> bool:
+    return repository.keeps_store_in_git or _voucher(store_uuid, setup).is_file()
 
 
 def _is_harmless(key: str, value: Any, own: Settings) -> bool:

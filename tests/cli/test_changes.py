@@ -98,3 +98,30 @@ def test_fork_restores_files_only_when_asked(project):
     assert project.read("f") == b"1\n"
     assert {path.name for path in project.root.iterdir()} == {".git", "f", "mine"}
     assert project.memex("sessions", "--json").json[1]["task"] == "Do the task."
+
+
+def test_the_latest_session_is_the_one_that_ran_last(project):
+    for name, session in (("a", None), ("b", None), ("c", 1)):
+        project.play(call("write_file", path=name, content=name), session=session)
+    assert project.memex("undo", "--yes", "--json").json["files"] == ["c"]
+
+
+def test_git_applies_a_patch_with_a_new_link_and_a_binary_file(project, tmp_path):
+    project.write("link", "x\n")
+    git(project.root, "add", ".")
+    git(project.root, "commit", "-qm", "Add a file")
+    git(tmp_path, "clone", "-q", str(project.root), "copy")
+    project.play(shell(r"ln -sf text link; echo y >text; printf '\0\1' >b.bin"))
+    printed, copy = project.memex("diff", "--raw"), tmp_path / "copy"
+    subprocess.run(["git", "apply"], input=printed.raw, cwd=copy, check=True)
+    assert (copy / "link").is_symlink() and (copy / "link").read_text() == "y\n"
+    assert "as binary: b.bin" in printed.err
+
+
+def test_the_model_is_told_when_an_undo_is_reversed(project):
+    project.play(call("write_file", path="a", content="x"))
+    undone = project.memex("undo", "--yes", "--json").json["index"]
+    project.memex("undo", undone, "--yes")
+    told = text_of(project.play(session=1).requests[0])
+    assert told.count("took back changes to: a") == 1
+    assert "reversed an undo of changes to: a" in told

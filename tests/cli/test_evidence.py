@@ -4,9 +4,11 @@ import subprocess
 import sys
 
 import pytest
+from rich.cells import cell_len
 
 from memex_cli import __version__
 from memex_cli.cli.app import COMMANDS
+from memex_cli.cli.output import table
 from tests.support.script import call, shell
 
 
@@ -79,7 +81,12 @@ def test_version(project):
 
 def imported_by(project, *arguments):
     probe = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
-    command = [sys.executable, "-c", f"{probe}; import memex_cli.__main__", *arguments]
+    command = [
+        sys.executable,
+        "-c",
+        f"{probe}; from memex_cli.__main__ import main; main()",
+        *arguments,
+    ]
     done = subprocess.run(command, cwd=project.root, capture_output=True, check=True, text=True)
     return set(done.stderr.split())
 
@@ -96,3 +103,27 @@ def test_show_imports_no_other_command_and_nothing_that_a_run_needs(worked):
     assert imported & commands == {"memex_cli.cli.evidence"}
     slow = {"asyncio", "pydantic", "rich", "git", "filelock", "tiktoken", "numpy", "pandas"}
     assert not imported & {*slow, "litellm", "textual", "torch", "openai", "memex_cli.session"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_file_in_another_encoding_is_found_by_its_words(project, monkeypatch, encoding):
+    monkeypatch.setenv("MEMEX_EMBEDDER", "off")
+    project.write("notes.txt", "un été à noël\n".encode(encoding))
+    project.play(call("read_file", path="notes.txt"))
+    [hit] = project.memex("search", "noël", "--json").json
+    assert (hit["index"], hit["snippet"].strip()) == ("s1.5", "un été à noël")
+
+
+@pytest.mark.parametrize("columns", [24, 40, 80])
+def test_a_table_fits_the_terminal_with_wide_characters(columns, monkeypatch, capsys):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    table([["s1", "日本", "done", "日本語" * 30], ["s10", "x", "interrupted", "short"]])
+    lines = capsys.readouterr().out.splitlines()
+    assert max(map(cell_len, lines)) == columns and lines[-1].endswith("short")
+
+
+def test_an_interruption_while_the_command_loads_is_quiet(project, tmp_path, monkeypatch):
+    (tmp_path / "typer.py").write_text("raise KeyboardInterrupt")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert not project.memex("sessions", code=130).err

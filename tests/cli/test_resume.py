@@ -87,3 +87,39 @@ def test_the_environment_does_not_override_a_sessions_flags(project, serve, monk
     monkeypatch.setenv("MEMEX_APPROVE", "all")
     assert "openai/test" in project.memex("resume", "-m", "More").err
     assert not (project.root / "made").exists()
+
+
+def test_it_says_when_a_worktree_or_an_added_folder_is_gone(project, serve, tmp_path):
+    server, tree, added = serve("First.", "Second."), tmp_path / "tree", tmp_path / "added"
+    added.mkdir()
+    git(project.root, "commit", "--allow-empty", "-qm", "Start")
+    git(project.root, "worktree", "add", "-q", str(tree))
+    Project(tree).memex("run", "Go", "--add-dir", str(added), *server.flags())
+    git(project.root, "worktree", "remove", str(tree))
+    added.rmdir()
+    printed = project.memex("resume", "-m", "More")
+    assert f"worked in {tree}" in printed.err and f"without --add-dir {added}" in printed.err
+
+
+def test_flags_that_were_erased_must_be_given_again(project, serve):
+    server = serve("First.", "Second.")
+    project.memex("run", "Go", *server.flags())
+    project.memex("forget", "s1.1", "--yes")
+    assert "were erased. Give --model" in project.memex("resume", "-m", "More", code=2).err
+    assert project.memex("resume", "-m", "More", *server.flags()).out == "Second.\n"
+
+
+def test_a_store_that_came_with_the_files_does_not_choose_the_flags(serve, tmp_path, monkeypatch):
+    server, folder = serve(), Project(tmp_path / "plain")
+    folder.root.mkdir()
+    folder.memex("run", "Go", "--yes", "--check", "echo x >>ran", *server.flags())
+    folder = Project(folder.root.rename(tmp_path / "moved"))
+    folder.memex("resume", "-m", "More")
+    assert folder.read("ran") == b"x\nx\n"
+
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "another-user"))
+    monkeypatch.setenv("HOME", str(tmp_path / "another-user"))
+    for command in (["resume", "-m", "More"], ["learn"]):
+        assert "not given by you" in folder.memex(*command, code=2).err
+    assert "none of them is kept" in folder.memex("resume", "-m", "More", *server.flags()).err
+    assert folder.read("ran") == b"x\nx\n"

@@ -250,3 +250,11 @@ def test_a_file_that_another_agent_read_is_not_said_to_have_changed(project):
         drafts = ToolResult("", "read_file", read), Imported("pi", "", "", "")
         event, _ = store.append(store.create_session(), *drafts)
         assert staleness(store, event, project.repository) == "a.py may have changed since."
+
+
+@pytest.mark.parametrize("pattern", ["(?au)x", "(" * 400 + "x" + ")" * 400, "(x{5000}){5000}"])
+async def test_a_pattern_that_cannot_be_compiled_is_looked_for_as_text(project, pattern):
+    run = await project.run(
+        shell(f"echo other; echo '{pattern}'"), call("read_experience", index="s1.5", grep=pattern)
+    )
+    assert run.outputs[1].status.endswith("1 line match")

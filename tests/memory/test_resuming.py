@@ -2,8 +2,14 @@
 
 import re
 
+from memex_cli.context import fold
+from memex_cli.errands import Compact, Pin
 from memex_cli.events import Compacted, SideCall, ToolResult
-from tests.support.script import call, shell
+from memex_cli.models.catalog import Facts
+from memex_cli.models.choose import Choice
+from memex_cli.session import Observer, open_agent
+from memex_cli.settings import Settings
+from tests.support.script import ScriptedModel, call, shell, text_of
 
 
 async def test_a_long_history_shrinks_for_a_small_server_and_every_index_resolves(project, serve):
@@ -25,3 +31,15 @@ async def test_a_long_history_shrinks_for_a_small_server_and_every_index_resolve
         with project.store() as store:
             assert {store.resolve(index).index for index in listed} == listed
         assert {result.index for result in first.of(ToolResult)} <= listed
+
+
+async def test_a_resumed_run_sees_a_pin_as_the_live_one_does(project):
+    script = ScriptedModel([shell("seq 7000 7020"), shell("seq 400"), shell("seq 500")])
+    settings = Settings(approve="all", memory="off", embedder="off")
+    choice = Choice("scripted", "", Facts(), 8000, None)
+    async with open_agent(project.repository, settings, choice, Observer(), model=script) as agent:
+        await agent.run("Count.")
+        await Pin("s1.5")(agent)
+        await Compact()(agent)
+        assert text_of(agent.context.request()).count("The user pinned") == 1
+        assert fold(agent.recorder.store.window(1)).request() == agent.context.request()

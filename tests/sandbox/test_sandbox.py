@@ -230,3 +230,12 @@ def test_the_macos_profile_denies_after_it_allows_and_quotes_no_path(tmp_path):
     *parameters, _, profile = seatbelt.command(layout, [root / "hooks"], [], network=False)
     assert str(root) not in profile and f"-DP0={root}" in parameters
     assert profile.rindex("(allow file-write*") < profile.rindex("(deny file-write* (subpath")
+
+
+@pytest.mark.parametrize(
+    ("error", "is_blamed"),
+    [("FileNotFoundError", False), ("ModuleNotFoundError", False), ("getaddrinfo ENOTFOUND", True)],
+)
+async def test_the_network_is_blamed_only_for_its_own_errors(project, error, is_blamed):
+    run = await project.run(shell(f"echo {error}; false"))
+    assert ("no network" in run.outputs[0].hint) == is_blamed

@@ -294,3 +294,17 @@ async def test_a_password_among_the_arguments_is_redacted(project, tmp_path):
     with project.store() as store:
         [made] = store.latest(1, Reply).calls
     assert made.name == "db_login" and made.arguments["password"].startswith("[REDACTED:")
+
+
+@pytest.mark.parametrize(("status", "state"), [("Submitted", "done"), ("Limits", "interrupted")])
+def test_a_run_that_ended_with_a_call_is_done_if_it_was_handed_in(project, status, state):
+    messages = [
+        {"role": "user", "content": "Fix it."},
+        {"role": "assistant", "content": "```bash\necho x >a\n```"},
+        {"role": "user", "content": "<returncode>0</returncode>"},
+    ]
+    run = {"info": {"exit_status": status}, "messages": messages}
+    project.memex("import", str(project.write("run.json", json.dumps(run))))
+    assert project.memex("sessions", "--json").json[0]["state"] == state
+    said = project.memex("diff").err
+    assert "no checkpoints" in said and "No changes" not in said

@@ -73,7 +73,8 @@ async def test_a_compaction_accounts_for_every_record(project):
 
 async def test_a_pinned_record_is_in_context_until_it_is_unpinned(project):
     first, second = (Index("s1.4"),), (Index("s1.6"),)
-    pins = [Pinned(sources=first), Pinned(sources=second), Pinned(False, sources=second)]
+    pins = [Pinned(in_view=True, sources=one) for one in (first, second)]
+    pins.append(Pinned(False, sources=second))
     parts = (Part("pins", "Pinned s1.4:\noutput 1, which led to s1.6"),)
     logs.write(project, *logs.opening(), *logs.steps(3), *pins, Compacted("user", parts, 7, step=3))
     async with inspecting(project) as user:

@@ -10,6 +10,7 @@ from memex_cli.events import FilesChanged
 from memex_cli.recorder import Recorder
 from memex_cli.rewind import plan_undo
 from memex_cli.workspace import checkpoints as module
+from memex_cli.workspace.births import birth_of
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.redaction import Redactor
 from tests.support.harness import Project, git, wait_until
@@ -159,3 +160,21 @@ def test_what_a_job_wrote_is_recorded_when_the_agent_looks_at_it(project):
 
     job = shell("until [ -e .git/go ]; do sleep 0.02; done; touch made", background=True)
     assert project.play(job, later).of(FilesChanged)[0].files == ("made",)
+
+
+@pytest.mark.parametrize("then", ["true", "rm other"])
+def test_undo_keeps_the_only_copy_of_an_ignored_file_that_was_renamed(project, then):
+    project.write(".gitignore", ".env\n")
+    project.write("other", "x")
+    project.write(".env", "ONLY=copy\n")
+    project.play(shell("sleep 0.05"), shell(f"mv .env .env.bak; {then}"))
+    plan, _ = undo(project)
+    assert plan.unsaved == [".env.bak"] and project.read(".env.bak") == b"ONLY=copy\n"
+
+
+def test_undo_deletes_a_copy_that_kept_the_time_of_its_original(project):
+    original = project.write("a", "x")
+    if not birth_of(original, original.stat()):
+        pytest.skip("this file system does not say when a file was made")
+    project.play(shell("sleep 0.05"), shell("cp -p a b"))
+    assert undo(project)[0].writes == ["b"] and not (project.root / "b").exists()

@@ -13,12 +13,13 @@ from memex_cli.events import Call, Episode, Event, Index, Reply, Summary
 from memex_cli.memory.finder import Finder
 from memex_cli.memory.lasting.library import Library
 from memex_cli.memory.lasting.recollection import episode_line, scores_of
-from memex_cli.memory.records import MEMORY_INDEX, origin
+from memex_cli.memory.records import origin
 from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.memory.side import SideModel
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Message
 from memex_cli.store import Store
+from memex_cli.store.references import MEMORY_INDEX
 from memex_cli.tools.typed import Arguments
 
 SEARCHES, _HITS, _FLOOR = 6, 5, 0.2

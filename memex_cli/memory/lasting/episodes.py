@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from memex_cli.context import Context, Policy
-from memex_cli.events import Episode, Event, Index, Reply, Stopped, UserMessage
+from memex_cli.events import Episode, Event, FilesChanged, Index, Reply, Stopped, UserMessage
 from memex_cli.memory.reminders.regression import Fix, fix_in
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.trail import Attempt, Trail
@@ -49,14 +49,21 @@ def episode_of(store: Store, context: Context, reason: str) -> Episode | None:
         and (last.outcome.startswith(reason) or reason != "done")
     ):
         return None
-    trail, said = Trail(), []
+    trail, said, saved = Trail(), [], set[str]()
     for event in Tail(store, UserMessage).news(context):
         trail.observe(event)
         if isinstance(event, UserMessage) and not event.erased:
             said.append(event)
+        elif isinstance(event, FilesChanged):
+            saved.update(event.files)
     attempts = list(trail.attempts)
-    changed = {path: a.index for a in attempts for path in a.wrote if not a.is_check}
-    files = dict(list(changed.items())[-_FILES:])
+    # What a command that failed meant to write counts only if a checkpoint saw it change.
+    files = {
+        path: attempt.index
+        for attempt in attempts
+        for path in attempt.wrote
+        if not attempt.is_check and (path in saved or not attempt.output.failed)
+    }
     checks = [a for a in attempts if a.is_check][-1:]
     fixes = fixes_in(trail)[-_FIXES:]
     answer = f": {one_line(reply.text, 200)}" if reason == "done" and reply.text.strip() else ""
@@ -91,7 +98,8 @@ def is_transient(attempt: Attempt) -> bool:
 
 
 def _listed(files: dict[str, Index]) -> str:
-    return ", ".join(f"{readable(one_line(path, 80))} ({index})" for path, index in files.items())
+    named = [f"{readable(one_line(path, 80))} ({index})" for path, index in files.items()]
+    return ", ".join(named[-_FILES:]) + f" and {len(named) - _FILES} more" * (len(named) > _FILES)
 
 
 def _tell(error: str, fix: Fix) -> str:

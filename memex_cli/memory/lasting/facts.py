@@ -161,8 +161,9 @@ def remember(
 def _save(store: Store, letter: str, draft: Remembered) -> str:
     if not (draft.supersedes or draft.expires or draft.sources):
         for known in memories_of(store, letter):
-            is_same = known.event.digest == store.digest(draft.text) and not known.ending
-            if is_same and (known.event.author, known.event.files) == (draft.author, draft.files):
+            old = known.event
+            is_same = old.text.split() == draft.text.split() and not (known.ending or old.expires)
+            if is_same and (old.author, old.files) == (draft.author, draft.files):
                 return known.index
     [event] = store.append(OUTSIDE, draft)
     assert isinstance(event, Remembered)

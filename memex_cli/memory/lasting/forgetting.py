@@ -33,11 +33,13 @@ from memex_cli.memory.lasting.copies import copies_of
 from memex_cli.memory.lasting.facts import task_of
 from memex_cli.memory.lasting.library import Library, Memory
 from memex_cli.memory.lasting.sharing import TEAM_FILE
-from memex_cli.memory.records import MEMORY_INDEX, describe
+from memex_cli.memory.records import describe
+from memex_cli.sandbox import layout
 from memex_cli.store import Store
+from memex_cli.store.references import memory_index
 from memex_cli.text import one_line
+from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.repository import Repository
-from memex_cli.workspace.shadow import Shadow
 
 STILL_READ = "It is erased, but a program that is reading the store keeps old pages in its log."
 _KEEPS_ITS_WORDS = ("remember", "compress_experience")  # Tools whose arguments become events.
@@ -108,7 +110,9 @@ class Erasure:
     def _call_of(self, result: ToolResult) -> Iterator[Event]:
         """A result's command or path is in its call too, and the text of a write is all there."""
         session, number = result.index.session, result.index.number
-        if isinstance(reply := self.store.latest(session, Reply, number), Reply):
+        reply = self.store.latest(session, Reply, number)
+        # A fork closes the calls that it inherits as not run, and they stay its parent's.
+        if isinstance(reply, Reply) and reply.index.session == session:
             now = self.trimmed.get(reply.index, (reply, reply))[1]
             assert isinstance(now, Reply)
             self.trimmed[reply.index] = reply, without_call(now, result.call_id)
@@ -199,7 +203,8 @@ class Erasure:
                 claims.enter_context(self.store.driving(session))
             is_clean = self.store.rewrite(whole + parts, self.session)
             if self.session:
-                Shadow(repository).prune(_trees(self.store))
+                Checkpoints(repository, lambda warning: None).prune(*_checkpointed(self.store))
+                layout.discard_session(repository, layout.name_of(self.store.uuid, self.session))
         if self.users:
             with self.library.users(write=True) as store:
                 assert store
@@ -210,10 +215,10 @@ class Erasure:
 def plan(library: Library, target: str, session: int | None = None) -> Erasure:
     erasure, target = Erasure(library), target.strip()
     store, named = erasure.store, list[Event]()
-    if MEMORY_INDEX.fullmatch(target) and target[0] == "u":
+    if memory_index(target).startswith("u"):
         memory = library.find(target)
         erasure.users = {} if memory.event.erased else {memory.index: memory}
-        erasure.add(*store.derived_from(target))
+        erasure.add(*store.derived_from(memory.index))
         named = [memory.event]
     elif re.fullmatch(r"s[0-9]+", target):
         found = store.session(target)
@@ -273,11 +278,13 @@ def _makers(event: Event, store: Store) -> Iterator[Event]:
                 return
 
 
-def _trees(store: Store) -> set[str]:
-    trees = set()
+def _checkpointed(store: Store) -> tuple[set[str], set[str]]:
+    """Return the trees and the files that the remaining events refer to."""
+    trees, files = set[str](), set[str]()
     for event in store.everywhere(FilesChanged, CallStarted):
         if isinstance(event, FilesChanged):
             trees |= {event.before, event.after}
+            files.update(event.files)
         elif isinstance(event, CallStarted) and event.snapshot:
             trees.add(event.snapshot.tree)
-    return trees - {""}
+    return trees - {""}, files

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from memex_cli.errors import UsageError
 from memex_cli.events import Episode, Index, Remembered, Retired
-from memex_cli.memory.records import MEMORY_INDEX, change_in
+from memex_cli.memory.records import change_in
 from memex_cli.settings import user_store
 from memex_cli.store import Store
+from memex_cli.store.references import memory_index
 from memex_cli.text import ago, one_line
 
 _WHOSE = {
@@ -126,8 +127,8 @@ class Library:
 
     def find(self, reference: str, session: int | None = None) -> Memory:
         """Find a memory by its own index, or by that of its event."""
-        index, memories = reference.strip().strip("[]"), self.all()
-        if self.store and not MEMORY_INDEX.fullmatch(index):
+        index, memories = memory_index(reference) or reference, self.all()
+        if self.store and not memory_index(index):
             event = self.store.resolve(index, session)
             index = f"f{event.number}" if isinstance(event, Remembered) else index
         if found := next((memory for memory in memories if memory.index == index), None):

@@ -55,11 +55,11 @@ def _retirements(memories: list[Memory], retired: set[int]) -> list[Retired]:
 
 
 def _gist(text: str) -> tuple[str, ...]:
-    """Leave out case, punctuation around words, and fillers. "Service A" has no filler."""
-    words = [word.strip("`'\"(),;:!").rstrip(".") for word in text.split()]
+    """Leave out fillers, and the case and punctuation of prose, but not of `-O`, `!=` or `.`."""
+    words = [word.lstrip("`'\"(").rstrip("`'\"),;:!.") or word for word in text.split()]
+    # "Service A" has no filler.
     is_filler = [
         word.lower() in _FILLERS and (word.islower() or not n) for n, word in enumerate(words)
     ]
-    return tuple(
-        word.lower() for word, skip in zip(words, is_filler, strict=True) if word and not skip
-    )
+    kept = (word for word, skip in zip(words, is_filler, strict=True) if not skip)
+    return tuple(word.lower() if word.isalpha() else word for word in kept)

@@ -168,7 +168,8 @@ def _targets(words: str, is_command: bool = False) -> Iterator[str]:
         is_named = is_first and (not match[3] or re.search(r"[./]", target))
         if not (is_named or _BOUNDARY.match(words, position)) or re.fullmatch(_VERB, target, re.I):
             return
-        yield target
+        if target.strip():
+            yield target
         if not (separator := _SEPARATOR.match(words, position)):
             return
         position = separator.end()

@@ -289,3 +289,30 @@ def test_recall_does_not_take_a_nearly_full_context_past_the_budget(project, pla
     budget = last.counted + 120
     run = play(task=TASK, session=1, budget=budget)
     assert run.of(Recalled) and run.of(Compacted) and run.of(Reply)[0].counted <= budget
+
+
+def test_facts_that_differ_in_an_option_or_a_sign_are_not_taken_for_one(project):
+    texts = ["Run curl with -o", "Run curl with -O", "Retry if code != 200", "Retry if code = 200"]
+    for text in texts:
+        project.memex("remember", text)
+    project.memex("gc")
+    assert sorted(fact["text"] for fact in listed(project).values()) == sorted(texts)
+    assert "shown whole" in project.memex("show", "f1", "--grep", "curl", code=2).err
+
+
+def test_saying_a_fact_again_without_its_expiry_makes_it_last(project):
+    project.memex("remember", "Deploys are frozen", "--expires", "1d")
+    project.memex("remember", "Deploys are frozen")
+    project.memex("gc")
+    assert list(listed(project)) == ["f2"]
+
+
+def test_words_that_only_look_like_an_index_can_be_remembered(project, play):
+    run = play(call("remember", text="Assets go to s1.amazonaws.com by s1.put_object"))
+    assert not run.outputs[0].failed and list(listed(project)) == ["f1"]
+
+
+def test_an_episode_counts_the_files_that_it_omits_and_none_that_were_not_written(play):
+    run = play(shell("touch a b c d e f g h"), shell("echo x >absent/file"))
+    [episode] = run.of(Episode)
+    assert episode.approach.endswith("and 2 more") and "absent" not in episode.approach

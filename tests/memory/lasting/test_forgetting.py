@@ -1,6 +1,7 @@
 import sqlite3
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +9,7 @@ from memex_cli.events import BankEdit, Block, Compacted, Reminder, Reply, Summar
 from memex_cli.settings import user_store
 from memex_cli.store import erasure
 from memex_cli.workspace.shadow import Shadow
+from tests.support.harness import needs_sandbox
 from tests.support.script import Answer, ScriptedModel, call, shell, together
 
 MARK = "zqxjk_wvbn7731"
@@ -201,3 +203,25 @@ def test_a_forgotten_blocks_name_does_not_lead_to_an_earlier_block(project, play
     forget(project, MARK)
     assert "There is no index" in project.memex("show", MARK, code=2).err
     assert project.memex("show", first.index, "--raw").out == "first"
+
+
+def test_forgetting_a_fork_leaves_its_parent_whole(project, play):
+    reply = play(call("write_file", path="a", content="hello")).of(Reply)[0]
+    project.memex("fork", reply.index)
+    assert forget(project, "s2")["trimmed"] == []
+    assert "hello" in project.memex("show", reply.index).out
+
+
+@needs_sandbox
+def test_a_session_goes_with_its_temporary_and_private_files(project, play):
+    run = play(shell(f"echo $TMPDIR; umask 77; touch {MARK} $TMPDIR/{MARK}"), sandbox="on")
+    temporary = Path(run.data(0).decode().strip())
+    assert (temporary / MARK).exists()
+    forget(project, "s1")
+    assert not temporary.exists() and not traces(project.repository.store.parent)
+
+
+def test_forgetting_your_own_fact_makes_no_store_where_there_is_none(project):
+    project.memex("remember", "--user", "I like tabs")
+    assert forget(project, "[u1]")["erased"] == ["u1"]
+    assert not project.repository.store.parent.exists()

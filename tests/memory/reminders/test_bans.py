@@ -114,3 +114,8 @@ def test_no_words_forbid_a_command_that_does_nothing(said, comment):
     assert not is_held(said, "$ # " + comment.replace("\n", "").replace("\0", ""))
     assert is_held(f"{said}\n\nNever touch x.py", "x.py")
     is_held(said, "$ a -b c")
+
+
+@pytest.mark.parametrize("said", ['Do not use " " in file names.', "Never run `\t`."])
+def test_a_quoted_blank_forbids_nothing(said):
+    assert not is_held(said, "$ ls")
