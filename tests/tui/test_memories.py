@@ -48,3 +48,18 @@ async def test_the_inspector_shows_memories_and_forgets_evidence(project):
             await user.press(pane)
             assert "private words" not in user.sees and "Keep a short" not in user.sees
     assert "erased" in project.memex("show", "s1.5").out
+
+
+async def test_a_forgotten_message_leaves_the_box_that_was_showing_it(project):
+    async with chatting(project) as user:
+        await user.say("Private words.")
+        await user.press("up")
+        assert user.chat.editor.text == "Private words."
+        await user.app.run_action("open_index('s1.2')")
+        await user.until_seen("Forget")
+        await user.pilot.press("x")
+        await user.until_seen("To be erased")
+        await user.press("y")
+        await user.until_idle()
+        await user.type("More")
+        assert user.chat.editor.text == "More"

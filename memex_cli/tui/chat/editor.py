@@ -37,6 +37,16 @@ class Editor(TextArea):
         self._completions = completions
         self._back, self._draft = 0, ""  # How far back in `past` it is, and what was there before.
 
+    def recall(self, past: list[str]) -> None:
+        """Replace the earlier messages. One that the box is showing goes with them."""
+        if self._is_recalled:
+            self.put(self._draft)
+        self.past, self._back = past, 0
+
+    @property
+    def _is_recalled(self) -> bool:
+        return bool(self._back) and self.text == printable(self.past[-self._back])
+
     def put(self, text: str) -> None:
         self.text = text
         self.move_cursor(self.document.end)
@@ -62,8 +72,7 @@ class Editor(TextArea):
         return match[0] if match else ""
 
     def on_text_area_changed(self) -> None:
-        is_recalled = self._back and self.text == printable(self.past[-self._back])
-        self._completions.offer("" if is_recalled else self._word)
+        self._completions.offer("" if self._is_recalled else self._word)
 
     def action_complete(self) -> None:
         if choice := self._completions.chosen:

@@ -132,7 +132,8 @@ class ChatScreen(Screen[None]):
         for event in events:
             self._measure(event)
         await self.conversation.replace(events, "" if session else _WELCOME)
-        self.editor.past = self.editor.past or self._earlier_messages()
+        if not self.editor.past:
+            self.editor.recall(self._earlier_messages())
         try:
             await self.connect()
         except MemexError as error:
@@ -141,7 +142,8 @@ class ChatScreen(Screen[None]):
     @work
     async def reload(self) -> None:
         """Show the session afresh, since part of it may have been erased."""
-        self.editor.past, session = [], self.chat.session
+        self.editor.recall(self._earlier_messages())
+        session = self.chat.session
         if not self.is_busy:
             await self.open(
                 session if session and self.app.store.session(session).state != "erased" else None
