@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from memex_cli.importing import Report
     from memex_cli.transcripts import Transcript
 
-_BUDGET = 64_000
-
 
 def import_(
     paths: Annotated[
@@ -58,10 +56,11 @@ def import_(
 
 async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Report"]:
     from memex_cli.importing import Importer
+    from memex_cli.models.catalog import USUAL_BUDGET
     from memex_cli.terms import load_settings
 
     here, reports = repository(), []
-    budget = load_settings(here, {}, remark).budget or _BUDGET
+    budget = load_settings(here, {}, remark).budget or USUAL_BUDGET
     transcripts.sort(key=lambda transcript: transcript.place.time)
     with Store(here.store) as store, progress_bar() as bar:
         importer = Importer(store, load_redactor(), budget)

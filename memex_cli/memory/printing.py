@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from memex_cli.workspace.commands import parser
+from memex_cli.workspace.commands import parser, source_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -65,18 +65,16 @@ def _pipelines(node: "Node") -> Iterator[list[list[str]]]:
     elif node.type == "redirected_statement":
         body, *redirects = node.named_children
         inner = list(_pipelines(body))
-        yield from inner if all(_QUIET.fullmatch(_text(one)) for one in redirects) else inner[:-1]
+        yield from (
+            inner if all(_QUIET.fullmatch(source_of(one)) for one in redirects) else inner[:-1]
+        )
     elif node.type in ("program", "list", "subshell"):
         for child in node.named_children:
             yield from _pipelines(child)
 
 
-def _text(node: "Node") -> str:
-    return (node.text or b"").decode(errors="replace")
-
-
 def _words(command: "Node") -> list[str]:
-    parts = (_text(part) for part in command.children if part.type != "variable_assignment")
+    parts = (source_of(part) for part in command.children if part.type != "variable_assignment")
     return ["".join(shlex.split(part)) for part in parts] or [""]
 
 

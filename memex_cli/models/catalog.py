@@ -11,7 +11,7 @@ from memex_cli.events import Usage
 from memex_cli.tokens import litellm_file
 
 UNKNOWN_WINDOW = 32_000
-_MOST_BY_DEFAULT = 64_000
+USUAL_BUDGET = 64_000
 _MARKS_HIGH_EFFORTS = ("anthropic", "openai", "gemini")
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 
@@ -27,7 +27,7 @@ class Facts:
 
     @property
     def default_budget(self) -> int:
-        return min(_MOST_BY_DEFAULT, self.window * 3 // 4)
+        return min(USUAL_BUDGET, self.window * 3 // 4)
 
     @property
     def is_priced(self) -> bool:

@@ -39,6 +39,10 @@ def parser() -> "Parser":
     return Parser(Language(tree_sitter_bash.language()))
 
 
+def source_of(node: "Node") -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
 def plain_commands(line: str) -> list[Words] | None:
     """Return None for substitutions, variables, globs, redirections, loops and the like."""
     source = line.encode(errors="replace")

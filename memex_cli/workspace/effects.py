@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from memex_cli.workspace.commands import Words, parser
+from memex_cli.workspace.commands import Words, parser, source_of
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -60,10 +60,12 @@ def effects_of(line: str) -> Effects:
 def _read(line: str, effects: Effects, depth: int) -> None:
     for node in _in_order(parser().parse(line.encode(errors="replace")).root_node):
         if node.type == "file_redirect":
-            target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", _text(node), re.DOTALL)
+            target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", source_of(node), re.DOTALL)
             effects.written += effects.place(_words(target[1])[:1] if target else ())
         elif node.type == "command" and len(effects.commands) < _MOST_COMMANDS:
-            parts = [_text(part) for part in node.children if part.type != "variable_assignment"]
+            parts = [
+                source_of(part) for part in node.children if part.type != "variable_assignment"
+            ]
             for words in _unwrapped(_words(" ".join(parts))):
                 effects.commands.append(words)
                 _account(words, effects)
@@ -76,10 +78,6 @@ def _in_order(root: "Node") -> Iterator["Node"]:
     while waiting:
         yield (node := waiting.pop())
         waiting += reversed(node.children)
-
-
-def _text(node: "Node") -> str:
-    return (node.text or b"").decode(errors="replace")
 
 
 def _words(text: str) -> Words:
