@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from memex_cli import tokens
+from memex_cli.documents import is_there
 from memex_cli.errors import DamagedError, MemexError, SandboxError, ToolError
 from memex_cli.events import ToolSchema
 from memex_cli.mcp_settings import McpServer
@@ -79,7 +80,7 @@ def examine(
 def _store(check: str, path: Path, replace: bool) -> Finding:
     try:
         connection.check_sqlite()
-        if not path.exists():
+        if not is_there(path):
             return Finding(check, "ok", f"{path} will be made by the first run")
         with Store(path, write=False) as store:
             faults, sessions = faults_of(store), plural(len(store.sessions()), "session")

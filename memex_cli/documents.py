@@ -19,6 +19,15 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def is_there(path: Path) -> bool:
+    """Raise where that cannot be told. From Python 3.14, `Path.exists` would say no."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True
+
+
 def decode_document(data: bytes) -> str:
     """Read a file that a person saved, whatever its encoding, mark and line ends."""
     text = decode(data, detect_encoding(data)).removeprefix("\ufeff")

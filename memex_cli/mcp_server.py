@@ -10,6 +10,7 @@ from mcp.server import Server
 from msgspec import Meta, Struct
 
 from memex_cli import __version__, previews
+from memex_cli.documents import is_there
 from memex_cli.errors import MemexError, ToolError, guess
 from memex_cli.events import Event, Index, Output, ToolSchema
 from memex_cli.memory.finder import Finder
@@ -78,7 +79,7 @@ class Archive:
     def _open(self, write: bool) -> AbstractContextManager[Store]:
         """Looking leaves nothing behind, and the user's own memories are still found."""
         path = self._repository.store
-        return Store(path, write=write) if write or path.exists() else throwaway_store()
+        return Store(path, write=write) if write or is_there(path) else throwaway_store()
 
     def _tools(self, store: Store) -> dict[str, Tool]:
         library = Library(store, self._repository.root, self._with_user)

@@ -101,21 +101,22 @@ def search(
     if not (words := " ".join(query).strip()):
         raise UsageError("The query is empty.")
     items, behind = list[dict[str, object]](), 0
-    if repository().store.exists() or session:
+    if repository().has_store or session:
         from memex_cli.memory.finder import Finder
         from memex_cli.memory.lasting.library import Library
         from memex_cli.memory.lasting.recollection import facts_about
         from memex_cli.terms import load_settings
 
-        embedder = load_settings(repository(), {}, remark).embedder
+        settings = load_settings(repository(), {}, remark)
         with read_store() as store:
             scope = store.lineage(store.session(session).id) if session else None
-            finder = Finder(store, embedder, remark)
+            finder = Finder(store, settings.embedder, remark)
             for hit in finder.search(words, scope, limit):
                 found = {"snippet": hit.snippet, "origin": origin(store.resolve(hit.index))}
                 items.append({"index": hit.index, **found, "line": hit.line, "score": hit.score})
             behind = finder.behind
-            facts = [] if session else facts_about(words, Library(store, repository().root))
+            library = Library(store, repository().root, settings.memory_user)
+            facts = [] if session else facts_about(words, library)
             items = [*map(_fact_item, facts), *items][:limit]
     if behind:
         remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")

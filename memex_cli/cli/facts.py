@@ -146,7 +146,7 @@ def take_in(path: Path, is_whole: bool) -> None:
 def drop_team_facts() -> bool:
     from memex_cli.memory.lasting import sharing
 
-    with open_library(write=repository().store.exists()) as library:
+    with open_library(write=repository().has_store) as library:
         retired = sharing.take_in([], library.store, is_whole=True) if library.store else []
     if retired:
         say(f"Retired {plural(len(retired), 'fact')} of the team's.")

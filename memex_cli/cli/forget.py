@@ -33,7 +33,7 @@ def forget(
     """
     from memex_cli.memory.lasting import forgetting
 
-    if not (repository().store.exists() or memory_index(target).startswith("u")):
+    if not (repository().has_store or memory_index(target).startswith("u")):
         raise UsageError("There is no store here, so there is nothing to forget.")
     with open_library(write=True, create=False) as library:
         erasure = forgetting.plan(library, target)

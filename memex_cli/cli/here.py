@@ -32,7 +32,7 @@ def open_library(write: bool = False, create: bool = True) -> Iterator["Library"
     from memex_cli.memory.lasting.library import Library
 
     here = repository()
-    if (write and create) or here.store.exists():
+    if (write and create) or here.has_store:
         with Store(here.store, write=write) as store:
             yield Library(store, here.root)
     elif write:

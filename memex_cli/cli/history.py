@@ -26,7 +26,7 @@ def sessions(as_json: AsJson = False) -> None:
     """List the sessions, with their state, steps and cost."""
     found: list[tuple[Session, str]] = []
     items = []
-    if repository().store.exists():
+    if repository().has_store:
         with read_store() as store:
             found = [(session, store.state(session)) for session in store.sessions()]
             items = [_session_json(store, *pair) for pair in found if as_json]

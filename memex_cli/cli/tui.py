@@ -17,7 +17,7 @@ def tui(
 ) -> None:
     """Inspect a session, finished or running."""
     chosen = None
-    if session or repository().store.exists():
+    if session or repository().has_store:
         with read_store() as store:
             chosen = store.session(session).id if session or store.sessions() else None
     require_terminal("The inspector", "`memex log`, `context` and `show` print the same as text.")

@@ -61,7 +61,7 @@ def gc(as_json: AsJson = False) -> None:
     from memex_cli.terms import load_settings
 
     here, retired = repository(), list[dict[str, str]]()
-    with open_library(write=here.store.exists()) as library:
+    with open_library(write=here.has_store) as library:
         retired = [{"index": index, "reason": reason} for index, reason in upkeep.tidy(library)]
         if store := library.store:
             finder = Finder(store, load_settings(here, {}, remark).embedder, remark)

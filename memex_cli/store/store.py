@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from sqlite_utils import Database
 
 from memex_cli import events
+from memex_cli.documents import is_there
 from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
     Compacted,
@@ -68,7 +69,7 @@ class Store:
         self.path = path
         self.damaged: set[Index] = set()  # Those that reading has come across.
         self._write = write
-        if not write and not path.exists():
+        if not write and not is_there(path):
             raise UsageError(NO_SESSIONS)
         with connection.explained(path):
             self._db = (

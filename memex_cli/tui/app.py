@@ -111,7 +111,7 @@ class MemexApp(App[None]):
 
     @property
     def has_store(self) -> bool:
-        return self._store is not None or self.repository.store.exists()
+        return self._store is not None or self.repository.has_store
 
     @property
     def library(self) -> Library:

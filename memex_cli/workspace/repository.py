@@ -7,7 +7,7 @@ from functools import cached_property
 from io import BufferedReader
 from pathlib import Path
 
-from memex_cli.documents import expanded
+from memex_cli.documents import expanded, is_there
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,10 @@ class Repository:
             if not usual.exists() and plain.lstat().st_mode & 0o077 == 0:
                 return plain
         return usual
+
+    @property
+    def has_store(self) -> bool:
+        return is_there(self.store)
 
     @property
     def keeps_store_in_git(self) -> bool:

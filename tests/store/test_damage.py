@@ -162,3 +162,10 @@ def test_a_look_at_the_stores_own_file_does_not_cost_the_run_its_locks(project, 
         return "Done."
 
     assert project.play(look, another_writer, sandbox="off").stop.reason == "done"
+
+
+@pytest.mark.parametrize("command", ["log", "show s1.1", "search word", "facts"])
+def test_a_store_that_cannot_be_reached_is_not_taken_for_none(project, command):
+    folder = project.repository.store.parent
+    folder.symlink_to(folder)  # A folder without permissions would not stop root.
+    assert "symbolic links" in project.memex(*command.split(), code=1).err

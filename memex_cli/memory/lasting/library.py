@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from memex_cli.documents import is_there
 from memex_cli.errors import UsageError
 from memex_cli.events import Episode, Index, Remembered, Retired
 from memex_cli.memory.records import change_in
@@ -95,7 +96,7 @@ class Library:
 
     @contextmanager
     def users(self, write: bool = False) -> Iterator[Store | None]:
-        if write or (self.with_user and user_store().exists()):
+        if write or (self.with_user and is_there(user_store())):
             with Store(user_store(), write=write) as store:
                 yield store
         else:

@@ -316,3 +316,11 @@ def test_an_episode_counts_the_files_that_it_omits_and_none_that_were_not_writte
     run = play(shell("touch a b c d e f g h"), shell("echo x >absent/file"))
     [episode] = run.of(Episode)
     assert episode.approach.endswith("and 2 more") and "absent" not in episode.approach
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_search_finds_your_own_memories_only_if_the_setting_allows(project, monkeypatch, is_on):
+    project.memex("remember", "The parser is slow")
+    project.memex("remember", "--user", "Indent with tabs")
+    monkeypatch.setenv("MEMEX_MEMORY_USER", str(is_on).lower())
+    assert ("with tabs" in project.memex("search", "indent tabs").out) == is_on
