@@ -9,12 +9,13 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations, islice
 from typing import Any
 
 from msgspec.structs import replace
 
 from memex_cli.events import Call, Ending, Reply
-from memex_cli.models.loops import is_looping, without_loop
+from memex_cli.models.loops import second_telling, without_loop
 from memex_cli.protocols import Request
 from memex_cli.text import valid
 
@@ -102,8 +103,8 @@ def settle(reply: Reply, request: Request) -> Reply:
     if calls and reply.ending == "cut":
         fault = "Your reply was cut off at the output limit during this call. Send less at a time."
         calls[-1] = replace(calls[-1], fault=fault)
-    if not calls and reply.ending == "cut" and is_looping(reply.text):
-        return replace(reply, text=without_loop(reply.text), ending="looping")
+    if not calls and reply.ending == "cut" and goes_in_circles(reply.text, request):
+        return replace(reply, text=_first_round(reply.text, request), ending="looping")
     if not calls and reply.ending != "refused":
         reply = _with_written_calls(reply, request)
         calls = list(reply.calls)
@@ -161,7 +162,27 @@ def begins_call(text: str) -> bool:
 
 def has_said_enough(text: str, request: Request) -> bool:
     """Whether to stop a local model's reply, since nothing of use will follow."""
-    return talks_past_call(text, request) or _only_promises(text, request) or is_looping(text)
+    return any(sign(text, request) for sign in (talks_past_call, _only_promises, goes_in_circles))
+
+
+def goes_in_circles(text: str, request: Request) -> bool:
+    return _first_round(text, request) != text
+
+
+def _first_round(text: str, request: Request) -> str:
+    """Drop what repeats: a passage, a paragraph among others, or a call that is only quoted."""
+    if (shorter := without_loop(text)) != text:
+        return shorter
+    start = thinking.end() if (thinking := _THINKING.match(text)) else 0
+    said, tools = text[start:], {tool.name for tool in request.tools}
+    if not begins_call(said):  # Else the paragraphs may be those of a file that it is writing.
+        return text[: start + again] if (again := second_telling(said)) else text
+    if not _meant(said, tools)[0]:
+        quoted = [one for one in islice(_find(said, tools), _MOST_QUOTED) if one.calls]
+        if any(one.calls == other.calls for one, other in combinations(quoted, 2)):
+            end = quoted[0].end
+            return text[: start + end] + "\n```" * (len(_FENCE.findall(said[:end])) % 2)
+    return text
 
 
 def _only_promises(text: str, request: Request) -> bool:

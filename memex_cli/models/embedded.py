@@ -10,8 +10,7 @@ from typing import Any
 from memex_cli.errors import ContextOverflowError, ModelError
 from memex_cli.events import Reply, Usage
 from memex_cli.models import hardware, hub
-from memex_cli.models.calls import has_said_enough
-from memex_cli.models.loops import is_looping
+from memex_cli.models.calls import goes_in_circles, has_said_enough
 from memex_cli.models.template import Template
 from memex_cli.protocols import Delta, OnDelta, Request
 from memex_cli.text import one_line
@@ -101,7 +100,7 @@ class EmbeddedModel:
             with hardware.writing():
                 text, written = self._write(request, ids, opening, room, show)
         usage = Usage(input=len(ids), output=written, cache_read=reused)
-        is_cut = written >= room or is_looping(text.rstrip("\ufffd"))
+        is_cut = written >= room or goes_in_circles(text.rstrip("\ufffd"), request)
         return Reply(text, ending="cut" if is_cut else "complete", usage=usage)
 
     def _tensor(self, ids: list[int]) -> Any:

@@ -9,9 +9,8 @@ from msgspec.structs import replace
 from memex_cli.errors import TransientModelError
 from memex_cli.events import Reply
 from memex_cli.models import chat, claude, libraries, ollama
-from memex_cli.models.calls import has_said_enough
+from memex_cli.models.calls import goes_in_circles, has_said_enough
 from memex_cli.models.failures import classify
-from memex_cli.models.loops import is_looping
 from memex_cli.protocols import OnDelta, Request
 
 _OPAQUE = ("thinking_blocks", "reasoning_items", "provider_specific_fields")
@@ -66,7 +65,7 @@ class LiteLLMModel:
                 await response.aclose()
         # Ollama reports a call that hit the output limit as complete.
         is_at_limit = reply.usage.output >= self._options.get("max_tokens", float("inf"))
-        if is_at_limit or (stream.abandoned and is_looping(reply.text)):
+        if is_at_limit or (stream.abandoned and goes_in_circles(reply.text, request)):
             reply = replace(reply, ending="cut")
         return replace(reply, native=reply.native | opaque)
 

@@ -1,12 +1,10 @@
 """Notice a reply that goes round in circles. On a CPU it would take an hour to reach its limit."""
 
+from collections import defaultdict
+
 _PROBE = 100  # Characters, as is the next.
 _SHORTEST = 1200  # Rules and tables repeat too, but not for so long.
 _ROUNDS, _CANDIDATES = 3, 8
-
-
-def is_looping(text: str) -> bool:
-    return bool(_period(text))
 
 
 def without_loop(text: str) -> str:
@@ -15,6 +13,18 @@ def without_loop(text: str) -> str:
     while period and end > period and text[end - 1] == text[end - 1 - period]:
         end -= 1
     return text[:end]
+
+
+def second_telling(text: str) -> int:
+    """Return where a long paragraph that keeps coming back first does so, or 0."""
+    places = defaultdict[str, list[int]](list)
+    start = 0
+    for paragraph in text.split("\n\n")[:-1]:  # The last may be unfinished.
+        places[paragraph].append(start)
+        start += len(paragraph) + 2
+        if len(paragraph) >= _PROBE and len(places[paragraph]) >= _ROUNDS and start >= _SHORTEST:
+            return places[paragraph][1]
+    return 0
 
 
 def _period(text: str) -> int:

@@ -211,3 +211,28 @@ def test_a_parameter_that_is_left_open_is_not_dropped():
 
 def test_a_reply_that_quotes_calls_without_end_is_given_up_on():
     assert read(f"`{LS}` " * 101).ending == "ambiguous"
+
+
+def test_a_reply_that_quotes_a_call_again_is_stopped_and_cut_back():
+    def quoted(command):
+        written = json.dumps({"name": "shell", "arguments": {"command": command}})
+        return f"You can do it so:\n```json\n{written}\n```"
+
+    text = f"{quoted('ls')}\nOr else:\n{quoted('ls -l')}\n"
+    assert not has_said_enough(text, REQUEST)
+    text += quoted("ls")
+    assert has_said_enough(text, REQUEST) and has_said_enough(f"<think>Hm.</think>{text}", REQUEST)
+    assert not has_said_enough(f"<think>{text}", REQUEST)
+    reply = settle(Reply(text, ending="cut"), REQUEST)
+    assert (reply.ending, reply.text, reply.calls) == ("looping", quoted("ls"), ())
+    assert settle(Reply(text), REQUEST).text == text  # One that ended by itself stands.
+
+
+def test_a_paragraph_that_keeps_coming_back_stops_a_reply_but_not_a_file():
+    paragraph = " ".join(f"word{n}" for n in range(70))
+    rounds = [f"{paragraph}\n\n{aside}\n\n" for aside in ("However.", "But wait.", "And yet.")]
+    assert not has_said_enough("".join(rounds[:2]), REQUEST)
+    text = "".join(rounds)
+    assert has_said_enough(text, REQUEST)
+    assert settle(Reply(text, ending="cut"), REQUEST).text == rounds[0]
+    assert not has_said_enough(f"<function=shell>\n<parameter=command>\n{text}", REQUEST)

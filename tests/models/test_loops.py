@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex_cli.events import Reply
-from memex_cli.models.loops import is_looping, without_loop
+from memex_cli.models.loops import without_loop
 
 CODE = "def total(items, discount):\n    return subtotal(items) - discount  # " + "Less. " * 9
 ROUND = f"But the code is wrong. It should be:\n{CODE}\nHowever, I think it is:\n{CODE}\n"
@@ -12,13 +12,13 @@ ROUND = f"But the code is wrong. It should be:\n{CODE}\nHowever, I think it is:\
 def test_a_loop_is_found_wherever_it_stops_and_one_round_is_kept(start, passage, more):
     text = start + (passage * 1500)[: max(3 * len(passage), 1200) + more]
     kept = without_loop(text)
-    assert is_looping(text) and text.startswith(kept) and len(kept) <= len(start + passage)
+    assert kept != text and text.startswith(kept) and len(kept) <= len(start + passage)
 
 
 def test_what_only_resembles_a_loop_is_left_alone():
     table = "".join(f"| {n} | {CODE} |\n" for n in range(100))
     for text in ("", ROUND * 2, "-" * 1000, table, ROUND * 9 + "So it is fixed."):
-        assert not is_looping(text) and without_loop(text) == text
+        assert without_loop(text) == text
 
 
 async def test_a_local_model_that_loops_is_stopped_and_held_to_a_call(project, serve):
