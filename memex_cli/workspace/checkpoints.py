@@ -79,22 +79,24 @@ class Checkpoints:
     def between(self, before: Snapshot, after: Snapshot, step: int) -> list[FilesChanged]:
         changes = self.shadow.compare(before.tree, after.tree) if before.tree != after.tree else []
         unsaved = {path for path, _ in before.large.items() ^ after.large.items()}
-        unsaved |= set(map(readable, self._uncovered(changes, before)))
+        unsaved |= set(map(readable, self._uncovered(changes, before, after)))
         files = tuple(sorted({readable(change.path) for change in changes} | unsaved))
         event = FilesChanged(files, before.tree, after.tree, step, tuple(sorted(unsaved)))
         return [event] if files else []
 
-    def _uncovered(self, changes: list[Change], before: Snapshot) -> Iterable[str]:
+    def _uncovered(self, changes: list[Change], before: Snapshot, after: Snapshot) -> set[str]:
         """Files that have only stopped being ignored look new, but undo must not delete them."""
-        moved = {change.before for change in changes if not change.after}
+        saved, older, edited = {change.before for change in changes}, set(), set()
         for change in changes:
             path = self.shadow.root / change.path
-            if not change.before and change.after not in moved and (status := _status(path)):
+            if not change.before and change.after not in saved and (status := _status(path)):
                 made = birth_of(path, status) or min(status.st_ctime_ns, status.st_mtime_ns)
-                # One that was also edited may be a file that the checkpoint has by its old name.
-                is_saved = moved and not is_before(status.st_mtime_ns, before.taken)
-                if is_before(made, before.taken) and not is_saved:
-                    yield change.path
+                if is_before(made, before.taken):
+                    older.add(change.path)
+                    if not is_before(status.st_mtime_ns, before.taken):
+                        edited.add(change.path)
+        # One that was also edited may be a file that the checkpoint has by its old name.
+        return older - (edited and edited & self.shadow.descendants(before.tree, after.tree))
 
     def take(self) -> Snapshot:
         with self.shadow.locked():
@@ -209,11 +211,18 @@ class Checkpoints:
         path = self.shadow.folder / "private"
         return set(paths(path.read_bytes())) if path.exists() else set()
 
-    def prune(self, trees: Iterable[str], files: Collection[str]) -> None:
-        """Delete all that is not needed to undo changes to those files in those trees."""
+    def prune(self, trees: Iterable[str], files: Collection[str], unsettled: Iterable[str]) -> None:
+        """Delete all that is not needed to undo changes to those files in those trees.
+
+        Any file may yet turn out to have changed since an `unsettled` tree.
+        """
         self.shadow.prune(trees)
         if private := self.private_files():
-            kept = (path for path in private if readable(path) in files)
+            at_risk = set[str]()
+            for tree in unsettled:
+                with suppress(CheckpointError):
+                    at_risk.update(self.shadow.files(tree))
+            kept = (path for path in private if path in at_risk or readable(path) in files)
             (self.shadow.folder / "private").write_bytes(listing(kept))
 
     def _ask_own_git(self, *arguments: str) -> bytes:

@@ -87,6 +87,16 @@ class Shadow:
             changes.append(Change(path, *(v if int(v.mode) else None for v in versions)))
         return changes
 
+    def descendants(self, before: str, after: str) -> set[str]:
+        """List the new files that git takes for a renamed or copied one of those that changed."""
+        found = self._stored(
+            "diff-tree", "-r", "-z", "-C", "--diff-filter=RC", "--name-only", before, after
+        )
+        return set(paths(found))
+
+    def files(self, tree: str) -> list[str]:
+        return paths(self._stored("ls-tree", "-r", "-z", "--name-only", tree))
+
     def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
         wanted, contents, at = sorted(set(blobs)), {}, 0
         printed = self._stored("cat-file", "--batch", stdin="\n".join(wanted).encode())

@@ -174,7 +174,48 @@ def test_undo_keeps_the_only_copy_of_an_ignored_file_that_was_renamed(project, t
 
 def test_undo_deletes_a_copy_that_kept_the_time_of_its_original(project):
     original = project.write("a", "x")
-    if not birth_of(original, original.stat()):
+    os.utime(original, (1000, 1000))  # On macOS this also moves the time of birth.
+    if (birth_of(original, original.stat()) or 0) <= original.stat().st_mtime_ns:
         pytest.skip("this file system does not say when a file was made")
     project.play(shell("sleep 0.05"), shell("cp -p a b"))
     assert undo(project)[0].writes == ["b"] and not (project.root / "b").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"), [("mv .env env.txt", "env.txt"), (": >.gitignore", ".env")]
+)
+def test_an_ignored_file_that_is_uncovered_and_edited_is_not_taken_for_another(
+    project, command, kept
+):
+    if not birth_of(path := project.write(".env", "ONLY=copy\n"), path.stat()):
+        pytest.skip("this file system does not say when a file was made")
+    project.write(".gitignore", ".env\n")
+    project.write("other", "x")
+    project.play(shell("sleep 0.05"), shell(f"{command}; echo B=2 >>{kept}; rm other"))
+    assert undo(project)[0].unsaved == [kept] and project.read(kept) == b"ONLY=copy\nB=2\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i.bak s/1/2/ a.py",
+        "mv a.py core.py; echo y=2 >>core.py",
+        "mv a.py core.py; echo y=2 >>core.py; echo 'from core import *' >a.py",
+    ],
+)
+def test_a_renamed_file_is_undone_though_it_was_edited_or_its_name_taken(project, command):
+    project.write("a.py", "first = 1\nsecond = 2\nthird = 3\n")
+    before = state(project.root)
+    project.play(shell("sleep 0.05"), shell(command))
+    assert not undo(project)[0].unsaved and state(project.root) == before
+
+
+def test_a_private_file_lost_in_a_crash_stays_private_though_a_session_is_forgotten(project, serve):
+    (key := project.write("key", "secret")).chmod(0o600)
+    project.play(shell("touch a"))
+    with project.start("run", "Go", "--yes", *serve(shell("rm key; sleep 60")).flags()) as process:
+        wait_until(lambda: not key.exists())
+        process.kill()
+    project.memex("forget", "s1", "--yes")
+    project.memex("undo", "--yes")
+    assert key.stat().st_mode & 0o077 == 0

@@ -278,8 +278,8 @@ def _makers(event: Event, store: Store) -> Iterator[Event]:
                 return
 
 
-def _checkpointed(store: Store) -> tuple[set[str], set[str]]:
-    """Return the trees and the files that the remaining events refer to."""
+def _checkpointed(store: Store) -> tuple[set[str], set[str], set[str]]:
+    """Return the trees and files that the remaining events refer to, and those of open calls."""
     trees, files = set[str](), set[str]()
     for event in store.everywhere(FilesChanged, CallStarted):
         if isinstance(event, FilesChanged):
@@ -287,4 +287,6 @@ def _checkpointed(store: Store) -> tuple[set[str], set[str]]:
             files.update(event.files)
         elif isinstance(event, CallStarted) and event.snapshot:
             trees.add(event.snapshot.tree)
-    return trees - {""}, files
+    last = (store.latest(s.id, CallStarted) for s in store.sessions() if s.state == "running")
+    unsettled = {e.snapshot.tree for e in last if isinstance(e, CallStarted) and e.snapshot}
+    return trees - {""}, files, unsettled
