@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice, takewhile
 from operator import eq
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import fields, replace
 
 from memex_cli import previews
 from memex_cli.errors import UsageError
@@ -26,6 +28,7 @@ from memex_cli.events import (
     Usage,
     WithOutput,
     to_json,
+    type_of,
 )
 from memex_cli.memory.indexed import Indexed
 from memex_cli.memory.lasting.episodes import episode_of
@@ -73,7 +76,9 @@ class Importer:
 
     def _print(self, draft: Event) -> str:
         """Short and salted, since it outlives erasure so that no import brings a record back."""
-        return hash_of(self._salt + to_json(replace(draft, time=0)))[:_PRINT]
+        return hash_of(self._salt + type_of(draft) + to_json(_essence(replace(draft, time=0))))[
+            :_PRINT
+        ]
 
     async def add(
         self, transcript: Transcript, progress: Callable[[], None] = lambda: None
@@ -239,3 +244,19 @@ def placed(draft: Event, recorder: Recorder) -> Event:
     job = context.next_index if draft.output.exit_code is not None else None
     output = recorder.redactor.output(replace(draft.output, job=job))
     return replace(draft, output=previews.present(output, context))
+
+
+def _essence(value: object) -> object:
+    """Leave out all that is empty or at its default, so that a new field changes no print."""
+    if isinstance(value, tuple):
+        return [_essence(item) for item in value]
+    if not isinstance(value, Struct):
+        return value
+    pairs = ((name, getattr(value, name), default) for name, default in _defaults(type(value)))
+    kept = {name: _essence(item) for name, item, default in pairs if item and item != default}
+    return {name: item for name, item in kept.items() if item}
+
+
+@cache
+def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
+    return sorted((one.name, one.default) for one in fields(kind))

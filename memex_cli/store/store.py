@@ -40,8 +40,10 @@ _SESSIONS = (
 )
 # The latest session is the one that was last started, resumed, forked or imported.
 _LAST_BEGUN = """
-(select max(id) from events where session = sessions.id and type in ('configured', 'forked'))
-desc nulls last, id desc
+(
+    select max(id) from events
+    where session = sessions.id and type in ('configured', 'forked', 'imported')
+) desc nulls last, id desc
 """
 NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
 _END = sys.maxsize

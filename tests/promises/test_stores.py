@@ -203,6 +203,13 @@ def test_its_checkpoints_still_undo(project, expected):
         assert undone(project, index) == wanted
 
 
+def test_what_it_imported_is_known_again(project, expected):
+    """Or importing again would bring back what the user has erased."""
+    recordings = sorted((project.root.parent / "home" / "recordings").iterdir())
+    printed(project, f"import {' '.join(map(str, recordings))}")
+    assert recordings and list(records(project.repository.store)) == list(expected["events"])
+
+
 def test_trust_and_approvals_still_hold(project):
     assert load_settings(project.repository, {}, pytest.fail).max_cost == 4321
     assert Rules(project.root).missing("git log -3", "full") == []

@@ -24,7 +24,7 @@ from tests.support import embedder
 from tests.support.harness import Project, git, wait_until
 from tests.support.script import Answer, ScriptedModel, call, shell, together
 from tests.support.server import Server
-from tests.transcripts.samples import written
+from tests.transcripts.samples import DOCUMENTS, LINES, written
 
 FORGOTTEN = "the vault is behind the painting"
 QUERIES = ["zeppelin", "parseInvoice", "连接", "needle"]
@@ -115,6 +115,14 @@ def an_undo_a_fork_an_import_and_an_erased_session(project):
     project.memex("forget", "s7", "--yes")
 
 
+def an_import_of_each_format(project):
+    """The recordings stay in the fixture's home, so that later versions can import them again."""
+    (folder := WRITTEN_IN / "home" / "recordings").mkdir()
+    for number, name in enumerate([*LINES, *DOCUMENTS]):
+        (recording := folder / f"{number}.json").write_text(written(name))
+        project.memex("import", str(recording))
+
+
 def vectors(project):
     model = embedder.build(WRITTEN_IN / "embedder")
     project.memex("gc", env=os.environ | {"MEMEX_EMBEDDER": model})
@@ -141,6 +149,7 @@ def write(archive):
     a_run_with_a_memory_agent(project)
     asyncio.run(a_chat(project))
     an_undo_a_fork_an_import_and_an_erased_session(project)
+    an_import_of_each_format(project)
     vectors(project)
     a_killed_run(project)
     with tarfile.open(archive, "w:xz") as tar:
