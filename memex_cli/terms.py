@@ -71,13 +71,19 @@ def kept_from(
     store: Store, session: int, here: Repository, flags: Mapping[str, Any], warn: Warn
 ) -> tuple[dict[str, Any], str]:
     """Return the flags and the model that carry over from a session's last run."""
-    if not isinstance(setup := store.latest(session, Configured), Configured) or not setup.model:
-        return {}, ""
-    if setup.erased and store.session(session).state == "erased":
-        raise UsageError(f"Session s{session} was erased.")
-    if not setup.erased and trust.is_vouched(here, store.uuid, setup):
-        return _kept_flags(setup, flags), setup.model
-    why = "were erased" if setup.erased else "were not given by you on this machine"
+    match setup := store.latest(session, Configured):
+        case None | Configured(model=""):
+            return {}, ""
+        case Configured(erased=True) if store.session(session).state == "erased":
+            raise UsageError(f"Session s{session} was erased.")
+        case Configured(erased=True):
+            why = "were erased"
+        case Configured() if trust.is_vouched(here, store.uuid, setup):
+            return _kept_flags(setup, flags), setup.model
+        case Configured():
+            why = "were not given by you on this machine"
+        case _:
+            why = "are damaged in the store"
     # Any other model could be a hosted one, in place of a server of the user's own.
     if not flags.get("model"):
         raise UsageError(f"The flags of session s{session} {why}. Give --model, and any others.")

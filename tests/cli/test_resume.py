@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from benchmarks.kills import trial
@@ -106,6 +109,15 @@ def test_flags_that_were_erased_must_be_given_again(project, serve):
     project.memex("run", "Go", *server.flags())
     project.memex("forget", "s1.1", "--yes")
     assert "were erased. Give --model" in project.memex("resume", "-m", "More", code=2).err
+    assert project.memex("resume", "-m", "More", *server.flags()).out == "Second.\n"
+
+
+def test_flags_that_are_damaged_must_be_given_again(project, serve):
+    server = serve("First.", "Second.")
+    project.memex("run", "Go", *server.flags())
+    with closing(sqlite3.connect(project.repository.store)) as db, db:
+        db.execute("update events set checksum = 0 where type = 'configured'")
+    assert "damaged in the store. Give --model" in project.memex("resume", "-m", "More", code=2).err
     assert project.memex("resume", "-m", "More", *server.flags()).out == "Second.\n"
 
 

@@ -63,3 +63,15 @@ async def test_a_forgotten_message_leaves_the_box_that_was_showing_it(project):
         await user.until_idle()
         await user.type("More")
         assert user.chat.editor.text == "More"
+
+
+async def test_the_chat_keeps_its_terms_when_their_record_is_forgotten(project, monkeypatch):
+    monkeypatch.setenv("MEMEX_MODEL", "openai/scripted")
+    async with chatting(project, "First.", "Second.", model=None) as user:
+        await user.say("Hello.")
+        await user.send("/forget s1.1")
+        await user.until_seen("To be erased")
+        await user.press("y")
+        await user.until_idle()
+        await user.say("Again.")
+        assert "Second." in user.sees

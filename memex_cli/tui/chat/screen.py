@@ -124,7 +124,11 @@ class ChatScreen(Screen[None]):
 
     async def open(self, session: int | None) -> None:
         await self.runner.call(self.chat.switch(session))
-        self._completions.repository, events = self.chat.terms.repository, []
+        await self._show_session()
+
+    async def _show_session(self) -> None:
+        self._completions.repository = self.chat.terms.repository
+        session, events = self.chat.session, []
         if session:
             start = max(self.app.store.last_number(session) - 3 * KEPT, 1)
             events = list(self.app.store.events(session, start))
@@ -143,11 +147,12 @@ class ChatScreen(Screen[None]):
     async def reload(self) -> None:
         """Show the session afresh, since part of it may have been erased."""
         self.editor.recall(self._earlier_messages())
-        session = self.chat.session
-        if not self.is_busy:
-            await self.open(
-                session if session and self.app.store.session(session).state != "erased" else None
-            )
+        if self.is_busy:
+            return
+        if (session := self.chat.session) and self.app.store.session(session).state == "erased":
+            await self.open(None)
+        else:
+            await self._show_session()
 
     def _earlier_messages(self) -> list[str]:
         store = self.app.store if self.app.has_store else None
