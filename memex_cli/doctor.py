@@ -45,9 +45,10 @@ class Finding:
 def examine(
     repository: Repository, flags: dict[str, str | None], online: bool, replace: bool
 ) -> Iterator[Finding]:
-    yield _store("store", repository.store, replace)
-    if user_store().exists():
-        yield _store("user store", user_store(), replace)
+    absent = Finding("store", "ok", f"{repository.store} will be made by the first run")
+    yield _store("store", repository.store, replace) or absent
+    if finding := _store("user store", user_store(), replace):
+        yield finding
     warnings: list[str] = []
     try:
         settings = load_settings(repository, flags, warnings.append)
@@ -77,17 +78,19 @@ def examine(
             yield _server(name, server, repository.root)
 
 
-def _store(check: str, path: Path, replace: bool) -> Finding:
+def _store(check: str, path: Path, replace: bool) -> Finding | None:
     try:
         connection.check_sqlite()
         if not is_there(path):
-            return Finding(check, "ok", f"{path} will be made by the first run")
+            return None
         with Store(path, write=False) as store:
             faults, sessions = faults_of(store), plural(len(store.sessions()), "session")
     except DamagedError as error:
         faults = [str(error.__cause__ or error.args[0])]
     except MemexError as error:
         return Finding(check, "failed", str(error))
+    except OSError as error:
+        return Finding(check, "failed", f"{path} cannot be reached: {error.strerror}.")
     if faults:
         return _salvaged(check, path, faults[0], replace)
     if path.parent.stat().st_mode & 0o077 and path.stat().st_mode & 0o077:

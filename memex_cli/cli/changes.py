@@ -75,12 +75,14 @@ def diff(
 
 def _write(patches: list[tuple["Change", str]]) -> None:
     """`git apply` refuses a whole patch for one part that only says that a binary differs."""
+    from memex_cli.workspace.changes import ONLY_A_SECRET
+
     binary = {c.path for c, patch in patches if re.search(r"(?m)^Binary files .* differ$", patch)}
     whole = "".join(patch for change, patch in patches if change.path not in binary)
     sys.stdout.buffer.write(encode(whole))
     if binary:
         remark(f"Left out of this patch, as binary: {readable(', '.join(sorted(binary)))}")
-    if PLACEHOLDER.search(whole):
+    if PLACEHOLDER.search(whole) or f"\n{ONLY_A_SECRET}" in whole:
         remark("Secrets were redacted, so this patch does not reproduce the files.")
 
 

@@ -54,8 +54,12 @@ where session = ? and number {} ? and exists (select 1 from searchable where eve
 order by number {} limit ?
 """
 _CONTAINING = """
-select e.session, e.number from searchable s
-join events e on e.id = s.event and e.blob = s.blob
+select distinct e.session, e.number from searchable s
+join events e on e.id = s.event and (
+    e.blob = s.blob
+    -- An output in another encoding is searched through a decoded copy.
+    or case when json_valid(e.body) then json_extract(e.body, '$.output.encoding') != 'utf-8' end
+)
 where s.blob in (
     select blob from chunks where id in (
         select rowid from chunks_fts where chunks_fts match :query order by rowid desc limit 200

@@ -10,6 +10,7 @@ from memex_cli.text import decode, readable, split_lines
 from memex_cli.workspace.redaction import Redactor
 from memex_cli.workspace.shadow import Change, Shadow, Version
 
+ONLY_A_SECRET = "Only a redacted secret differs\n"
 WHY_UNSAVED = "too large for a checkpoint, or ignored until then"
 _LINK = "120000"
 
@@ -81,7 +82,7 @@ def patch(change: Change, before: bytes, after: bytes, redactor: Redactor) -> st
     # Whole files are redacted, since a hunk may hold the middle of a key and neither marker.
     texts = [split_lines(redactor.text(decode(data))) for data in (before, after)]
     if before != after and texts[0] == texts[1]:
-        lines.append("Only a redacted secret differs\n")
+        lines.append(ONLY_A_SECRET)
     for line in difflib.unified_diff(texts[0], texts[1], old, new):
         lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines)

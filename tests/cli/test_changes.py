@@ -125,3 +125,9 @@ def test_the_model_is_told_when_an_undo_is_reversed(project):
     told = text_of(project.play(session=1).requests[0])
     assert told.count("took back changes to: a") == 1
     assert "reversed an undo of changes to: a" in told
+
+
+def test_a_raw_patch_says_that_it_lacks_a_change_to_a_secret(project):
+    project.write("c.txt", "t=ghp_" + "a1B2" * 9 + "\n")
+    project.play(shell("sed s/a1B2/c3D4/g c.txt >new; mv new c.txt"))
+    assert "does not reproduce the files" in project.memex("diff", "--raw").err

@@ -169,3 +169,10 @@ def test_a_store_that_cannot_be_reached_is_not_taken_for_none(project, command):
     folder = project.repository.store.parent
     folder.symlink_to(folder)  # A folder without permissions would not stop root.
     assert "symbolic links" in project.memex(*command.split(), code=1).err
+
+
+def test_doctor_goes_on_past_a_store_that_cannot_be_reached(project):
+    folder = project.repository.store.parent
+    folder.symlink_to(folder)
+    printed = project.memex("doctor", code=1).out
+    assert "cannot be reached" in printed and "tokenizer" in printed

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from memex_cli.documents import is_there
 from memex_cli.events import Retired
 from memex_cli.memory.lasting.library import Library, Memory, memories_of
 from memex_cli.settings import user_store
@@ -18,7 +19,7 @@ _FILLERS = {"a", "an", "the", "please", "just", "also"}
 def tidy(library: Library) -> list[tuple[str, str]]:
     """Return the index of each memory that was retired, and why."""
     done = []
-    with library.users(write=user_store().exists()) as users:
+    with library.users(write=is_there(user_store())) as users:
         for letter, store in (("f", library.store), ("u", users)):
             if store:
                 retired = {e.number for e in store.everywhere(Retired) if isinstance(e, Retired)}
@@ -55,11 +56,19 @@ def _retirements(memories: list[Memory], retired: set[int]) -> list[Retired]:
 
 
 def _gist(text: str) -> tuple[str, ...]:
-    """Leave out fillers, and the case and punctuation of prose, but not of `-O`, `!=` or `.`."""
-    words = [word.lstrip("`'\"(").rstrip("`'\"),;:!.") or word for word in text.split()]
-    # "Service A" has no filler.
-    is_filler = [
-        word.lower() in _FILLERS and (word.islower() or not n) for n, word in enumerate(words)
-    ]
-    kept = (word for word, skip in zip(words, is_filler, strict=True) if not skip)
-    return tuple(word.lower() if word.isalpha() else word for word in kept)
+    """Leave out fillers, and the capitals and punctuation of prose, but not of `-O` or `DEBUG`."""
+    kept = []
+    for position, stretch in enumerate(text.split("`")):
+        if position % 2:
+            kept += stretch.split()
+            continue
+        for written in stretch.split():
+            word = written.lstrip("'\"(").rstrip("'\"),;:!.")
+            is_prose = word.isalpha() and (word.islower() or word.istitle())
+            # "Service A" has no filler.
+            if is_prose and word.lower() in _FILLERS and (word.islower() or not kept):
+                continue
+            # What follows code without a space is punctuation. A `.` that stands alone is not.
+            if word or not (position and stretch.startswith(written)):
+                kept.append(word.lower() if is_prose else word or written)
+    return tuple(kept)

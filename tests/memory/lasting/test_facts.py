@@ -324,3 +324,20 @@ def test_search_finds_your_own_memories_only_if_the_setting_allows(project, monk
     project.memex("remember", "--user", "Indent with tabs")
     monkeypatch.setenv("MEMEX_MEMORY_USER", str(is_on).lower())
     assert ("with tabs" in project.memex("search", "indent tabs").out) == is_on
+
+
+@pytest.mark.parametrize(
+    ("other", "is_merged"),
+    [
+        ("set the level with `debug`.", True),
+        ("Set level with debug", True),
+        ("Set the level with `Debug`", False),
+        ("Set the level with DEBUG", False),
+        ("Set the level with `a debug`", False),
+    ],
+)
+def test_gc_keeps_apart_facts_that_differ_in_their_code(project, other, is_merged):
+    with project.store() as store:
+        texts = "Set the level with `debug`", other
+        store.append(OUTSIDE, *(Remembered(text, "user") for text in texts))
+    assert bool(project.memex("gc", "--json").json["retired"]) == is_merged

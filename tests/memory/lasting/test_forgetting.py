@@ -225,3 +225,10 @@ def test_forgetting_your_own_fact_makes_no_store_where_there_is_none(project):
     project.memex("remember", "--user", "I like tabs")
     assert forget(project, "[u1]")["erased"] == ["u1"]
     assert not project.repository.store.parent.exists()
+
+
+def test_a_copy_in_another_encoding_is_listed(project):
+    project.write("wide", "the zanzibar-token-42 is here\n".encode("utf-16"))
+    project.write("plain", "the zanzibar-token-42 is here\n")
+    wide, plain = project.play(call("read_file", path="wide"), shell("cat plain")).of(ToolResult)
+    assert wide.index in project.memex("forget", plain.index, "--yes").out
