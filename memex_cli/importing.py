@@ -76,9 +76,8 @@ class Importer:
 
     def _print(self, draft: Event) -> str:
         """Short and salted, since it outlives erasure so that no import brings a record back."""
-        return hash_of(self._salt + type_of(draft) + to_json(_essence(replace(draft, time=0))))[
-            :_PRINT
-        ]
+        essence = to_json(_essence(replace(draft, time=0)))
+        return hash_of(self._salt + type_of(draft) + essence)[:_PRINT]
 
     async def add(
         self, transcript: Transcript, progress: Callable[[], None] = lambda: None
