@@ -19,7 +19,10 @@ def interruptible(advice: str = "") -> Iterator[None]:
     """End tidily on Ctrl+C, or on the SIGTERM of a job scheduler, and say how to go on."""
     from asyncio import CancelledError
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # An exception raised at any point can hang an event loop. `asyncio.run` cancels its task
+    # instead, but only on SIGINT, and only if that has the default handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     try:
         yield
     except (KeyboardInterrupt, CancelledError):
