@@ -24,7 +24,8 @@ SMALL = {
         "max_steps": 6,
     },
     "reminders": {"examples": 4, "epochs": 25, "families": "value", "samples": 6},
-    "recall": {"examples": 16, "epochs": 6, "sessions": 2, "histories": 2, "trees": 2},
+    # As few as one history in four gives a valid operation for construction to learn from.
+    "recall": {"examples": 16, "epochs": 6, "sessions": 2, "histories": 24, "trees": 2},
 }
 # So small a model's rewards differ in only about one draw of ten, and any prompt changes which.
 PATIENT = 200
