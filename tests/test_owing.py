@@ -57,3 +57,17 @@ async def test_a_new_message_frees_the_model(project):
     await project.run(shell("false"), shell("false"), max_steps=2)
     run = await project.run("It cannot be done.", session=1)
     assert owed(run) == [()]
+
+
+async def test_a_call_to_job_does_not_lead_back_to_a_refused_command(project):
+    waiting = call("job", index="s1.4")
+    run = await project.run(shell("touch a"), waiting, waiting, approve="ask")
+    assert owed(run)[:3] == [()] * 3
+    assert "job" not in owed(run)[3] and "read_file" in owed(run)[3]
+
+
+async def test_announcing_a_call_that_failed_twice_does_not_lead_back_to_it(project):
+    failing, words = call("read_file", path="absent"), "I will call `read_file` again."
+    run = await project.run(failing, words, failing, words, shell("true"))
+    others = tuple(schema.name for schema in run.requests[0].tools if schema.name != "read_file")
+    assert owed(run) == [(), (), ("read_file",), others, others, ()]
