@@ -64,7 +64,9 @@ class Compress:
         if _LIKE_INDEX.fullmatch(block.name):
             raise ToolError("The name looks like an index. Use words, like auth-trace.")
         if not _NAME.fullmatch(block.name):
-            raise ToolError("A name is up to 64 letters, digits, dots and dashes, like auth-trace.")
+            raise ToolError(
+                "A name has no spaces: up to 64 letters, digits, dots and dashes, like auth-trace."
+            )
         anchored = bool(block.start or block.mid or block.end)
         if bool(block.content) == (bool(block.index) or anchored) or (
             block.lines and not block.index

@@ -16,8 +16,9 @@ from memex_cli.workspace.rules import Rule, Rules
 _REACH = {"sandbox": "in the sandbox", "network": "with network", "full": "with no sandbox"}
 _NOBODY = "This needs the user's approval, and nobody is there to ask. Do what you can without it."
 _NO_MORE = (
-    "Under --approve all nothing may reach past the sandbox. Do what you can inside it, or tell "
-    "the user what you need: they can resume with --network, --add-dir or --sandbox off."
+    "Under --approve all nothing may reach past the sandbox. Do what you can inside it, where a "
+    "command runs if you leave out `access`, or tell the user what you need: they can resume "
+    "with --network, --add-dir or --sandbox off."
 )
 
 
