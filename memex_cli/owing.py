@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, takewhile
+from itertools import chain, pairwise, takewhile
 
 from memex_cli.events import Checked, Event, Notice, Reminder, Reply, ToolResult
 
@@ -45,7 +45,7 @@ def _after_failure(events: Sequence[Event], tools: Sequence[str]) -> tuple[str, 
 def _failed_steps(events: Sequence[Event]) -> Iterator[tuple[Reply, list[ToolResult]]]:
     """Go back through the steps for as long as every call failed and nobody stepped in."""
     results: list[ToolResult] = []
-    for event, before in pairwise([*reversed(events), None]):
+    for event, before in pairwise(chain(reversed(events), [None])):
         match event:
             case ToolResult(output=output) if output.failed and output.status not in _REFUSALS:
                 results.append(event)
