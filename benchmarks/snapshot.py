@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from benchmarks.command import command
 from benchmarks.isolation import scratch_project
-from memex_cli.workspace.checkpoints import Checkpoints
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from tests.support.harness import git
 
 FILES, ROUNDS = 10_000, 40

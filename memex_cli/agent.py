@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from memex_cli import previews
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.context import Context
 from memex_cli.errors import (
     CheckpointError,
@@ -34,7 +35,6 @@ from memex_cli.protocols import Action, Approve, Delta, Model, OnDelta, Outcome,
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
-from memex_cli.workspace.checkpoints import Checkpoints
 
 _OVERFLOW_TRIES = 6
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from memex_cli import previews
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.context import Context
 from memex_cli.events import (
     FilesChanged,
@@ -16,7 +17,6 @@ from memex_cli.events import (
     WithOutput,
 )
 from memex_cli.recorder import Recorder
-from memex_cli.workspace.checkpoints import Checkpoints
 
 
 def recover(recorder: Recorder, checkpoints: Checkpoints, warn: Callable[[str], None]) -> None:

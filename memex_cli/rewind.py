@@ -7,6 +7,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from memex_cli.checkpoints import changes, revert
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.errors import MemexError
 from memex_cli.events import (
     Block,
@@ -23,8 +25,6 @@ from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_lost_jobs, close_open_calls
 from memex_cli.store import Store
 from memex_cli.text import readable
-from memex_cli.workspace import changes, revert
-from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.repository import Repository, find_repository
 
 UNCERTAIN = "memex died during this step, so any later edits of yours count as its own."

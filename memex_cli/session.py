@@ -9,6 +9,7 @@ from typing import Any
 
 from memex_cli import tokens
 from memex_cli.agent import Agent
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.context import Policy
 from memex_cli.errors import SandboxError, UsageError
 from memex_cli.events import Configured, Event, ToolSchema
@@ -34,7 +35,6 @@ from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
-from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.environment import command_environment
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.rules import Rules

@@ -20,10 +20,10 @@ from memex_cli.text import encode, printable, readable
 from memex_cli.workspace.redaction import PLACEHOLDER
 
 if TYPE_CHECKING:
+    from memex_cli.checkpoints.checkpoints import Checkpoints
+    from memex_cli.checkpoints.shadow import Change
     from memex_cli.recorder import Recorder
     from memex_cli.rewind import Undo
-    from memex_cli.workspace.checkpoints import Checkpoints
-    from memex_cli.workspace.shadow import Change
 
 _COLOURS = {"+": "green", "-": "red", "@": "cyan", "d": "yellow"}
 
@@ -42,9 +42,9 @@ def diff(
     as_json: AsJson = False,
 ) -> None:
     """Show what the agent changed in a session, or in one step."""
+    from memex_cli.checkpoints import changes
+    from memex_cli.checkpoints.checkpoints import Checkpoints
     from memex_cli.rewind import workplace
-    from memex_cli.workspace import changes
-    from memex_cli.workspace.checkpoints import Checkpoints
 
     with read_store() as store:
         is_session = target is None or re.fullmatch(r"s\d+", target)
@@ -75,7 +75,7 @@ def diff(
 
 def _write(patches: list[tuple["Change", str]]) -> None:
     """`git apply` refuses a whole patch for one part that only says that a binary differs."""
-    from memex_cli.workspace.changes import ONLY_A_SECRET
+    from memex_cli.checkpoints.changes import ONLY_A_SECRET
 
     binary = {c.path for c, patch in patches if re.search(r"(?m)^Binary files .* differ$", patch)}
     whole = "".join(patch for change, patch in patches if change.path not in binary)
@@ -115,10 +115,10 @@ def _show(patch: str) -> None:
 
 @contextmanager
 def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Checkpoints"]]:
+    from memex_cli.checkpoints.checkpoints import Checkpoints
     from memex_cli.recorder import Recorder
     from memex_cli.recovery import recover
     from memex_cli.rewind import workplace
-    from memex_cli.workspace.checkpoints import Checkpoints
 
     with store.driving(session):
         recorder = Recorder(store, session, load_redactor())

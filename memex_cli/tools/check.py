@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.context import Context, Policy
 from memex_cli.events import Checked, Event, Output, Reply, Stopped
 from memex_cli.previews import present
 from memex_cli.tools.shell import Shell
-from memex_cli.workspace.checkpoints import Checkpoints
 
 _SECONDS = 3600
 _TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no call between them.

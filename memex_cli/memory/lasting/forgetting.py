@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.events import (
     BankEdit,
     Block,
@@ -38,7 +39,6 @@ from memex_cli.sandbox import layout
 from memex_cli.store import Store
 from memex_cli.store.references import memory_index
 from memex_cli.text import one_line
-from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.repository import Repository
 
 STILL_READ = "It is erased, but a program that is reading the store keeps old pages in its log."

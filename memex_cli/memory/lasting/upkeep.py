@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.documents import is_there
 from memex_cli.events import Retired
 from memex_cli.memory.lasting.library import Library, Memory, memories_of
 from memex_cli.settings import user_store
 from memex_cli.store import OUTSIDE
 from memex_cli.workspace.repository import Repository
-from memex_cli.workspace.shadow import Shadow
 
 _RANK = {"user": 0, "team": 1, "tool": 2, "agent": 3}
 # Any other word, even "on" or "to", can turn a sentence into its opposite.

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from textual import work
 
+from memex_cli.checkpoints import changes
+from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.errors import MemexError
 from memex_cli.events import FilesChanged
 from memex_cli.tui.themes import BAD, MEMORY, MUTED
@@ -12,8 +14,6 @@ from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import GAP, Piece, heading
 from memex_cli.tui.widgets.syntax import DIFF
 from memex_cli.tui.widgets.viewer import Viewer
-from memex_cli.workspace import changes
-from memex_cli.workspace.shadow import Shadow
 
 
 class DiffViewer(Viewer):

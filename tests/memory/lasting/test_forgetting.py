@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.events import BankEdit, Block, Compacted, Reminder, Reply, Summary, ToolResult
 from memex_cli.settings import user_store
 from memex_cli.store import erasure
-from memex_cli.workspace.shadow import Shadow
 from tests.support.harness import needs_sandbox
 from tests.support.script import Answer, ScriptedModel, call, shell, together
 

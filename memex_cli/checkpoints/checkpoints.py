@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
+from memex_cli.checkpoints.birthtime import birth_of
+from memex_cli.checkpoints.shadow import Change, Shadow
+from memex_cli.checkpoints.survey import Survey, TooManyFoldersError, is_before
 from memex_cli.errors import CheckpointError
 from memex_cli.events import FilesChanged, Snapshot
 from memex_cli.protocols import Action
 from memex_cli.text import byte_size, readable
-from memex_cli.workspace.births import birth_of
 from memex_cli.workspace.git import ask_git, listing, paths
 from memex_cli.workspace.repository import Repository
-from memex_cli.workspace.shadow import Change, Shadow
-from memex_cli.workspace.survey import Survey, TooManyFoldersError, is_before
 
 LARGEST_FILE = 20_000_000
 _MOST_FILES, _MOST_BYTES = 200_000, 2_000_000_000  # That one snapshot may add.

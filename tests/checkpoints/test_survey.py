@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from memex_cli.workspace import checkpoints as module
-from memex_cli.workspace import survey
-from memex_cli.workspace.checkpoints import Checkpoints
-from memex_cli.workspace.shadow import Shadow
-from memex_cli.workspace.survey import Survey
+from memex_cli.checkpoints import checkpoints as module
+from memex_cli.checkpoints import survey
+from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints.shadow import Shadow
+from memex_cli.checkpoints.survey import Survey
 from tests.support.harness import Project, git
 
 

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from memex_cli.checkpoints.shadow import Change, Shadow, Version
 from memex_cli.events import FilesChanged, Index
 from memex_cli.text import decode, readable, split_lines
 from memex_cli.workspace.redaction import Redactor
-from memex_cli.workspace.shadow import Change, Shadow, Version
 
 ONLY_A_SECRET = "Only a redacted secret differs\n"
 WHY_UNSAVED = "too large for a checkpoint, or ignored until then"

@@ -5,13 +5,13 @@ import shutil
 
 import pytest
 
+from memex_cli.checkpoints import checkpoints as module
+from memex_cli.checkpoints.birthtime import birth_of
+from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.errors import CheckpointError
 from memex_cli.events import FilesChanged
 from memex_cli.recorder import Recorder
 from memex_cli.rewind import plan_undo
-from memex_cli.workspace import checkpoints as module
-from memex_cli.workspace.births import birth_of
-from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.redaction import Redactor
 from tests.support.harness import Project, git, wait_until
 from tests.support.script import call, shell, together

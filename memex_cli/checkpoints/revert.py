@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from memex_cli.checkpoints.changes import contents, is_binary
+from memex_cli.checkpoints.shadow import EXECUTABLE, LINK, Change, Shadow, Version
 from memex_cli.errors import CheckpointError
-from memex_cli.workspace.changes import contents, is_binary
 from memex_cli.workspace.files import save
-from memex_cli.workspace.shadow import EXECUTABLE, LINK, Change, Shadow, Version
 
 _PLAIN, _OTHER = "100644", "other"
 
