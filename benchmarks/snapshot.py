@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from benchmarks.command import command
 from benchmarks.isolation import scratch_project
-from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints.snapshots import Snapshots
 from tests.support.harness import git
 
 FILES, ROUNDS = 10_000, 40
@@ -27,15 +27,15 @@ def main() -> None:
         git(project.root, "-c", "gc.auto=0", "commit", "-qm", "Add files")
         time.sleep(1.1)  # git rereads files that are as new as its index.
         git(project.root, "status")
-        checkpoints = Checkpoints(project.repository, print)
-        print(f"first snapshot: {timed(checkpoints.take):.0f} ms")
+        take = Snapshots(project.repository).take
+        print(f"first snapshot: {timed(take):.0f} ms")
         for changed in (0, 1, 10):
             statuses, snapshots = [], []
             for turn in range(ROUNDS):
                 for name in names[turn * changed :][:changed]:
                     project.write(name, f"{changed} {turn}\n")
                 statuses.append(timed(lambda: git(project.root, "status")))
-                snapshots.append(timed(checkpoints.take))
+                snapshots.append(timed(take))
             status, snapshot = statistics.median(statuses), statistics.median(snapshots)
             times = f"snapshot {snapshot:.1f} ms, git status {status:.1f} ms"
             print(f"{changed:2} files changed: {times}, ratio {snapshot / status:.2f}")

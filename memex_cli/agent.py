@@ -110,6 +110,9 @@ class Agent:
             # In order: a later call often depends on what an earlier one writes.
             for call in calls:
                 await self._call(call)
+                if self.policies.stop:
+                    return self.policies.stop
+            self.recorder.record(*self.policies.take_deferred())
             return None
         return await self.policies.before_finish()
 
@@ -137,16 +140,19 @@ class Agent:
         )
 
     async def _call(self, call: Call) -> None:
-        subject, snapshot = "", None
+        subject, watch = "", None
         try:
             action = self._prepare(call)
             subject = action.subject
             if held := await self.policies.before_call(call, action):
                 outcome = Outcome(Output(status="held", failed=True), tuple(held))
+            elif self.policies.stop:
+                outcome = _failure("not run", "The run stopped before this call started.")
             elif refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
-                snapshot = self.checkpoints.before_call(action)
+                watch = self.checkpoints.before_call(action, self.context.step)
+                snapshot = watch.snapshot if watch else None
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
                 outcome = await action.run(turn)
@@ -156,11 +162,11 @@ class Agent:
             outcome = _failure("error", str(error))
         except UnicodeEncodeError as error:  # Such as a file name, in a locale that is not UTF-8.
             outcome = _failure("error", f"This system cannot spell that: {error}.")
+        changes = self.checkpoints.after(watch, self.context.step)
         output = replace(outcome.output, subject=outcome.output.subject or subject)
         # Redacted first, or a preview could cut a secret into pieces that no longer look like one.
         output = previews.present(self.recorder.redactor.output(output), self.context)
         result = ToolResult(call.id, call.name, output, sources=outcome.sources)
-        changes = self.checkpoints.after(snapshot, self.context.step)
         self.recorder.record(result, *outcome.events, *changes)
         _stop_if_interrupted()
 
@@ -179,6 +185,9 @@ class Agent:
         last = await self.policies.after_stop(stop)
         try:
             close_open_calls(self.recorder, self.checkpoints)
+            changes = self.checkpoints.at_end(self.context.step)
+            stop = replace(stop, lost=self.checkpoints.lost)
+            last = [*self.policies.take_deferred(), *changes, *last]
             recorded = self.recorder.record(*last, stop)[-1]
         except StoreError as error:
             recorded = replace(stop, reason="failed", message=str(error))

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections import deque
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, nullcontext, suppress
+from contextlib import AsyncExitStack, ExitStack, nullcontext, suppress
 from dataclasses import replace
 from threading import Thread
 from typing import Any, get_args
@@ -44,6 +44,7 @@ class Chat:
         self._given = self.terms.flags
         self._limits: Limits | None = None
         self._connection, self._kept = AsyncExitStack(), Kept()
+        self._held_jobs = ExitStack()
         self._connected: tuple[object, Choice, Model] | None = None
         self._loading: Thread | None = None
         self._agent: Agent | None = None
@@ -92,6 +93,8 @@ class Chat:
     async def _end_jobs(self) -> None:
         commands, self._kept.commands = self._kept.commands, None
         ended = await commands[1].end_jobs("ended with the chat") if commands else []
+        self._kept.snapshots = None
+        self._held_jobs.close()
         if not (ended and (session := self.session)):
             return
         # Another process may have the session by now, and that must not keep the user here.
@@ -172,7 +175,14 @@ class Chat:
                 self.last_stop = await asyncio.create_task(self._run(agent, before))
             finally:
                 self._agent = self._task = None
+                self._hold_jobs(agent.recorder.store)
         return not (self._is_interrupted or self.last_stop.message)
+
+    def _hold_jobs(self, store: Store) -> None:
+        """Let another process that takes the session up see that these jobs still run."""
+        self._held_jobs.close()
+        for job in self._kept.commands[1].unsettled if self._kept.commands else ():
+            self._held_jobs.enter_context(store.holding_job(job))
 
     async def _run(self, agent: Agent, before: Reason) -> Stopped:
         self._task, waiting = asyncio.current_task(), self.inbox.copy()

@@ -13,7 +13,7 @@ from typing import Literal
 
 from memex_cli import tokens
 from memex_cli.documents import is_there
-from memex_cli.errors import DamagedError, MemexError, SandboxError, ToolError
+from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxError, ToolError
 from memex_cli.events import ToolSchema
 from memex_cli.mcp_settings import McpServer
 from memex_cli.models import choose, claude_options, embedder_files
@@ -26,6 +26,7 @@ from memex_cli.terms import load_settings, redactor_for
 from memex_cli.text import byte_size, plural
 from memex_cli.tools.mcp import credentials
 from memex_cli.tools.mcp.link import Link
+from memex_cli.workspace.git import git_at
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.rules import Rules
 
@@ -59,10 +60,9 @@ def examine(
         yield Finding("settings", "failed", str(error), "Correct that, and run this again.")
     yield _answering_model(settings) if online else _model(settings)
     yield _sandbox(repository, settings)
-    if shutil.which("git"):
-        yield Finding("checkpoints", "ok", "git is installed")
-    else:
-        yield Finding("checkpoints", "warning", "diff and undo need git.", "Install git.")
+    yield _checkpoints(repository)
+    if repository.git and shutil.which("git"):
+        yield _git(repository.git)
     if tokens.vocabulary():
         yield Finding("tokenizer", "ok", "cl100k, offline")
     else:
@@ -76,6 +76,24 @@ def examine(
             yield asyncio.run(_answering_server(name, settings, repository.root))
         else:
             yield _server(name, server, repository.root)
+
+
+def _checkpoints(repository: Repository) -> Finding:
+    if not shutil.which("git"):
+        return Finding("checkpoints", "warning", "diff and undo need git.", "Install git.")
+    if repository.is_too_wide:
+        detail = f"None is taken in {repository.root}, which holds more than a project."
+        return Finding("checkpoints", "warning", detail, "Start memex in a project's folder.")
+    return Finding("checkpoints", "ok", "git is installed")
+
+
+def _git(directory: Path) -> Finding:
+    try:
+        git_at(directory, "fsck", "--connectivity-only", "--no-dangling", "--no-progress")
+    except CheckpointError as error:
+        remedy = "If a command of the agent's did this, `memex undo` brings it back."
+        return Finding("git", "failed", f"{directory} is damaged. {error}", remedy)
+    return Finding("git", "ok", "every ref leads to all its objects")
 
 
 def _store(check: str, path: Path, replace: bool) -> Finding | None:

@@ -6,12 +6,12 @@ from functools import partial
 
 from memex_cli import previews
 from memex_cli.agent import Agent
+from memex_cli.checkpoints.undo import Undo, plan_undo
 from memex_cli.errors import UsageError
 from memex_cli.events import Compacted, UserCommand, UserMessage
 from memex_cli.memory import pins
 from memex_cli.memory.cutting import Cutting
 from memex_cli.protocols import Turn
-from memex_cli.rewind import Undo, plan_undo
 
 _COMMAND_SECONDS = 3600
 
@@ -78,24 +78,31 @@ class TakeBack:
 
     reference: str
     confirm: Callable[[Undo], Awaitable[bool]]
+    with_doubtful: bool = False
 
     def __str__(self) -> str:
-        return f"/undo {self.reference}".strip()
+        return " ".join(
+            filter(None, ["/undo", self.reference, "--all" if self.with_doubtful else ""])
+        )
 
     async def __call__(self, agent: Agent) -> None:
         recorder = agent.recorder
         since = recorder.store.resolve(self.reference, recorder.session) if self.reference else None
         if since and since.index.session not in dict(recorder.store.lineage(recorder.session)):
             raise UsageError(f"{since.index} is not in this session.")
-        planned = partial(
-            plan_undo, recorder, agent.checkpoints, since.index.number if since else None
-        )
+        snapshots, start = agent.checkpoints.snapshots, since.index.number if since else None
+        planned = partial(plan_undo, recorder, snapshots, start, self.with_doubtful)
         plan = planned()
-        if not plan.writes:
-            left = ", ".join(plan.conflicts + plan.unsaved)
-            raise UsageError(
-                f"No change to {left} can be undone." if left else "There is nothing to undo."
-            )
-        if await self.confirm(plan):
-            # Planned again, since the user may have edited the files while they were asked.
-            planned().apply(recorder, agent.checkpoints)
+        if not plan.has_effect:
+            raise UsageError(_why_nothing(plan))
+        # Planned again, since the user may have edited the files while they were asked.
+        if await self.confirm(plan) and (plan := planned()).has_effect:
+            plan.apply(recorder, snapshots)
+
+
+def _why_nothing(plan: Undo) -> str:
+    if left := ", ".join(plan.conflicts + plan.unsaved):
+        return f"No change to {left} can be undone."
+    if doubtful := ", ".join(plan.doubtful):
+        return f"The changes to {doubtful} may not be the agent's. `/undo --all` takes them back."
+    return "There is nothing to undo."

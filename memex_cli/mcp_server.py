@@ -79,7 +79,11 @@ class Archive:
     def _open(self, write: bool) -> AbstractContextManager[Store]:
         """Looking leaves nothing behind, and the user's own memories are still found."""
         path = self._repository.store
-        return Store(path, write=write) if write or is_there(path) else throwaway_store()
+        return (
+            Store(path, write=write, is_here=self._repository.is_worktree_of)
+            if write or is_there(path)
+            else throwaway_store()
+        )
 
     def _tools(self, store: Store) -> dict[str, Tool]:
         library = Library(store, self._repository.root, self._with_user)

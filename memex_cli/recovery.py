@@ -6,9 +6,7 @@ from msgspec.structs import replace
 
 from memex_cli import previews
 from memex_cli.checkpoints.checkpoints import Checkpoints
-from memex_cli.context import Context
 from memex_cli.events import (
-    FilesChanged,
     Index,
     JobEnded,
     Notice,
@@ -36,15 +34,9 @@ def close_open_calls(recorder: Recorder, checkpoints: Checkpoints | None) -> Non
         if started and started.call_id == call.id:
             advice = b"The run stopped during this call. Check its effects before repeating it."
             output = Output(status="outcome unknown", subject=started.subject, data=advice)
-            changed = unrecorded_changes(recorder.context, checkpoints) if checkpoints else []
+            changed = checkpoints.after_crash(started, recorder.context.step) if checkpoints else []
         output = previews.present(replace(output, failed=True), recorder.context)
         recorder.record(ToolResult(call.id, call.name, output), *changed)
-
-
-def unrecorded_changes(context: Context, checkpoints: Checkpoints) -> list[FilesChanged]:
-    """Return what has changed since the start of a call that has no result."""
-    found = checkpoints.after(context.started.snapshot if context.started else None, context.step)
-    return [replace(event, uncertain=True) for event in found]
 
 
 def close_lost_jobs(recorder: Recorder) -> None:
@@ -53,7 +45,13 @@ def close_lost_jobs(recorder: Recorder) -> None:
     for event in recorder.store.events(recorder.session):
         if isinstance(event, WithOutput) and event.output.job:
             jobs[event.output.job] = event.output
-    if lost := {index: output for index, output in jobs.items() if output.running}:
+    # A chat that waits for its user has let go of the session, but still runs its jobs.
+    lost = {
+        i: o
+        for i, o in jobs.items()
+        if o.running and not recorder.store.is_job_held(i, recorder.session)
+    }
+    if lost:
         ended = [Output(status="lost", subject=o.subject, job=index) for index, o in lost.items()]
         text = f"These jobs are no longer running: {', '.join(lost)}."
         # An answer that has been given stands.

@@ -3,13 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from typing import Any
 
 from memex_cli import tokens
 from memex_cli.agent import Agent
 from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.context import Policy
 from memex_cli.errors import SandboxError, UsageError
 from memex_cli.events import Configured, Event, ToolSchema
@@ -28,6 +29,7 @@ from memex_cli.sandbox.approval import Ask, Gate
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings
 from memex_cli.store import Store
+from memex_cli.store import folder as store_folder
 from memex_cli.terms import redactor_for
 from memex_cli.text import readable
 from memex_cli.tools.check import Check
@@ -58,6 +60,7 @@ class Kept:
 
     servers: Servers = field(default_factory=Servers)
     commands: tuple[Sandbox, Shell] | None = None
+    snapshots: Snapshots | None = None  # The latest tells what jobs changed between two runs.
 
 
 @asynccontextmanager
@@ -83,6 +86,7 @@ async def open_agent(
     tokens.vocabulary()  # Before the model's library, which can then use the memory left over.
 
     async with AsyncExitStack() as stack:
+        store_folder.shelter(repository.store)
         store = stack.enter_context(Store(repository.store))
         if session:
             _claim(stack, store, session)
@@ -91,7 +95,9 @@ async def open_agent(
         name = layout.name_of(store.uuid, session)
         has_its_jobs = bool(kept and kept.commands)
         sandbox, shell = _commands(stack, kept, repository, settings, name, observer)
-        recorder, checkpoints = _take_up(store, session, repository, settings, observer, limits)
+        checkpoints = _checkpoints(kept, store, session, sandbox, shell, observer)
+        stack.enter_context(closing(checkpoints))
+        recorder = _take_up(store, session, checkpoints, settings, observer, limits)
         if not has_its_jobs:  # A chat that is killed between runs leaves no other sign.
             close_lost_jobs(recorder)
 
@@ -142,14 +148,35 @@ def _commands(
     return commands
 
 
+def _checkpoints(
+    kept: Kept | None,
+    store: Store,
+    session: int,
+    sandbox: Sandbox,
+    shell: Shell,
+    observer: Observer,
+) -> Checkpoints:
+    snapshots = (kept and kept.snapshots) or Snapshots(sandbox.repository)
+    if kept:
+        kept.snapshots = snapshots
+    return Checkpoints(
+        snapshots,
+        store,
+        session,
+        observer.warn,
+        jobs=shell.running_commands,
+        is_confined=lambda access: sandbox.granted(access) != "full",
+    )
+
+
 def _take_up(
     store: Store,
     session: int,
-    repository: Repository,
+    checkpoints: Checkpoints,
     settings: Settings,
     observer: Observer,
     limits: Limits,
-) -> tuple[Recorder, Checkpoints]:
+) -> Recorder:
     """Fold the session, and settle whatever a run that died left open."""
 
     def publish(event: Event) -> None:
@@ -157,11 +184,10 @@ def _take_up(
         observer.on_event(event)
 
     recorder = Recorder(store, session, redactor_for(settings), publish)
-    checkpoints = Checkpoints(repository, observer.warn)
     recover(recorder, checkpoints, observer.warn)
     if not recorder.context.step:
-        sharing.warn_of_waiting(repository.root, store, recorder.redactor, observer.warn)
-    return recorder, checkpoints
+        sharing.warn_of_waiting(checkpoints.shadow.root, store, recorder.redactor, observer.warn)
+    return recorder
 
 
 def _accustomed(tools: list[Tool], names: Sequence[str]) -> list[Tool]:
@@ -190,6 +216,8 @@ def _setup(
         readable(str(repository.root)),
         readable(str(repository.folder.relative_to(repository.root))),
         dict(flags),
+        repository.worktree,
+        repository.branch,
     )
 
 

@@ -1,264 +1,217 @@
-"""Snapshot the files around whatever may write, and say what changed in between."""
+"""Snapshot the repository around each call that may write, and say what the call changed."""
 
-import os
-import stat
-from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
+import dataclasses
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
-from memex_cli.checkpoints.birthtime import birth_of
-from memex_cli.checkpoints.shadow import Change, Shadow
-from memex_cli.checkpoints.survey import Survey, TooManyFoldersError, is_before
+from msgspec.structs import replace
+
+from memex_cli.checkpoints import losses
+from memex_cli.checkpoints.attribution import Evidence
+from memex_cli.checkpoints.death import DeathWatch
+from memex_cli.checkpoints.drafts import Span
+from memex_cli.checkpoints.reach import Reach, reach_of_command, reach_of_write
+from memex_cli.checkpoints.rivals import reach_of_call, rivals
+from memex_cli.checkpoints.snapshots import Snapshots
+from memex_cli.checkpoints.spare import Spare
 from memex_cli.errors import CheckpointError
-from memex_cli.events import FilesChanged, Snapshot
-from memex_cli.protocols import Action
-from memex_cli.text import byte_size, readable
-from memex_cli.workspace.git import ask_git, listing, paths
-from memex_cli.workspace.repository import Repository
+from memex_cli.events import CallStarted, Changed, FilesChanged, GitChanged, Snapshot
+from memex_cli.protocols import Access, Action
+from memex_cli.store import Store
+from memex_cli.text import plural
 
-LARGEST_FILE = 20_000_000
-_MOST_FILES, _MOST_BYTES = 200_000, 2_000_000_000  # That one snapshot may add.
-_PACKED = 200  # So many new files go into one pack rather than an object each.
-_IGNORED_OUTSIDE_GIT = (".venv/", "venv/", "node_modules/", "__pycache__/", "target/", ".*_cache/")
-_EMPTY_BLOB = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+_NO_CHECKPOINT = "No checkpoint was taken, so diff and undo will miss changes."
+
+
+@dataclass
+class Watch:
+    """What is noted before a call, to tell afterwards what it changed."""
+
+    reach: Reach
+    snapshot: Snapshot | None  # None if it failed.
+    jobs: list[Reach]
+    earlier: list[Changed] = field(default_factory=list)  # What jobs changed before it began.
+    exposed: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    has_spare: bool = False
 
 
 class Checkpoints:
-    """A failure here does not stop the work: it is reported once, and that step has no undo."""
+    """A failure here does not stop the work: it is reported, and that step has no undo."""
 
-    def __init__(self, repository: Repository, warn: Callable[[str], None]) -> None:
-        self.shadow = Shadow(repository)
-        self._repository, self._warn = repository, warn
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        store: Store,
+        session: int,
+        warn: Callable[[str], None],
+        jobs: Callable[[], Sequence[str]] = tuple,
+        is_confined: Callable[[Access], bool] = lambda access: True,
+    ) -> None:
+        """`jobs` lists the agent's commands that are still running."""
+        self.snapshots, self.shadow = snapshots, snapshots.shadow
+        self._repository, self._store, self._session = snapshots.repository, store, session
+        self._warn, self._list_jobs, self._is_confined = warn, jobs, is_confined
         self._warnings: set[str] = set()
-        self._too_much = False
-        self._latest: Snapshot | None = None
-        self._covered: set[str] = set()
-        self._excludes: list[Path] | None = None
-        self._forced: tuple[object, list[str]] = (), []  # Both are kept with an index's stamp.
-        self._tree: tuple[object, str] = (), ""
-        self._forced_stamps: set[tuple[str, tuple[int, ...] | None]] = set()
-        self._survey: Survey | None = None
-        self._can_survey = True
-        self._unsaved: set[str] = set()  # Files that are not ignored, and yet not in the index.
+        self._death = DeathWatch(store.path.parent, session)
+        self._spare = Spare(store.path.parent)
+        self._jobs = self._running_jobs()  # As of the latest snapshot.
+        self._first: Snapshot | None = None
+        self._lost: dict[str, bool] = {}  # Whether each is a generated folder.
+        self._missed = 0  # The calls that may have written, and have no checkpoint.
 
-    def cover(self, path: Path) -> None:
-        """Include a file from now on, even if git ignores it."""
-        if path.is_relative_to(self.shadow.root) and ".git" not in map(str.lower, path.parts):
-            self._covered.add(str(path.relative_to(self.shadow.root)))
+    @property
+    def lost(self) -> tuple[str, ...]:
+        """What the calls so far have destroyed, or may have, that `undo` cannot bring back."""
+        generated = self._first.generated if self._first else ()
+        # A folder of dependencies or output is no loss if the run made it, or made it again.
+        names = [
+            name
+            for name, is_generated in self._lost.items()
+            if not is_generated or (name in generated and not (self.shadow.root / name).exists())
+        ]
+        if self._missed:
+            names.append(f"whatever {plural(self._missed, 'call')} with no checkpoint changed")
+        return tuple(names)
 
-    def before_call(self, action: Action) -> Snapshot | None:
-        if action.effect == "write":
-            self.cover(self._repository.resolve(action.subject))
-        if action.effect == "watch":  # The job has been at work since the last snapshot.
-            return self._latest
-        return self.before() if action.effect in ("write", "execute", "external") else None
-
-    def before(self) -> Snapshot | None:
-        try:
-            return None if self._too_much else self.take()
-        except (CheckpointError, OSError) as error:
-            self._report(error)
-            return None
-
-    def after(self, before: Snapshot | None, step: int) -> list[FilesChanged]:
-        """Return an event for what has changed since, if anything has."""
-        if not (before and (after := self.before())):
-            return []
-        try:
-            return self.between(before, after, step)
-        except CheckpointError as error:
-            self._report(error)
-            return []
-
-    def _report(self, error: Exception) -> None:
-        if str(error) not in self._warnings:
-            self._warnings.add(str(error))
-            self._warn(f"No checkpoint was taken, so diff and undo will miss changes. {error}")
-
-    def between(self, before: Snapshot, after: Snapshot, step: int) -> list[FilesChanged]:
-        changes = self.shadow.compare(before.tree, after.tree) if before.tree != after.tree else []
-        unsaved = {path for path, _ in before.large.items() ^ after.large.items()}
-        unsaved |= set(map(readable, self._uncovered(changes, before, after)))
-        files = tuple(sorted({readable(change.path) for change in changes} | unsaved))
-        event = FilesChanged(files, before.tree, after.tree, step, tuple(sorted(unsaved)))
-        return [event] if files else []
-
-    def _uncovered(self, changes: list[Change], before: Snapshot, after: Snapshot) -> set[str]:
-        """Files that have only stopped being ignored look new, but undo must not delete them."""
-        saved, older, edited = {change.before for change in changes}, set(), set()
-        for change in changes:
-            path = self.shadow.root / change.path
-            if not change.before and change.after not in saved and (status := _status(path)):
-                made = birth_of(path, status) or min(status.st_ctime_ns, status.st_mtime_ns)
-                if is_before(made, before.taken):
-                    older.add(change.path)
-                    if not is_before(status.st_mtime_ns, before.taken):
-                        edited.add(change.path)
-        # One that was also edited may be a file that the checkpoint has by its old name.
-        return older - (edited and edited & self.shadow.descendants(before.tree, after.tree))
-
-    def take(self) -> Snapshot:
-        with self.shadow.locked():
-            try:
-                return self._take()
-            except CheckpointError:
-                if self._too_much or not self.shadow.index.exists():
-                    raise
-                self.shadow.index.unlink()  # It is only a cache, and may be what is wrong.
-                return self._take()
-
-    def _take(self) -> Snapshot:
-        clock = self.shadow.folder / "lock"
-        clock.touch()
-        taken = clock.stat().st_mtime_ns
-        forced = {*self._tracked_yet_ignored(), *self._covered}
-        is_ours = self._tree[0] == _stamp(self.shadow.index)
-        known = self._forced_stamps if is_ours else set()
-        stamps = {(path, _stamp(self.shadow.root / path)) for path in forced}
-        # It is put back only on success, since it reports each change just once.
-        survey, self._survey = self._survey, None
-        if survey and is_ours and survey.has_same_names():
-            changed = survey.changed_files(taken)
-            changed = self._unsaved | (set(paths(self._diff())) if changed is None else changed)
-        else:
-            survey, changed = None, self._scan()
-        changed |= {path for path, _ in stamps - known}
-        unsaved, large = self._unsaved, self._update(changed)
-        self._forced_stamps = {pair for pair in stamps if readable(pair[0]) not in large}
-        if self._tree[0] != _stamp(self.shadow.index):
-            tree = self.shadow.git("write-tree").decode().strip()
-            self._tree = _stamp(self.shadow.index), tree
-        if survey:
-            self._survey = survey if survey.covers(changed) and unsaved == self._unsaved else None
-        elif self._latest and self._latest.tree == self._tree[1]:  # Else it is too early to trust.
-            self._survey = self._new_survey(taken)
-        self._latest = Snapshot(self._tree[1], taken, large)
-        return self._latest
-
-    def _new_survey(self, taken: int) -> Survey | None:
-        if not self._can_survey:
-            return None
-        listed = self.shadow.git(*self._listing_others(), "--cached", "--directory")
-        settings = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
-        rules = [*self._exclude_files(), settings / "git" / "ignore"]
-        try:
-            return Survey(self.shadow.root, [*paths(listed), *self._unsaved], rules, taken)
-        except TooManyFoldersError:
-            self._can_survey = False
-            return None
-
-    def _listing_others(self) -> list[str]:
-        rules = [f"--exclude-from={path}" for path in self._exclude_files() if path.is_file()]
-        rules += [f"--exclude={name}" for name in _IGNORED_OUTSIDE_GIT if not self._repository.git]
-        return ["ls-files", "-z", "--others", "--exclude-standard", *rules]
-
-    def _diff(self) -> bytes:
-        return self.shadow.git("diff-files", "-z", "--name-only", "--no-renames")
-
-    def _scan(self) -> set[str]:
-        """List the paths that are new, changed or gone since the last snapshot."""
-        entered: set[str] = set()
-        while True:
-            # One call could list both, but git would then look at the files one after another.
-            with ThreadPoolExecutor(1) as pool:
-                others = pool.submit(self.shadow.git, *self._listing_others())
-                found = set(paths(self._diff() + others.result()))
-            if not (nested := {path for path in found if path.endswith("/")} - entered):
-                return found - entered
-            # git looks inside a nested repository only if the index has a path there. This one
-            # does not exist, so the next round lists it as gone.
-            entered |= nested
-            seeds = listing(f"100644 {_EMPTY_BLOB}\t{folder}.memex-seed" for folder in nested)
-            self.shadow.git("update-index", "--replace", "-z", "--index-info", stdin=seeds)
-
-    def _update(self, changed: set[str]) -> dict[str, str]:
-        """Bring the index up to date, and return the files that are too large for it."""
-        root, saved, large = self.shadow.root, {}, {}
-        self._unsaved = set()
-        for path in changed:
-            if not (status := _status(root / path)):
-                continue
-            if not _can_save(root, path, status):
-                self._unsaved.add(path)
-            elif status.st_size > LARGEST_FILE:
-                self._unsaved.add(path)
-                large[readable(path)] = f"{status.st_size} {status.st_mtime_ns}"
-            else:
-                saved[path] = status
-        if len(saved) > _MOST_FILES or sum(s.st_size for s in saved.values()) > _MOST_BYTES:
-            self._too_much = True
-            limits = f"{_MOST_FILES:,} files or {byte_size(_MOST_BYTES)}"
-            raise CheckpointError(f"{root} holds over {limits} that git does not ignore.")
-        if gone := changed - saved.keys():
-            self.shadow.git("update-index", "--force-remove", "-z", "--stdin", stdin=listing(gone))
-        if saved:
-            packing = ["-c", "core.bigFileThreshold=0", "-c", "pack.compression=1"]
-            command = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-            self.shadow.git(
-                *packing * (len(saved) > _PACKED), *command, stdin=listing(sorted(saved))
-            )
-            self._note_private(path for path, status in saved.items() if not status.st_mode & 0o044)
-        return large
-
-    def _note_private(self, files: Iterable[str]) -> None:
-        """A tree has no such mode, and undo must not bring a private file back readable by all."""
-        if new := set(files) - self.private_files():
-            with (self.shadow.folder / "private").open("ab") as file:
-                file.write(listing(new))
-
-    def private_files(self) -> set[str]:
-        path = self.shadow.folder / "private"
-        return set(paths(path.read_bytes())) if path.exists() else set()
-
-    def prune(self, trees: Iterable[str], files: Collection[str], unsettled: Iterable[str]) -> None:
-        """Delete all that is not needed to undo changes to those files in those trees.
-
-        Any file may yet turn out to have changed since an `unsettled` tree.
-        """
-        self.shadow.prune(trees)
-        if private := self.private_files():
-            at_risk = set[str]()
-            for tree in unsettled:
-                with suppress(CheckpointError):
-                    at_risk.update(self.shadow.files(tree))
-            kept = (path for path in private if path in at_risk or readable(path) in files)
-            (self.shadow.folder / "private").write_bytes(listing(kept))
-
-    def _ask_own_git(self, *arguments: str) -> bytes:
-        with suppress(CheckpointError):
-            return ask_git(self._repository, *arguments)
-        return b""
-
-    def _exclude_files(self) -> list[Path]:
-        if self._excludes is None:
-            named = paths(self._ask_own_git("config", "-z", "--path", "core.excludesFile"))
-            self._excludes = [self._repository.root / name for name in named]
-            if self._repository.common:
-                self._excludes.append(self._repository.common / "info" / "exclude")
-        return self._excludes
-
-    def _tracked_yet_ignored(self) -> list[str]:
-        if (git := self._repository.git) and (stamp := _stamp(git / "index")) != self._forced[0]:
-            command = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
-            self._forced = stamp, paths(self._ask_own_git(*command))
-        return self._forced[1]
-
-
-def _status(path: Path) -> os.stat_result | None:
-    try:
-        return path.lstat()
-    except OSError:
+    def before_call(self, action: Action, step: int) -> Watch | None:
+        match action.effect:
+            case "write":
+                path = self._repository.resolve(action.subject)
+                self.snapshots.cover(path)
+                return self._begin(reach_of_write(path), step, is_confined=True)
+            case "execute":
+                return self.before_command(action.subject, step, action.access)
+            case "external":
+                return self._begin(Reach(action.subject, is_unbounded=True), step, False)
+            case "watch":  # The agent waits for its jobs, so what they do is its own work.
+                line = "\n".join(self._list_jobs() or [job.line for job in self._jobs])
+                reach = reach_of_command(line, self._repository.folder)
+                return self._begin(reach, step, is_confined=True, is_waiting=True)
         return None
 
+    def before_command(self, line: str, step: int, access: Access = "sandbox") -> Watch:
+        reach = reach_of_command(line, self._repository.folder)
+        return self._begin(reach, step, self._is_confined(access))
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    return (s.st_ino, s.st_size, s.st_mtime_ns) if (s := _status(path)) else None
+    def _begin(self, reach: Reach, step: int, is_confined: bool, is_waiting: bool = False) -> Watch:
+        latest, jobs = self.snapshots.latest, self._jobs
+        snapshot = self._take()
+        watch = Watch(reach, snapshot, self._jobs)
+        if not snapshot:
+            return watch
+        self._first = self._first or snapshot
+        self._death.start()
+        if latest and jobs:
+            named = Reach(written=reach.written, removed=reach.removed) if is_waiting else Reach()
+            watch.earlier = self._of_jobs(latest, snapshot, step, named, jobs)
+        watch.exposed = losses.exposed(reach, self.shadow.root, snapshot)
+        if not is_confined:
+            self._keep_spare(watch)
+        return watch
 
+    def after(self, watch: Watch | None, step: int) -> list[Changed]:
+        """Return the events for what has changed since a call began."""
+        if not watch:
+            return []
+        self._restore_store(watch)
+        reach = watch.reach
+        is_thorough = reach.mentions(".git") or reach.mentions("find")
+        if not (watch.snapshot and (after := self._take(is_thorough))):
+            if reach.is_unbounded or reach.written or reach.removed or reach.writes_git:
+                self._missed += 1
+            return watch.earlier
+        lost = losses.lost_among(watch.exposed, self.shadow.root)
+        evidence = Evidence(self.shadow.root, reach, watch.jobs)
+        found = self._between(watch.snapshot, after, step, evidence, lost)
+        for event in found:
+            if isinstance(event, FilesChanged):
+                self._lost |= {name: name in watch.snapshot.generated for name in event.lost}
+        return [*watch.earlier, *found]
 
-def _can_save(root: Path, path: str, status: os.stat_result) -> bool:
-    parent = (root / path).parent
-    if os.path.realpath(parent) != str(parent):  # A folder on the way has become a link.
-        return False
-    is_readable = stat.S_ISREG(status.st_mode) and os.access(root / path, os.R_OK)
-    return is_readable or stat.S_ISLNK(status.st_mode)
+    def after_crash(self, call: CallStarted | None, step: int) -> list[Changed]:
+        """Return the events for what has changed since a call began that never got its result."""
+        if not (call and call.snapshot and (after := self._take(is_thorough=True))):
+            return []
+        died = self._death.time_of_death(call.snapshot.taken)
+        reach = reach_of_call(call, self._repository)
+        evidence = Evidence(self.shadow.root, reach, has_crashed=True, died=died)
+        found = self._between(call.snapshot, after, step, evidence)
+        return [replace(e, uncertain=True) if isinstance(e, FilesChanged) else e for e in found]
+
+    def at_end(self, step: int) -> list[Changed]:
+        """Return what jobs have changed since the last call, and damage that it hid."""
+        latest, jobs = self.snapshots.latest, self._jobs
+        if not (latest and (jobs or self.snapshots.git_states.has_unseen_objects)):
+            return []
+        after = self._take(is_thorough=True)
+        return self._of_jobs(latest, after, step, Reach(), jobs) if after else []
+
+    def close(self) -> None:
+        self._death.stop()
+        self._spare.discard()
+
+    def _of_jobs(
+        self, before: Snapshot, after: Snapshot, step: int, reach: Reach, jobs: list[Reach]
+    ) -> list[Changed]:
+        """Between calls, what no job can have changed is the user's, and goes unrecorded."""
+        found = self._between(before, after, step, Evidence(self.shadow.root, reach, jobs))
+        return [
+            event
+            for event in found
+            if event.doubt == "job"
+            or (not event.doubt and (isinstance(event, GitChanged) or event.files))
+        ]
+
+    def _between(
+        self,
+        before: Snapshot,
+        after: Snapshot,
+        step: int,
+        evidence: Evidence,
+        lost: set[str] | None = None,
+    ) -> list[Changed]:
+        try:
+            span = Span(self.snapshots, before, after, step)
+            if span.files or span.git.changes:
+                others = rivals(
+                    self._store, self._session, self.shadow, (before, after), span.files
+                )
+                evidence = dataclasses.replace(evidence, rivals=list(others))
+            return span.events(evidence, lost or ())
+        except (CheckpointError, OSError) as error:
+            self._missed += 1
+            self._report(f"{_NO_CHECKPOINT} {error}")
+            return []
+
+    def _take(self, is_thorough: bool = False) -> Snapshot | None:
+        self._jobs = self._running_jobs()
+        try:
+            return self.snapshots.take(is_thorough)
+        except (CheckpointError, OSError) as error:
+            self._report(f"{_NO_CHECKPOINT} {error}")
+            return None
+
+    def _running_jobs(self) -> list[Reach]:
+        return [reach_of_command(line, self._repository.folder) for line in self._list_jobs()]
+
+    def _keep_spare(self, watch: Watch) -> None:
+        try:
+            self._spare.update()
+            watch.has_spare = True
+        except OSError as error:
+            self._spare.discard()
+            self._report(f"A command with no sandbox could delete the checkpoints: {error}.")
+
+    def _restore_store(self, watch: Watch) -> None:
+        """Put the store back, if the call has deleted or replaced its files."""
+        try:
+            if watch.has_spare:
+                self._spare.restore(is_store_replaced=not self._store.is_in_place)
+        except OSError as error:
+            self._report(f"The checkpoints were deleted, and cannot be put back: {error}.")
+        self._store.revive()
+
+    def _report(self, warning: str) -> None:
+        if warning not in self._warnings:
+            self._warnings.add(warning)
+            self._warn(warning)

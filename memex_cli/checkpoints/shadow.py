@@ -3,15 +3,24 @@
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from memex_cli.errors import CheckpointError
-from memex_cli.workspace.git import paths, run_git
+from memex_cli.workspace.git import listing, paths, run_git
 from memex_cli.workspace.repository import Repository
 
 LINK, EXECUTABLE = "120000", "100755"
+ISOLATED = {  # No settings of the user's or the system's.
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_CONFIG_PARAMETERS": "",
+}
+_NO_BLOB = "0" * 40
 _FILES = {
     "objects/info/packs": "",
     "refs/heads/.keep": "",
@@ -43,6 +52,10 @@ class Shadow:
         self.folder = repository.store.with_name("checkpoints")
         # Worktrees share the objects, and each has an index.
         self.index = self.folder / f"index-{hashlib.sha256(bytes(self.root)).hexdigest()[:16]}"
+        self.history = self.folder / "history"  # The copies of the repositories' own objects.
+        self.private = self.folder / "private"  # Lists the files that only their owner may read.
+        self._incoming = self.folder / "incoming"
+        self._objects = self.folder / "objects"  # Where git writes.
         self._held: tuple[int, ...] = ()
 
     @contextmanager
@@ -64,21 +77,79 @@ class Shadow:
             finally:
                 self._held = ()
 
-    def git(self, *arguments: str, stdin: bytes = b"") -> bytes:
-        environ = {
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keep the objects that are written within, or none of them if that fails or is killed."""
+        with self.locked():
+            if self._incoming.exists():
+                self._discard_incoming()
+            self._incoming.mkdir()
+            self._objects = self._incoming
+            try:
+                yield
+                self._accept_incoming()
+            except BaseException:
+                self._discard_incoming()
+                raise
+            finally:
+                self._objects = self.folder / "objects"
+
+    def _accept_incoming(self) -> None:
+        for folder in self._incoming.iterdir():
+            (target := self.folder / "objects" / folder.name).mkdir(exist_ok=True)
+            for file in sorted(folder.iterdir(), key=lambda file: file.suffix == ".idx"):
+                file.rename(target / file.name)
+            folder.rmdir()
+        self._incoming.rmdir()
+
+    def _discard_incoming(self) -> None:
+        for index in self.folder.glob("index-*"):  # Only caches, which may name those objects.
+            index.unlink()
+        shutil.rmtree(self._incoming, ignore_errors=True)
+
+    def git(self, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
+        environ = ISOLATED | {
             "GIT_DIR": str(self.folder),
             "GIT_COMMON_DIR": str(self.folder),
-            "GIT_OBJECT_DIRECTORY": str(self.folder / "objects"),
+            "GIT_OBJECT_DIRECTORY": str(self._objects),
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(self.folder / "objects")),
             "GIT_WORK_TREE": str(self.root),
-            "GIT_INDEX_FILE": str(self.index),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-            "GIT_CONFIG_NOSYSTEM": "1",
-            "GIT_CONFIG_COUNT": "0",
-            "GIT_CONFIG_PARAMETERS": "",
+            "GIT_INDEX_FILE": str(index or self.index),
         }
         return run_git(self.root, arguments, stdin, env=environ, pass_fds=self._held)
 
+    def store(self, data: bytes) -> str:
+        return self.git("hash-object", "-w", "--stdin", stdin=data).decode().strip()
+
+    def store_files(self, files: Sequence[Path]) -> list[str]:
+        """Store files that no tree can hold under their own names, and return their blobs."""
+        if not files:
+            return []
+        names = "".join(f"{quoted(str(file))}\n" for file in files).encode()
+        command = ["hash-object", "-w", "--no-filters", "--stdin-paths"]
+        return self.git(*command, stdin=names).decode().split()
+
+    def flat_tree(self, blobs: Mapping[str, str]) -> str:
+        entries = listing(f"100644 blob {blob}\t{name}" for name, blob in blobs.items())
+        return self.git("mktree", "-z", stdin=entries).decode().strip()
+
+    def applied(self, tree: str, changes: Iterable[Change]) -> str:
+        """Return the tree that some changes make of another."""
+        entries = listing(
+            f"{c.after.mode} {c.after.blob}\t{c.path}" if c.after else f"0 {_NO_BLOB}\t{c.path}"
+            for c in changes
+        )
+        with self.writing():
+            index = self._incoming / "index"
+            self.git("read-tree", tree, index=index)
+            self.git("update-index", "--replace", "-z", "--index-info", stdin=entries, index=index)
+            made = self.git("write-tree", index=index).decode().strip()
+            index.unlink()
+        return made
+
     def compare(self, before: str, after: str) -> list[Change]:
+        if before == after:
+            return []
         fields = paths(self._stored("diff-tree", "-r", "-z", "--no-renames", before, after))
         changes = []
         for record, path in zip(fields[::2], fields[1::2], strict=True):
@@ -97,6 +168,15 @@ class Shadow:
     def files(self, tree: str) -> list[str]:
         return paths(self._stored("ls-tree", "-r", "-z", "--name-only", tree))
 
+    def private_files(self) -> set[str]:
+        return set(paths(self.private.read_bytes())) if self.private.exists() else set()
+
+    def folders(self, tree: str) -> list[str]:
+        return paths(self._stored("ls-tree", "-r", "-d", "-z", "--name-only", tree))
+
+    def read_file(self, tree: str, name: str) -> bytes:
+        return self._stored("cat-file", "blob", f"{tree}:{name}")
+
     def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
         wanted, contents, at = sorted(set(blobs)), {}, 0
         printed = self._stored("cat-file", "--batch", stdin="\n".join(wanted).encode())
@@ -113,8 +193,7 @@ class Shadow:
         if not self.folder.exists():
             return
         with self.locked():
-            for index in self.folder.glob("index-*"):  # Only caches, but they hold on to objects.
-                index.unlink()
+            self._discard_incoming()  # The indexes go with it, since they hold on to objects.
             found = self.git("cat-file", "--batch-check", stdin="\n".join(trees).encode()).decode()
             kept = sorted(line.split()[0] for line in found.splitlines() if " tree " in line)
             # Checkpoints have no refs, so each gets one for as long as this takes.
@@ -133,3 +212,10 @@ class Shadow:
             raise CheckpointError(
                 f"The checkpoint is missing from {self.folder}. {error}"
             ) from error
+
+
+def quoted(path: str) -> str:
+    """Spell a path as git does where a line or a list holds it."""
+    raw = os.fsencode(path)
+    safe = (chr(b) if 32 <= b < 127 and chr(b) not in '"\\' else f"\\{b:03o}" for b in raw)
+    return f'"{"".join(safe)}"'

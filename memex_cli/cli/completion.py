@@ -58,9 +58,12 @@ def _completer(*sources: _Source) -> Callable[[typer.Context, str], list[str]]:
         try:
             # No callback runs during completion, so nothing has acted on -C.
             given = context.find_root().params.get("folders") or ()
-            path = find_repository(Path(*(expanded(name) for name in given))).store
+            here = find_repository(Path(*(expanded(name) for name in given)))
             with ExitStack() as stack:
-                store = stack.enter_context(Store(path, write=False)) if path.exists() else None
+                store = None
+                if here.has_store:
+                    store = Store(here.store, write=False, is_here=here.is_worktree_of)
+                    stack.enter_context(store)
                 words = [word for source in sources for word in source(store, incomplete)]
         except Exception:  # A message would land in the middle of the user's line.
             return []

@@ -1,6 +1,7 @@
 """`memex sessions`, `memex log` and `memex context`."""
 
 import time
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,6 +11,7 @@ from memex_cli.cli.options import AsJson, SessionName
 from memex_cli.cli.output import event_json, remark, say, say_json, table
 from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
+    Configured,
     Reply,
     SideCall,
     text_of,
@@ -19,32 +21,45 @@ from memex_cli.events import (
 from memex_cli.memory.records import describe
 from memex_cli.spending import Bill
 from memex_cli.store import NO_SESSIONS, Session, Store
-from memex_cli.text import money
+from memex_cli.text import money, one_line, printable
+
+_PLACE_WIDTH = 24
 
 
 def sessions(as_json: AsJson = False) -> None:
-    """List the sessions, with their state, steps and cost."""
+    """List the sessions, with their state, steps, cost, worktree and branch."""
     found: list[tuple[Session, str]] = []
     items = []
     if repository().has_store:
         with read_store() as store:
             found = [(session, store.state(session)) for session in store.sessions()]
             items = [_session_json(store, *pair) for pair in found if as_json]
+            places = {session.id: _place(store, session) for session, _ in found}
     if as_json:
         say_json(items)
     elif not found:
         remark(NO_SESSIONS)
     else:
-        rows = [["SESSION", "STARTED", "STATE", "STEPS", "COST", "TASK"]]
+        rows = [["SESSION", "STARTED", "STATE", "STEPS", "COST", "WORKTREE", "BRANCH", "TASK"]]
         for session, state in found:
             started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
             cost = "?" if session.cost is None else money(session.cost)
-            rows.append([f"s{session.id}", started, state, str(session.steps), cost, session.title])
+            root, branch = places[session.id]
+            place = [one_line(printable(text), _PLACE_WIDTH) for text in (Path(root).name, branch)]
+            figures = [str(session.steps), cost]
+            rows.append([f"s{session.id}", started, state, *figures, *place, session.title])
         table(rows)
+
+
+def _place(store: Store, session: Session) -> tuple[str, str]:
+    """Return the worktree and the branch in which a session's last run began."""
+    setup = store.latest(session.id, Configured)
+    return (setup.root, setup.branch) if isinstance(setup, Configured) else ("", "")
 
 
 def _session_json(store: Store, session: Session, state: str) -> dict[str, object]:
     own = (e for e in store.of_type(session.id, SideCall) if e.index.session == session.id)
+    worktree, branch = _place(store, session)
     return {
         "session": f"s{session.id}",
         "state": state,
@@ -53,6 +68,8 @@ def _session_json(store: Store, session: Session, state: str) -> dict[str, objec
         "side_calls": Bill(own).roles,
         "task": session.title,
         "model": session.model,
+        "worktree": worktree,
+        "branch": branch,
         "started": session.started,
         "updated": session.updated,
         "parent": session.parent and f"s{session.parent}.{session.cut}",

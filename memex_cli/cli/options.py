@@ -20,7 +20,7 @@ SessionName = Annotated[
     str | None,
     typer.Argument(
         metavar="[SESSION]",
-        help="Such as s7; by default the latest.",
+        help="Such as s7; by default this worktree's latest.",
         autocompletion=completion.sessions,
     ),
 ]

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from memex_cli.events.git_words import describe_git_change
 from memex_cli.events.records import (
     BankEdit,
     Block,
@@ -13,6 +14,7 @@ from memex_cli.events.records import (
     Event,
     FilesChanged,
     Forked,
+    GitChanged,
     JobEnded,
     Learned,
     Pinned,
@@ -61,7 +63,9 @@ def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
         case CallStarted():
             return event.subject
         case FilesChanged():
-            return "\n".join(event.files)
+            return "\n".join(dict.fromkeys((*event.files, *event.lost)))
+        case GitChanged():
+            return "\n".join(map(describe_git_change, event.changes))
         case Forked():
             return f"from {event.sources[0]}"
         case Stopped():

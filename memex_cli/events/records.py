@@ -4,7 +4,16 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from memex_cli.events.values import Call, Index, Output, Part, Snapshot, ToolSchema, Usage
+from memex_cli.events.values import (
+    Call,
+    GitChange,
+    Index,
+    Output,
+    Part,
+    Snapshot,
+    ToolSchema,
+    Usage,
+)
 
 
 class _Record(Struct, frozen=True, kw_only=True, tag_field="type"):
@@ -27,6 +36,8 @@ class Configured(_Record, frozen=True, tag="configured"):
     root: str = ""
     folder: str = ""  # Where commands run, from the root.
     flags: dict[str, Any] = {}  # The options that were given, which `resume` keeps.
+    worktree: str = ""  # Git's name for a linked worktree; empty for the main one.
+    branch: str = ""
 
 
 class UserMessage(_Record, frozen=True, tag="user_message"):
@@ -169,6 +180,11 @@ class Compacted(_Record, frozen=True, tag="compacted"):
         return "\n\n".join(part.text for part in self.parts)
 
 
+Doubt = Literal["", "command", "session", "job", "crash", "later"]
+"""Why a change may not be the agent's: its command cannot have made it, another session or a job
+may have, memex died at an unknown time during the call, or it came after memex died."""
+
+
 class FilesChanged(_Record, frozen=True, tag="files_changed"):
     """What a call, the check or an undo changed, as two trees among the checkpoints."""
 
@@ -177,8 +193,22 @@ class FilesChanged(_Record, frozen=True, tag="files_changed"):
     after: str
     step: int = 0
     unsaved: tuple[str, ...] = ()  # Those of `files` whose content one of the trees lacks.
-    uncertain: bool = False  # `after` was taken once memex had died, and so may hold later edits.
+    uncertain: bool = False  # It was found only after memex had died.
     undoes: tuple[Index, ...] = ()
+    doubt: Doubt = ""
+    moved: bool = False  # They came with the move of HEAD in the event just before this one.
+    lost: tuple[str, ...] = ()  # What was overwritten or deleted, and is in no checkpoint.
+
+
+class GitChanged(_Record, frozen=True, tag="git_changed"):
+    """What a call, the check or an undo did to git's own state, as two trees of checkpoints."""
+
+    changes: tuple[GitChange, ...]
+    before: str
+    after: str
+    step: int = 0
+    undoes: tuple[Index, ...] = ()
+    doubt: Doubt = ""
 
 
 Author = Literal["user", "team", "agent", "tool"]
@@ -279,6 +309,7 @@ class Stopped(_Record, frozen=True, tag="stopped"):
     reason: Reason
     message: str = ""
     session: str = ""
+    lost: tuple[str, ...] = ()  # What the run destroyed, or may have, that `undo` cannot restore.
 
 
 Event = (
@@ -300,6 +331,7 @@ Event = (
     | SideCall
     | Compacted
     | FilesChanged
+    | GitChanged
     | Remembered
     | Retired
     | Episode
@@ -311,6 +343,7 @@ Event = (
     | Stopped
 )
 WithOutput = ToolResult | Checked | JobEnded | UserCommand | Block
+Changed = FilesChanged | GitChanged
 
 
 def type_of(event: Event | type[Event]) -> str:

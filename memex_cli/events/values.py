@@ -105,3 +105,26 @@ class Snapshot(Struct, frozen=True):
     tree: str
     taken: int  # In nanoseconds, by the file system's clock.
     large: dict[str, str] = {}  # Each path's size and time.
+    git: str = ""  # The tree that holds git's own state.
+    generated: tuple[str, ...] = ()  # The ignored dependency and build folders, which are left out.
+    oversized: dict[str, int] = {}  # What is ignored and past the limits, with its entries' number.
+
+
+GitChangeKind = Literal[
+    "created", "advanced", "moved", "deleted", "staged", "pruned", "destroyed", "rebuilt"
+]
+
+
+class GitChange(Struct, frozen=True):
+    """One change to git's own state.
+
+    A ref has `advanced` if it only gained commits of the call's own, and else it has `moved`.
+    To `prune` is to delete or corrupt objects. Only an undo `rebuilt` a git directory.
+    """
+
+    repository: str  # Its git directory, from the root.
+    kind: GitChangeKind
+    name: str = ""  # A ref, `HEAD`, `operation` or `stash:ID`; empty for the whole repository.
+    before: str = ""  # An object's id, or what HEAD or the operation was.
+    after: str = ""
+    detail: str = ""  # What git's reflog says of it.

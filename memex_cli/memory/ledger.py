@@ -54,7 +54,7 @@ class Ledger:
             if isinstance(event, ToolResult) and event.tool == "write_file" and event.output.file:
                 self._files.pop(self._name(event.output.file.path), None)  # None of it is left.
             self._add(event.index, event.output, text)
-        elif isinstance(event, FilesChanged):
+        elif isinstance(event, FilesChanged) and not event.doubt:
             self._add_changes(event)
 
     def _add(self, index: Index, output: Output, text: str) -> None:

@@ -17,6 +17,7 @@ from memex_cli.events import (
     Configured,
     Event,
     FilesChanged,
+    GitChanged,
     Imported,
     Remembered,
     Reminder,
@@ -142,8 +143,10 @@ def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
             return f"{event.part}: {text}"
         case SideCall():
             return f"{event.role}: {Spending().plus(event.usage).describe()}"
-        case FilesChanged() if event.undoes:
+        case FilesChanged() | GitChanged() if event.undoes:
             return f"undo: {text}"
+        case FilesChanged() | GitChanged() if event.doubt:
+            return f"perhaps not the agent's: {text}"
         case Stopped():
             return f"{event.reason} {event.message}"
     return origin(event) if isinstance(event, WithOutput) else text

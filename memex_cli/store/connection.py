@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from sqlite_utils import Database
 
 from memex_cli.errors import DamagedError, StoreError
-from memex_cli.store import migrations
+from memex_cli.store import folder, migrations
 from memex_cli.store.pages import PAGE
 
 if TYPE_CHECKING:
@@ -68,11 +68,10 @@ def open_for_writing(path: Path, writing: "BaseFileLock") -> Database:
     start together race to migrate, and SQLite before 3.51.3 can corrupt its write-ahead log.
     """
     check_sqlite()
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.prepare(path)
     with writing:
         if not path.exists():
             path.touch(0o600)
-            (path.parent / ".gitignore").write_text("*\n")
         db = _connect(path, "mode=rw")
         try:
             db.execute(f"pragma page_size = {PAGE}")

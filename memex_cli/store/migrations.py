@@ -124,11 +124,21 @@ def _create(db: Database) -> None:
     db.execute("insert into meta values ('uuid', ?)", [str(uuid4())])
 
 
+def _add_git_changes(db: Database) -> None:
+    """Change no table. Format 1 lacks `git_changed`, and its undo knows nothing of `doubt`."""
+
+
+def _doubt_what_a_crash_left(fields: dict[str, Any]) -> None:
+    """Version 1 did not know when memex had died, so these changes may be the user's."""
+    if fields.get("type") == "files_changed" and fields.get("uncertain"):
+        fields["doubt"] = "crash"
+
+
 # Step n takes a store from format n - 1 to n.
-MIGRATIONS: list[Callable[[Database], None]] = [_create]
+MIGRATIONS: list[Callable[[Database], None]] = [_create, _add_git_changes]
 # Step n changes the parsed JSON of an event from version n to n + 1, each time that it is read.
 # A new step needs a new format too, even an empty one, so that older releases refuse the store.
-UPGRADES: list[Callable[[dict[str, Any]], None]] = []
+UPGRADES: list[Callable[[dict[str, Any]], None]] = [_doubt_what_a_crash_left]
 
 
 def format_of(db: Database) -> int:

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,16 @@ from memex_cli.events import (
     Remembered,
     WithOutput,
 )
-from memex_cli.store import blobs, connection, erasure, projections, references, rows, search
+from memex_cli.store import (
+    blobs,
+    connection,
+    erasure,
+    folder,
+    projections,
+    references,
+    rows,
+    search,
+)
 from memex_cli.text import hash_of
 
 if TYPE_CHECKING:
@@ -67,8 +76,16 @@ class Session:
 class Store:
     """The sessions of one repository. Any number of processes may hold it open."""
 
-    def __init__(self, path: Path, *, write: bool = True) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        write: bool = True,
+        is_here: Callable[[Configured], bool] = lambda setup: True,
+    ) -> None:
+        """`is_here` tells the runs of this worktree, among which the latest session is sought."""
         self.path = path
+        self._is_here = is_here
         self.damaged: set[Index] = set()  # Those that reading has come across.
         self._write = write
         if not write and not is_there(path):
@@ -79,6 +96,7 @@ class Store:
                 if write
                 else connection.open_for_reading(path)
             )
+        self._files = folder.identity(path)
 
     @cached_property
     def _writing(self) -> "BaseFileLock":
@@ -92,6 +110,22 @@ class Store:
             if self._write:  # The last connection to close checkpoints.
                 stack.enter_context(self._writing)
             self._db.close()
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the store's path still leads to the files that are open."""
+        return folder.identity(self.path) == self._files
+
+    def revive(self) -> None:
+        """Write the store anew from the open connection, if its files were deleted or replaced."""
+        if not self._write or self.is_in_place:
+            return
+        with connection.explained(self.path):
+            folder.prepare(self.path)
+            with self._writing:
+                folder.replace_with(self._db, self.path)
+                self._db = connection.open_for_writing(self.path, self._writing)
+        self._files = folder.identity(self.path)
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
@@ -147,16 +181,28 @@ class Store:
         return [Session(*row) for row in self._rows(f"{_SESSIONS} where id > 0 order by id")]
 
     def session(self, reference: str | int | None = None) -> Session:
-        """Find a session by `s7` or `7`, or else the latest."""
+        """Find a session by `s7` or `7`, or else this worktree's latest."""
         number = references.session_number(str(reference))
         if found := self._rows(f"{_SESSIONS} where id = ?", number):
             return Session(*found[0])
-        if not (latest := self._rows(f"{_SESSIONS} where id > 0 order by {_LAST_BEGUN} limit 1")):
+        if not (latest := self._rows(f"{_SESSIONS} where id > 0 order by {_LAST_BEGUN}")):
             raise UsageError(NO_SESSIONS)
         if reference is None:
-            return Session(*latest[0])
+            return self._first_here([Session(*row) for row in latest])
         name = references.quoted(str(reference)) if number is None else f"s{number}"
         raise UsageError(f"There is no session {name}. The latest is s{latest[0][0]}.")
+
+    def _first_here(self, sessions: list[Session]) -> Session:
+        places = []
+        for session in sessions:
+            setup = self.latest(session.id, Configured)
+            if not isinstance(setup, Configured) or setup.erased or self._is_here(setup):
+                return session
+            places.append(setup.root)
+        raise UsageError(
+            f"This worktree has no session. The latest is s{sessions[0].id}, in {places[0]}. "
+            "Name it, to use it from here."
+        )
 
     def lineage(self, session: int, end: int = _END) -> list[tuple[int, int]]:
         """List a session and its ancestors, oldest first, each with its last number in play."""
@@ -177,6 +223,19 @@ class Store:
 
     def is_driven(self, session: int) -> bool:
         return connection.is_locked(self.path.with_name(f"s{session}.lock"))
+
+    def holding_job(self, job: Index) -> AbstractContextManager[object]:
+        """Mark a job as run by this process, until that lets go or dies."""
+        with connection.explained(self.path):
+            return connection.lock(self._job_lock(job)).acquire(timeout=1)
+
+    def is_job_held(self, job: Index, session: int) -> bool:
+        """Whether a process still runs one of a session's jobs. A fork inherits none."""
+        path = self._job_lock(job)
+        return job.session == session and path.exists() and connection.is_locked(path)
+
+    def _job_lock(self, job: Index) -> Path:
+        return self.path.with_name(f"{job}.lock")
 
     def state(self, session: Session) -> str:
         """Tell a session that is running from one whose process died."""
@@ -277,6 +336,24 @@ class Store:
         among = f"from events where session in (select id from sessions) and type in ({marks})"
         ids = f"select max(id) {among} group by session" if latest else f"select id {among}"
         return self._select(f"id in ({ids}) order by id", *map(events.type_of, kinds))
+
+    def since(self, moment: float, *kinds: type[Event], but: int) -> list[Event]:
+        """List other sessions' events of some types from a moment on, and the last ones before."""
+        found = []
+        sql = (
+            "select id from sessions where id not in (0, ?) and (updated >= ? or state = 'running')"
+        )
+        last_before = (
+            "select number from events where session = ?1 and type = ?2 and time < ?3"
+            " order by number desc limit 1"
+        )
+        for (session,) in self._rows(sql, but, moment):
+            for kind in kinds:
+                found += self._select(
+                    f"session = ?1 and type = ?2 and number >= coalesce(({last_before}), 0)",
+                    *(session, events.type_of(kind), moment),
+                )
+        return sorted(found, key=lambda event: (event.index.session, event.index.number))
 
     def outline(self, session: int, start: int = 1) -> list[tuple[int, str]]:
         """List the number and type of each event, inherited ones too, without reading any."""

@@ -125,6 +125,14 @@ class Shell(Policy):
     def alive(self) -> list[Index]:
         return [index for index, job in self._jobs.copy().items() if job.process.is_alive]
 
+    @property
+    def unsettled(self) -> list[Index]:
+        """The jobs whose end is yet to be recorded."""
+        return [index for index, job in self._jobs.items() if job.reported_running]
+
+    def running_commands(self) -> list[str]:
+        return [self._jobs[index].command for index in self.alive]
+
     async def end_jobs(self, why: str) -> list[JobEnded]:
         alive = self.alive
         await asyncio.gather(*(_end(self._jobs[index], why) for index in alive))

@@ -106,7 +106,9 @@ class MemexApp(App[None]):
     def store(self) -> Store:
         """A read-only handle. While there is no store, asking raises a `UsageError`."""
         if self._store is None:
-            self._store = self._resources.enter_context(Store(self.repository.store, write=False))
+            self._store = self._resources.enter_context(
+                Store(self.repository.store, write=False, is_here=self.repository.is_worktree_of)
+            )
         return self._store
 
     @property

@@ -13,7 +13,7 @@ from memex_cli.workspace.commands import Words, parser, source_of
 if TYPE_CHECKING:
     from tree_sitter import Node
 
-_LONGEST, _MOST_COMMANDS = 50_000, 100
+_LONGEST, _LONGEST_COMMAND, _MOST_COMMANDS = 50_000, 4000, 100
 # A program that runs the rest of its line, with its own options.
 _WRAPPER = re.compile(
     r"(sudo|env|time|timeout|nohup|nice|xargs|exec|command|npx|bunx|uvx"
@@ -40,6 +40,8 @@ _WRITING_SCRIPT = re.compile(r"""open\([^\n]{0,200}['"][wa]b?['"]|write_text\(|w
 @dataclass
 class Effects:
     commands: list[Words] = field(default_factory=list)  # Also what each wrapper or shell runs.
+    programs: list[Words] = field(default_factory=list)  # Only what they run in the end.
+    is_whole: bool = True  # The line was understood to its end.
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     alters: bool = False  # It changes something that has no path here: packages, git, services.
@@ -54,11 +56,14 @@ def effects_of(line: str) -> Effects:
     """Paths are relative to where the line starts, unless it makes them absolute."""
     effects = Effects(alters=bool(_WRITING_SCRIPT.search(line[:_LONGEST])))
     _read(line[:_LONGEST], effects, depth=2)
+    effects.is_whole &= len(line) <= _LONGEST and len(effects.commands) < _MOST_COMMANDS
     return effects
 
 
 def _read(line: str, effects: Effects, depth: int) -> None:
-    for node in _in_order(parser().parse(line.encode(errors="replace")).root_node):
+    root = parser().parse(line.encode(errors="replace")).root_node
+    effects.is_whole &= not root.has_error
+    for node in _in_order(root):
         if node.type == "file_redirect":
             target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", source_of(node), re.DOTALL)
             effects.written += effects.place(_words(target[1])[:1] if target else ())
@@ -66,11 +71,15 @@ def _read(line: str, effects: Effects, depth: int) -> None:
             parts = [
                 source_of(part) for part in node.children if part.type != "variable_assignment"
             ]
-            for words in _unwrapped(_words(" ".join(parts))):
-                effects.commands.append(words)
-                _account(words, effects)
-                if depth and words[2:] and re.fullmatch(r"(ba|z)?sh -\w*c", " ".join(words[:2])):
-                    _read(words[2], effects, depth - 1)
+            effects.is_whole &= sum(map(len, parts)) + len(parts) <= _LONGEST_COMMAND
+            program: Words = ()
+            for program in _unwrapped(_words(" ".join(parts))):
+                effects.commands.append(program)
+                _account(program, effects)
+            if depth and program[2:] and re.fullmatch(r"(ba|z)?sh -\w*c", " ".join(program[:2])):
+                _read(program[2], effects, depth - 1)
+            elif program:
+                effects.programs.append(program)
 
 
 def _in_order(root: "Node") -> Iterator["Node"]:
@@ -82,9 +91,9 @@ def _in_order(root: "Node") -> Iterator["Node"]:
 
 def _words(text: str) -> Words:
     try:
-        return tuple(shlex.split(text[:4000]))
+        return tuple(shlex.split(text[:_LONGEST_COMMAND]))
     except ValueError:
-        return tuple(text[:4000].split())
+        return tuple(text[:_LONGEST_COMMAND].split())
 
 
 def _unwrapped(words: Words) -> Iterator[Words]:

@@ -36,7 +36,23 @@ def run_git(folder: Path, arguments: Iterable[str], stdin: bytes = b"", **option
 
 def ask_git(repository: Repository, *arguments: str) -> bytes:
     """Read from the user's own git directory, without starting its file monitor."""
-    return run_git(repository.root, ["-c", "core.fsmonitor=", *arguments])
+    # If that directory is damaged, git must not answer from a repository further up.
+    environ = {"GIT_CEILING_DIRECTORIES": str(repository.top.parent)}
+    return run_git(repository.root, ["-c", "core.fsmonitor=", *arguments], env=environ)
+
+
+def git_at(
+    directory: Path, *arguments: str, stdin: bytes = b"", index: Path | None = None
+) -> bytes:
+    """Run plumbing on a git directory whose settings may be the agent's, and start no program."""
+    environ = {
+        "GIT_DIR": str(directory),
+        "GIT_WORK_TREE": str(directory),  # The real one may be gone, and none is needed.
+        "GIT_INDEX_FILE": str(index or directory / "index"),
+        "GIT_ALLOW_PROTOCOL": "none",  # A partial clone would fetch the objects that it lacks.
+    }
+    settings = ["-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}"]
+    return run_git(Path("/"), [*settings, *arguments], stdin, env=environ)
 
 
 def paths(listing: bytes) -> list[str]:

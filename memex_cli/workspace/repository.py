@@ -8,6 +8,11 @@ from io import BufferedReader
 from pathlib import Path
 
 from memex_cli.documents import expanded, is_there
+from memex_cli.events import Configured
+from memex_cli.text import readable
+
+PLAIN_FOLDER = ".memex"  # Holds the store of a folder outside git.
+_REFTABLE_HEAD = ".invalid"  # All that the file HEAD names where refs are not kept as files.
 
 
 @dataclass(frozen=True)
@@ -18,16 +23,60 @@ class Repository:
     common: Path | None = None  # The one that all worktrees share.
 
     @cached_property
-    def store(self) -> Path:
-        plain = self.root / ".memex" / "memex.db"
+    def store_folder(self) -> Path:
+        """The folder that holds the store, the checkpoints and nothing of the user's."""
+        plain = self.root / PLAIN_FOLDER
         if self.common is None:
             return plain
-        usual = self.common / "memex" / "memex.db"
-        # A store from before `git init` stays in use. One that came with a clone is not private.
-        with suppress(OSError):
-            if not usual.exists() and plain.lstat().st_mode & 0o077 == 0:
-                return plain
-        return usual
+        # A store from before `git init` stays in use.
+        is_superseded = self.root == self.top and _has_git_store(self.common)
+        return (
+            plain if _has_private_store(self.root) and not is_superseded else self.common / "memex"
+        )
+
+    @property
+    def store(self) -> Path:
+        if self.store_folder.name == PLAIN_FOLDER:
+            return _plain_store(self.root)
+        return self.store_folder / "memex.db"
+
+    @cached_property
+    def top(self) -> Path:
+        """The top of git's working tree. It is above the root if `git init` came later, there."""
+        above = (self.root, *self.root.parents) if self.git else ()
+        return next((path for path in above if os.path.lexists(path / ".git")), self.root)
+
+    @property
+    def is_too_wide(self) -> bool:
+        """Whether the root is the home folder or above it, and so holds more than a project."""
+        return _is_too_wide(self.root)
+
+    @property
+    def worktree(self) -> str:
+        """Git's name for a linked worktree, which outlasts a move. The main one has none."""
+        return readable(self.git.name) if self.git and self.git != self.common else ""
+
+    @property
+    def branch(self) -> str:
+        """The branch that is checked out, or else the start of the commit's id."""
+        try:
+            head = os.fsdecode((self.git / "HEAD").read_bytes()).strip() if self.git else ""
+        except OSError:
+            return ""
+        if not head.startswith("ref: "):
+            return readable(head[:7])
+        return readable(head.removeprefix("ref: refs/heads/").removeprefix(_REFTABLE_HEAD))
+
+    def is_worktree_of(self, setup: Configured) -> bool:
+        """Whether a run took place in this worktree. An import is placed by its path."""
+        if setup.worktree or not setup.root:
+            return setup.worktree == self.worktree
+        holders = [
+            (len(tree.parts), readable(name))
+            for name, tree in _linked_worktrees(self).items()
+            if Path(setup.root).is_relative_to(readable(str(tree)))
+        ]
+        return max(holders, default=(0, ""))[1] == self.worktree
 
     @property
     def has_store(self) -> bool:
@@ -59,18 +108,43 @@ def open_named(path: Path) -> BufferedReader:
 
 
 def find_repository(folder: Path) -> Repository:
+    """Find the repository around a folder, by its git directory or else by its store."""
     folder = folder.resolve()
-    for root in (folder, *folder.parents):
-        git = _follow(root / ".git", "gitdir:") or root / ".git"
-        if os.path.exists(git / "HEAD"):  # noqa: PTH110 (it does not raise where access is denied)
-            return Repository(
-                folder, root, git.resolve(), _follow(git / "commondir") or git.resolve()
-            )
-    for root in (folder, *folder.parents):
-        # One stray run in the home folder must not make a single repository of all below it.
-        if root != Path.home() and os.access(Repository(folder, root).store, os.R_OK):
+    # Neither a repository of dot-files nor one stray run makes a project of all below the home.
+    roots = [folder, *(root for root in folder.parents if not _is_too_wide(root))]
+    for depth, top in enumerate(roots):
+        git = (gitfile_target(top / ".git") or top / ".git").resolve()
+        common = _follow(git / "commondir") or git
+        # The store keeps a damaged git directory known, so that `undo` can mend it.
+        if os.path.exists(git / "HEAD") or _has_git_store(common):  # noqa: PTH110 (never raises)
+            root = next(filter(_has_private_store, roots[:depth]), top)
+            return Repository(folder, root, git, common)
+    for root in roots:
+        if os.access(_plain_store(root), os.R_OK):
             return Repository(folder, root)
     return Repository(folder, folder)
+
+
+def _is_too_wide(root: Path) -> bool:
+    return Path(os.path.realpath(Path.home())).is_relative_to(root)
+
+
+def _has_git_store(common: Path) -> bool:
+    return os.path.exists(common / "memex" / "memex.db")  # noqa: PTH110 (never raises)
+
+
+def _plain_store(root: Path) -> Path:
+    """It lies a folder down, for the reason in `store.folder`, unless it is yet to move there."""
+    flat, sheltered = root / PLAIN_FOLDER / "memex.db", root / PLAIN_FOLDER / "store" / "memex.db"
+    is_flat = os.path.isfile(flat) and not os.path.lexists(sheltered)  # noqa: PTH113
+    return flat if is_flat else sheltered
+
+
+def _has_private_store(root: Path) -> bool:
+    """A store that came with a clone is not private, since git keeps no such mode."""
+    with suppress(OSError):
+        return _plain_store(root).lstat().st_mode & 0o077 == 0
+    return False
 
 
 def worktree_folders(repository: Repository) -> list[Path]:
@@ -79,8 +153,17 @@ def worktree_folders(repository: Repository) -> list[Path]:
 
 
 def worktrees(repository: Repository) -> list[Path]:
-    links = (_follow(folder / "gitdir") for folder in worktree_folders(repository))
-    return [link.parent for link in links if link]
+    return list(_linked_worktrees(repository).values())
+
+
+def _linked_worktrees(repository: Repository) -> dict[str, Path]:
+    links = {folder.name: _follow(folder / "gitdir") for folder in worktree_folders(repository)}
+    return {name: link.parent for name, link in links.items() if link}
+
+
+def gitfile_target(path: Path) -> Path | None:
+    """Return the git directory that a `.git` file names, if it is a file."""
+    return _follow(path, "gitdir:") if os.path.isfile(path) else None  # noqa: PTH113
 
 
 def _follow(pointer: Path, prefix: str = "") -> Path | None:

@@ -5,34 +5,13 @@ import shutil
 
 import pytest
 
-from memex_cli.checkpoints import checkpoints as module
+from memex_cli.checkpoints import ignored
 from memex_cli.checkpoints.birthtime import birth_of
-from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.errors import CheckpointError
 from memex_cli.events import FilesChanged
-from memex_cli.recorder import Recorder
-from memex_cli.rewind import plan_undo
-from memex_cli.workspace.redaction import Redactor
 from tests.support.harness import Project, git, wait_until
-from tests.support.script import call, shell, together
-
-
-def state(folder, skipped=".git"):
-    return {
-        path: (path.lstat().st_mode, os.readlink(path) if path.is_symlink() else path.read_bytes())  # noqa: PTH115
-        for path in folder.rglob("*")
-        if not {skipped, ".memex"} & set(path.parts) and (path.is_symlink() or path.is_file())
-    }
-
-
-def undo(project, since=None):
-    with project.store() as store:
-        recorder, checkpoints = (
-            Recorder(store, 1, Redactor({})),
-            Checkpoints(project.repository, print),
-        )
-        plan = plan_undo(recorder, checkpoints, since)
-        return plan, plan.apply(recorder, checkpoints) if plan.writes else None
+from tests.support.rewinding import state, undo
+from tests.support.script import call, shell
 
 
 @pytest.fixture
@@ -88,22 +67,8 @@ def test_it_works_outside_git(tmp_path):
     assert not (tmp_path / "a").exists()
 
 
-def test_ignored_files_are_left_out_wherever_the_rule_is(project, home):
-    project.write(".git/info/exclude", "local")
-    Project(home).write(".gitconfig", "[core]\nexcludesFile = ~/ignore")
-    Project(home).write("ignore", "global")
-    assert project.play(shell("touch local global a")).of(FilesChanged)[0].files == ("a",)
-
-
-def test_a_file_that_stops_being_ignored_is_not_deleted(project):
-    project.write(".gitignore", ".env\n")
-    project.write(".env", "mine")
-    project.play(shell("rm .gitignore; touch new"))
-    assert undo(project)[0].writes == [".gitignore", "new"] and project.read(".env") == b"mine"
-
-
 def test_large_files_are_named_and_left_alone(project, monkeypatch):
-    monkeypatch.setattr(module, "LARGEST_FILE", 100)
+    monkeypatch.setattr(ignored, "LARGEST_FILE", 100)
     project.write("shrinks", "x" * 200)
     project.write("still", "x" * 200)
     project.play(shell("echo small >shrinks; seq 100 >large; touch a"))
@@ -132,26 +97,6 @@ def test_a_stale_lock_or_a_broken_index_does_not_stop_checkpoints(project):
     assert project.play(shell("touch b")).of(FilesChanged)[0].files == ("b",)
 
 
-def test_an_ignored_file_is_covered_once_a_file_tool_writes_it(project):
-    project.write(".gitignore", "*.env\n")
-    project.write("old.env", "mine")
-    project.play(
-        together(*(call("write_file", path=f"{n}.env", content="x") for n in ("old", "new")))
-    )
-    _, index = undo(project)
-    assert project.read("old.env") == b"mine" and not (project.root / "new.env").exists()
-    undo(project, index.number)
-    assert project.read("old.env") == project.read("new.env") == b"x"
-
-
-def test_an_ignored_folder_that_is_moved_into_view_is_not_deleted(project):
-    project.write(".gitignore", "/data/\n")
-    project.write("data/x", "mine")
-    project.play(shell("touch earlier"), shell("mv data data2"))
-    plan, _ = undo(project)
-    assert (plan.writes, plan.unsaved) == ([], ["data2/x"])
-
-
 def test_what_a_job_wrote_is_recorded_when_the_agent_looks_at_it(project):
     def later(request):
         project.write(".git/go", "")
@@ -162,16 +107,6 @@ def test_what_a_job_wrote_is_recorded_when_the_agent_looks_at_it(project):
     assert project.play(job, later).of(FilesChanged)[0].files == ("made",)
 
 
-@pytest.mark.parametrize("then", ["true", "rm other"])
-def test_undo_keeps_the_only_copy_of_an_ignored_file_that_was_renamed(project, then):
-    project.write(".gitignore", ".env\n")
-    project.write("other", "x")
-    project.write(".env", "ONLY=copy\n")
-    project.play(shell("sleep 0.05"), shell(f"mv .env .env.bak; {then}"))
-    plan, _ = undo(project)
-    assert plan.unsaved == [".env.bak"] and project.read(".env.bak") == b"ONLY=copy\n"
-
-
 def test_undo_deletes_a_copy_that_kept_the_time_of_its_original(project):
     original = project.write("a", "x")
     os.utime(original, (1000, 1000))  # On macOS this also moves the time of birth.
@@ -179,20 +114,6 @@ def test_undo_deletes_a_copy_that_kept_the_time_of_its_original(project):
         pytest.skip("this file system does not say when a file was made")
     project.play(shell("sleep 0.05"), shell("cp -p a b"))
     assert undo(project)[0].writes == ["b"] and not (project.root / "b").exists()
-
-
-@pytest.mark.parametrize(
-    ("command", "kept"), [("mv .env env.txt", "env.txt"), (": >.gitignore", ".env")]
-)
-def test_an_ignored_file_that_is_uncovered_and_edited_is_not_taken_for_another(
-    project, command, kept
-):
-    if not birth_of(path := project.write(".env", "ONLY=copy\n"), path.stat()):
-        pytest.skip("this file system does not say when a file was made")
-    project.write(".gitignore", ".env\n")
-    project.write("other", "x")
-    project.play(shell("sleep 0.05"), shell(f"{command}; echo B=2 >>{kept}; rm other"))
-    assert undo(project)[0].unsaved == [kept] and project.read(kept) == b"ONLY=copy\nB=2\n"
 
 
 @pytest.mark.parametrize(

@@ -6,10 +6,9 @@ import time
 
 import pytest
 
-from memex_cli.checkpoints import checkpoints as module
-from memex_cli.checkpoints import survey
-from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints import ignored, survey
 from memex_cli.checkpoints.shadow import Shadow
+from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.checkpoints.survey import Survey
 from tests.support.harness import Project, git
 
@@ -28,13 +27,15 @@ def calls(monkeypatch):
 
 @pytest.fixture
 def varied(project, home):
-    project.write(".gitignore", "*.log\n/build/\n")
+    project.write(".gitignore", "*.log\n*.o\n/build/\n")
     project.write("src/.gitignore", "hidden\n")
     project.write("cache/.gitignore", "# Made by a tool.\n*\n")
-    project.write(".git/info/exclude", "local\n")
-    Project(home).write(".config/git/ignore", "global\n")
-    names = "a local global src/hidden src/deep/er/b logs/old/x.log build/out cache/in/c nested/n"
-    for name in names.split():
+    project.write(".git/info/exclude", "local.pyc\n")
+    Project(home).write(".config/git/ignore", "global.pyc\n")
+    names = "a local.pyc global.pyc src/hidden src/deep/er/b logs/old/x.log build/out cache/in/c"
+    project.write("out/.gitignore", "*\n")
+    (project.root / "cache" / "empty").mkdir()
+    for name in (*names.split(), "nested/n", "objects/old/x.o", "out/in/d"):
         project.write(name, "one\n")
     (project.root / "empty" / "within").mkdir(parents=True)
     (project.root / "link").symlink_to("a")
@@ -45,15 +46,15 @@ def varied(project, home):
 
 
 def settled(project):
-    """Return checkpoints that have found the files at rest."""
-    checkpoints = Checkpoints(project.repository, pytest.fail)
-    checkpoints.take()
+    """Return snapshots that have found the files at rest."""
+    snapshots = Snapshots(project.repository)
+    snapshots.take()
     time.sleep(0.03)
-    return checkpoints, checkpoints.take()
+    return snapshots, snapshots.take()
 
 
 def by_git(project):
-    snapshot = Checkpoints(project.repository, pytest.fail).take()
+    snapshot = Snapshots(project.repository).take()
     return snapshot.tree, snapshot.large
 
 
@@ -73,12 +74,16 @@ def do(project, command):
         "touch src/deep/new",
         "touch empty/within/new",
         "touch logs/old/new",
+        "touch logs/old/new.log",
+        "touch cache/in/new",
+        "touch cache/empty/new",
+        "echo two >src/hidden",
         "touch nested/new",
         "touch bare/new",
         "mv src/deep build/; ln -s ../build/deep src/deep",
         ": >src/.gitignore",
-        ": >cache/.gitignore",
-        "echo '!x.log' >logs/old/.gitignore",
+        ": >out/.gitignore",
+        "echo '!x.o' >objects/old/.gitignore",
         ": >.git/info/exclude",
         ": >~/.config/git/ignore",
         "git add -f build/out",
@@ -86,28 +91,28 @@ def do(project, command):
 )
 def test_a_change_after_a_rest_is_seen(varied, monkeypatch, command, most_files):
     monkeypatch.setattr(survey, "MOST_FILES", most_files)
-    checkpoints, before = settled(varied)
+    snapshots, before = settled(varied)
     do(varied, command)
-    after = checkpoints.take()
+    after = snapshots.take()
     assert before.tree != after.tree and (after.tree, after.large) == by_git(varied)
 
 
 @pytest.mark.parametrize(("most_files", "expected"), [(100, []), (0, ["diff-files"])])
 def test_files_at_rest_need_no_search(varied, monkeypatch, calls, most_files, expected):
     monkeypatch.setattr(survey, "MOST_FILES", most_files)
-    checkpoints, before = settled(varied)
-    do(varied, "touch build/new cache/in/new; echo more >>logs/old/x.log")
+    snapshots, before = settled(varied)
+    do(varied, "touch build/new out/in/new; echo more >>objects/old/x.o")
     calls.clear()
-    after = checkpoints.take()
+    after = snapshots.take()
     assert calls == expected and after.tree == before.tree and after.taken >= before.taken
 
 
 def test_each_of_many_quick_edits_is_seen(varied):
-    checkpoints, _ = settled(varied)
+    snapshots, _ = settled(varied)
     trees = set()
     for number in range(10):
         varied.write("a", f"{number:03}\n")
-        trees.add(checkpoints.take().tree)
+        trees.add(snapshots.take().tree)
     assert len(trees) == 10
 
 
@@ -121,32 +126,32 @@ def test_a_file_that_changed_within_a_tick_of_the_clock_is_not_vouched_for(tmp_p
 
 
 def test_a_large_file_stays_named_until_it_shrinks(varied, monkeypatch):
-    monkeypatch.setattr(module, "LARGEST_FILE", 100)
+    monkeypatch.setattr(ignored, "LARGEST_FILE", 100)
     varied.write("only/large", "x" * 200)
-    checkpoints, _ = settled(varied)
+    snapshots, _ = settled(varied)
     varied.write("a", "x" * 200)
     for _ in range(3):
         time.sleep(0.02)
-        assert checkpoints.take().large.keys() == {"only/large", "a"}
+        assert snapshots.take().large.keys() == {"only/large", "a"}
     varied.write("only/large", "small")
-    after = checkpoints.take()
+    after = snapshots.take()
     assert after.large.keys() == {"a"} and (after.tree, after.large) == by_git(varied)
 
 
 def test_a_file_that_is_covered_later_is_watched_too(varied):
-    checkpoints, _ = settled(varied)
-    checkpoints.cover(path := varied.root / "build" / "out")
-    before, status = checkpoints.take(), path.stat()
+    snapshots, _ = settled(varied)
+    snapshots.cover(path := varied.root / "build" / "out")
+    before, status = snapshots.take(), path.stat()
     time.sleep(1.1)  # git compares whole seconds.
     path.write_text("two\n")
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
-    assert checkpoints.take().tree != before.tree
+    assert snapshots.take().tree != before.tree
 
 
 def test_with_too_many_folders_git_is_asked_as_ever(varied, monkeypatch, calls):
     monkeypatch.setattr(survey, "MOST_WALKED", 2)
-    checkpoints, before = settled(varied)
-    assert checkpoints.take().tree == before.tree
+    snapshots, before = settled(varied)
+    assert snapshots.take().tree == before.tree
     calls.clear()
     varied.write("empty/within/new", "")
-    assert checkpoints.take().tree != before.tree and "ls-files" in calls
+    assert snapshots.take().tree != before.tree and "ls-files" in calls

@@ -15,7 +15,7 @@ _KEPT = {
 }
 _BLANKS: dict[str, object] = {
     **dict.fromkeys(("text", "goal"), ERASED),
-    **dict.fromkeys(("tools", "files", "lines"), ()),
+    **dict.fromkeys(("tools", "files", "lines", "changes"), ()),
     "parts": (Part("erased", ERASED),),
     "output": Output(status="erased", header=ERASED, recalled=True),
     "is_pinned": False,

@@ -54,7 +54,7 @@ def episode_of(store: Store, context: Context, reason: str) -> Episode | None:
         trail.observe(event)
         if isinstance(event, UserMessage) and not event.erased:
             said.append(event)
-        elif isinstance(event, FilesChanged):
+        elif isinstance(event, FilesChanged) and not (event.doubt or event.moved):
             saved.update(event.files)
     attempts = list(trail.attempts)
     # What a command that failed meant to write counts only if a checkpoint saw it change.

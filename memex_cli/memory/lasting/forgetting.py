@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints.pruning import prune
 from memex_cli.events import (
     BankEdit,
     Block,
@@ -17,7 +17,6 @@ from memex_cli.events import (
     Compacted,
     Episode,
     Event,
-    FilesChanged,
     Index,
     Remembered,
     Reminder,
@@ -203,7 +202,7 @@ class Erasure:
                 claims.enter_context(self.store.driving(session))
             is_clean = self.store.rewrite(whole + parts, self.session)
             if self.session:
-                Checkpoints(repository, lambda warning: None).prune(*_checkpointed(self.store))
+                prune(repository, self.store)
                 layout.discard_session(repository, layout.name_of(self.store.uuid, self.session))
         if self.users:
             with self.library.users(write=True) as store:
@@ -276,17 +275,3 @@ def _makers(event: Event, store: Store) -> Iterator[Event]:
                 call.role == "memory" and "## Your bank" in call.prompt
             ):
                 return
-
-
-def _checkpointed(store: Store) -> tuple[set[str], set[str], set[str]]:
-    """Return the trees and files that the remaining events refer to, and those of open calls."""
-    trees, files = set[str](), set[str]()
-    for event in store.everywhere(FilesChanged, CallStarted):
-        if isinstance(event, FilesChanged):
-            trees |= {event.before, event.after}
-            files.update(event.files)
-        elif isinstance(event, CallStarted) and event.snapshot:
-            trees.add(event.snapshot.tree)
-    last = (store.latest(s.id, CallStarted) for s in store.sessions() if s.state == "running")
-    unsettled = {e.snapshot.tree for e in last if isinstance(e, CallStarted) and e.snapshot}
-    return trees - {""}, files, unsettled

@@ -108,7 +108,9 @@ class Trail:
                 self._add(event.index, event.tool, call, event.output)
             case Checked():
                 self._add(event.index, "check", None, event.output)
-            case FilesChanged() if self.attempts and not event.undoes:
+            case FilesChanged() if (
+                self.attempts and event.files and not (event.undoes or event.doubt)
+            ):
                 self.attempts[-1].wrote = event.files
             case UserMessage():
                 # What follows a run that was cut short carries its request on.
@@ -118,7 +120,7 @@ class Trail:
                 self._root = event.root and f"{event.root}/"
             case Stopped():
                 self._is_open = event.reason != "done"
-            case FilesChanged() | UserCommand():
+            case FilesChanged(files=[_, *_]) | UserCommand():
                 self._era += 1
 
     def _add(self, index: Index, tool: str, call: Call | None, output: Output) -> None:

@@ -2,7 +2,7 @@
 
 from textual.app import ComposeResult
 
-from memex_cli.rewind import file_changes
+from memex_cli.checkpoints import changes
 from memex_cli.tui.screens.page import PAGE_KEYS, Page
 from memex_cli.tui.widgets.diff import DiffViewer
 from memex_cli.tui.widgets.title import Title
@@ -22,4 +22,4 @@ class DiffScreen(Page):
         yield from self.compose_foot()
 
     def on_mount(self) -> None:
-        self.query_one(DiffViewer).compare(file_changes(self.app.store, self._session))
+        self.query_one(DiffViewer).compare(changes.recorded(self.app.store, self._session))

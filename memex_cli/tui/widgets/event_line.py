@@ -10,6 +10,7 @@ from memex_cli.events import (
     Event,
     FilesChanged,
     Forked,
+    GitChanged,
     Recalled,
     Remembered,
     Reminder,
@@ -33,6 +34,7 @@ _SIGNS: dict[type[Event], tuple[str, str]] = {
     UserMessage: ("»", USER),
     Reply: ("●", MODEL),
     FilesChanged: ("±", MUTED),
+    GitChanged: ("±", MUTED),
     Compacted: ("◆", COMPACTION),
     Summary: ("◇", COMPACTION),
     Block: ("◇", COMPACTION),
@@ -44,7 +46,7 @@ _SIGNS: dict[type[Event], tuple[str, str]] = {
 }
 SIGNS_HELP = {
     "» ●": "A message from you; a reply of the model",
-    "✓ ✗ ±": "A call that worked; one that failed; files that changed",
+    "✓ ✗ ±": "A call that worked; one that failed; files or refs that changed",
     "◆ ◇": "A compaction; a summary or a named block",
     "▲ △": "A reminder; a silence",
     "★ ☆": "Memories that were recalled; one that was saved",
@@ -96,7 +98,7 @@ def _gist(event: Event) -> Content:
             return brief(f"compacted {event.tokens_before:,} → {event.tokens_after:,}", COMPACTION)
         case Reminder() | Silence():
             return _labelled(type_of(event), text_of(event), sign_of(event)[1])
-        case FilesChanged():
+        case FilesChanged() | GitChanged():
             return brief(describe(event), MUTED)
         case Stopped() | Damaged():
             return brief(describe(event), sign_of(event)[1])

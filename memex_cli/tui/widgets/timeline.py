@@ -15,6 +15,7 @@ from memex_cli.events import (
     Damaged,
     FilesChanged,
     Forked,
+    GitChanged,
     Notice,
     Pinned,
     Reminder,
@@ -32,7 +33,7 @@ from memex_cli.tui.widgets.event_line import event_line
 from memex_cli.tui.widgets.viewer import Rows
 
 _SHOWN: Kinds = (
-    *(UserMessage, UserCommand, Reply, ToolResult, Checked, FilesChanged),
+    *(UserMessage, UserCommand, Reply, ToolResult, Checked, FilesChanged, GitChanged),
     *(Notice, Reminder, Pinned, Compacted, Forked, Stopped, Damaged),
 )
 _PAGE = 10

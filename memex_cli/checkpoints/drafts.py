@@ -1,0 +1,158 @@
+"""Turn two snapshots into events: one for each kind of change, and each author that it may have."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from memex_cli.checkpoints import git_changes
+from memex_cli.checkpoints.attribution import Evidence, changed_at
+from memex_cli.checkpoints.git_changes import Comparison, Noticed
+from memex_cli.checkpoints.git_state import GitState
+from memex_cli.checkpoints.losses import unsaved_between
+from memex_cli.checkpoints.reach import Claim
+from memex_cli.checkpoints.shadow import Change, Version
+from memex_cli.checkpoints.snapshots import Snapshots
+from memex_cli.events import Changed, Doubt, FilesChanged, GitChange, GitChanged, Index, Snapshot
+from memex_cli.text import readable
+
+_UNKNOWN = Version("", "")  # Of a file that no snapshot holds.
+
+
+@dataclass
+class Span:
+    """All that changed between two snapshots."""
+
+    snapshots: Snapshots
+    before: Snapshot
+    after: Snapshot
+    step: int
+
+    def __post_init__(self) -> None:
+        shadow, states = self.snapshots.shadow, self.snapshots.git_states
+        self.files = shadow.compare(self.before.tree, self.after.tree)
+        self.unsaved = unsaved_between(shadow, self.before, self.after, self.files)
+        self._states = GitState(), GitState()
+        if self.before.git != self.after.git:
+            self._states = states.read(self.before.git), states.read(self.after.git)
+        self.git: Comparison = git_changes.compare(states, *self._states)
+        if not self.before.git:  # A snapshot of format 1, which holds no git state to compare with.
+            self.git = Comparison()
+
+    def events(self, evidence: Evidence, lost: Iterable[str] = ()) -> list[Changed]:
+        """Sort the changes by whose they are. `lost` is what the call destroyed out of sight."""
+        git: dict[Doubt, list[GitChange]] = defaultdict(list)
+        head_doubt: Doubt | None = None
+        for noticed in [*self.git.changes, *self._staged(evidence)]:
+            doubt = evidence.doubt_of_git(noticed, self._refs_written())
+            if git_changes.is_reversible(noticed.change) and noticed.concerns_head:
+                head_doubt = doubt
+            if git_changes.is_reversible(noticed.change) or not doubt:
+                git[doubt].append(noticed.change)
+        moved, written = self._sorted_files(evidence, has_moved=head_doubt is not None)
+
+        events: list[Changed] = []
+        for doubt, changes in sorted(git.items()):
+            trees = self.before.git, self.after.git
+            events.append(GitChanged(tuple(changes), *trees, self.step, doubt=doubt))
+            if moved and doubt == head_doubt:
+                events.append(self._files_changed(moved, doubt, moved=True))
+        lost = {*lost, *self.unsaved.lost, *map(readable, self.git.lost)}
+        for doubt, files in sorted(written.items()):
+            events.append(self._files_changed(files, doubt))
+        if rest := lost - {name for e in events if isinstance(e, FilesChanged) for name in e.lost}:
+            tree = self.after.tree
+            events.append(FilesChanged((), tree, tree, self.step, lost=tuple(sorted(rest))))
+        return events
+
+    def as_undo(self, undone: tuple[Index, ...], rebuilt: Iterable[str]) -> list[Changed]:
+        """Record all as the work of an undo, which has `rebuilt` some git directories."""
+        whole = [GitChange(readable(name), "rebuilt") for name in rebuilt]
+        single = [
+            noticed
+            for noticed in self.git.changes
+            if noticed.change.repository not in {change.repository for change in whole}
+        ]
+        staged = [noticed.change for noticed in self._staged(None)]
+        changes = (*whole, *(noticed.change for noticed in single), *staged)
+        events: list[Changed] = []
+        if changes:
+            trees = self.before.git, self.after.git
+            events.append(GitChanged(changes, *trees, self.step, undone, sources=undone))
+        if self.files or (undone and not events):
+            names = tuple(sorted(readable(change.path) for change in self.files))
+            trees, moved = (self.before.tree, self.after.tree), any(n.concerns_head for n in single)
+            events.append(
+                FilesChanged(names, *trees, self.step, undoes=undone, sources=undone, moved=moved)
+            )
+        return events
+
+    def _sorted_files(
+        self, evidence: Evidence, has_moved: bool
+    ) -> tuple[list[Change], dict[Doubt, list[Change]]]:
+        """Return the files that came with a move of HEAD, and the rest by the doubt about them."""
+        root, reach = evidence.root, evidence.reach
+        listed = {readable(change.path) for change in self.files}
+        unlisted = [
+            Change(name, _UNKNOWN, _UNKNOWN if (root / name).exists() else None)
+            for name in sorted(self.unsaved.files - listed)
+        ]
+        moved, written = [], defaultdict(list)
+        for change in (*self.files, *unlisted):
+            is_new_and_ignored = not change.before and change.path in self.snapshots.ignored.saved
+            if (
+                has_moved
+                and self.git.came_with_a_move(change.path)
+                and not reach.targets(root, change)
+            ):
+                moved.append(change)
+            # Programs leave ignored files all the time, and making one destroys nothing.
+            elif (
+                not is_new_and_ignored
+                or reach.claim(root, change) == Claim.NAMED
+                or self._is_rename(change)
+            ):
+                written[evidence.doubt_of_file(change)].append(change)
+        return moved, written
+
+    def _is_rename(self, change: Change) -> bool:
+        return any(other.before == change.after and not other.after for other in self.files)
+
+    def _files_changed(
+        self, changes: list[Change], doubt: Doubt, moved: bool = False
+    ) -> FilesChanged:
+        saved = [change for change in changes if change.before != _UNKNOWN]
+        after = self.after.tree
+        if len(saved) < len(self.files):
+            after = self.snapshots.shadow.applied(self.before.tree, saved)
+        names = {readable(change.path) for change in changes}
+        return FilesChanged(
+            tuple(sorted(names)),
+            self.before.tree,
+            after,
+            self.step,
+            unsaved=tuple(sorted(names & self.unsaved.files)),
+            lost=tuple(sorted(names & self.unsaved.lost)),
+            doubt=doubt,
+            moved=moved,
+        )
+
+    def _staged(self, evidence: Evidence | None) -> list[Noticed]:
+        """List the repositories in which only the index changed, by a command that unstages."""
+        if evidence and not evidence.reach.unstages:
+            return []
+        before, after = self._states
+        moved = {
+            n.change.repository for n in self.git.changes if n.concerns_head or not n.change.name
+        }
+        return [
+            Noticed(GitChange(readable(name), "staged"))
+            for name in sorted(before.repositories.keys() & after.repositories.keys())
+            if readable(name) not in moved
+            and self.snapshots.git_states.staged_between(name, before, after)
+        ]
+
+    def _refs_written(self) -> int:
+        before, after = self._states
+        files = {name for name, _ in before.files.items() ^ after.files.items()}
+        path = self.snapshots.git_states.path
+        return max((changed_at(path(n)) for n in files if not n.endswith("/index")), default=0)

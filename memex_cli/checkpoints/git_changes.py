@@ -1,0 +1,176 @@
+"""Say what happened to git's own state between two snapshots of it."""
+
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from memex_cli.checkpoints.git_state import GitState, GitStates, LogEntry, Refs
+from memex_cli.errors import CheckpointError
+from memex_cli.events import GitChange, GitChangeKind
+from memex_cli.text import one_line, readable
+from memex_cli.workspace.git import git_at, paths
+
+# No ordinary command of git's deletes these from a git directory.
+_VITAL = re.compile(r"HEAD|config|index|logs/HEAD|(hooks|info)/(?!refs$|.*\.sample$).*")
+_OWN_COMMIT = re.compile(r"commit(?! \(merge\))")
+
+
+@dataclass(frozen=True)
+class Noticed:
+    """A change, with what helps to tell whose it is."""
+
+    change: GitChange
+    concerns_head: bool = False
+    orphans: bool = False  # Commits that the ref led to are no longer behind it.
+
+
+@dataclass
+class Comparison:
+    changes: list[Noticed] = field(default_factory=list)
+    brought: set[str] = field(default_factory=set)  # The files that moves of HEAD wrote.
+    unfinished: list[str] = field(default_factory=list)  # Working trees with a merge or the like.
+    lost: list[str] = field(default_factory=list)
+
+    def came_with_a_move(self, path: str) -> bool:
+        is_under = any(top == "." or path.startswith(f"{top}/") for top in self.unfinished)
+        return is_under or path in self.brought
+
+
+def is_reversible(change: GitChange) -> bool:
+    """Whether `undo` takes a change back. New commits and refs destroy nothing, and stay."""
+    return change.kind not in ("created", "advanced")
+
+
+def compare(states: GitStates, before: GitState, after: GitState) -> Comparison:
+    found = Comparison(lost=[name for name in before.unsaved if not states.path(name).exists()])
+    # A linked worktree's files can come back, but not its place in the repository.
+    tops = {f"{refs.top}/.git" for refs in before.repositories.values()}
+    gone = before.files.keys() - after.files.keys() - tops
+    found.lost += sorted(path for path in gone if posixpath.basename(path) == ".git")
+    for name in sorted(after.repositories.keys() - before.repositories.keys()):
+        found.changes.append(Noticed(GitChange(readable(name), "created")))
+    for name, old in sorted(before.repositories.items()):
+        new = after.repositories.get(name)
+        if not old.is_readable:
+            continue
+        if new is None or _is_destroyed(states, name, before, after):
+            found.changes.append(Noticed(GitChange(readable(name), "destroyed")))
+        else:
+            _compare_refs(states.path(new.directory), readable(name), old, new, found)
+            if new.losses > old.losses:
+                found.changes.append(Noticed(GitChange(readable(name), "pruned")))
+        if not old.is_whole and (new is None or new.losses > old.losses):
+            found.lost.append(f"{name}/objects/")
+    return found
+
+
+def _is_destroyed(states: GitStates, name: str, before: GitState, after: GitState) -> bool:
+    """Whether more has happened to a git directory than moving its refs back would mend."""
+    old, new = before.repositories[name], after.repositories[name]
+    if not new.is_readable:
+        return True
+    # It was made anew, or its history was rewritten and the old one purged.
+    if new.losses > old.losses and old.log and _entries_since(old, new) is None:
+        return True
+    # git passes over a ref whose file it cannot read.
+    if any(f"{name}/{ref}" in after.files for ref in old.refs.keys() - new.refs.keys()):
+        return True
+    if old.top not in (None, ".", new.top) and f"{old.top}/.git" in before.files:
+        return True  # A submodule's working tree has gone, with the file that leads here.
+    for path, file in before.files.items():
+        if (now := after.files.get(path)) == file:
+            continue
+        inner = path.removeprefix(f"{old.directory}/").removeprefix(f"{name}/")
+        if inner == path or not _VITAL.fullmatch(inner):
+            continue
+        if now is None or inner.startswith("hooks/"):
+            return True
+    index = f"{new.directory}/index"
+    is_rewritten = index in after.files and before.files.get(index) != after.files[index]
+    return is_rewritten and not _has_readable_index(states.path(new.directory))
+
+
+def _has_readable_index(git: Path) -> bool:
+    with suppress(CheckpointError):
+        git_at(git, "ls-files", "--unmerged")
+        return True
+    return False
+
+
+def _compare_refs(git: Path, repository: str, old: Refs, new: Refs, found: Comparison) -> None:
+    moves = _moves(git, old, new)
+    was, now = old.values(), new.values()
+    subjects = {f"stash:{entry.commit}": entry.subject for entry in (*old.stashes, *new.stashes)}
+    for name in sorted(was.keys() | now.keys()):
+        before, after = was.get(name, ""), now.get(name, "")
+        if before == after:
+            continue
+        concerns_head = name in ("HEAD", "operation", old.head, new.head)
+        is_id = name != "operation" and not any(v.startswith("refs/") for v in (before, after))
+        orphans = bool(is_id and before and not (after and _is_behind(git, before, after)))
+        kind: GitChangeKind
+        if name == "operation":
+            kind = "moved"
+        elif not (before and after):
+            kind = "created" if after else "deleted"
+        else:
+            kind = "moved" if orphans or (concerns_head and moves) else "advanced"
+        detail = subjects.get(name, "")
+        if concerns_head and before and after and new.log and name != "operation":
+            detail = new.log[0].subject
+        words = (readable(text) for text in (name, before, after, one_line(detail, 100)))
+        found.changes.append(Noticed(GitChange(repository, kind, *words), concerns_head, orphans))
+    if new.top is None:
+        return
+    if new.operation != old.operation:
+        found.unfinished.append("." if new.top.startswith("..") else new.top)
+    for start, end in moves:
+        found.brought.update(_files_between(git, start, end, new.top))
+
+
+def _moves(git: Path, old: Refs, new: Refs) -> list[tuple[str, str]]:
+    """List where HEAD went other than by committing, as pairs of commits."""
+    entries = _entries_since(old, new)
+    if not entries:  # There is no reflog to tell by.
+        is_move = old.commit and new.commit and not _is_behind(git, old.commit, new.commit)
+        return [(old.commit, new.commit)] if is_move else []
+    moves, start = [], old.commit
+    for is_commit, run in groupby(reversed(entries), lambda e: bool(_OWN_COMMIT.match(e.subject))):
+        end = list(run)[-1].commit
+        if not is_commit and start and start != end:
+            moves.append((start, end))
+        start = end
+    return moves
+
+
+def _entries_since(old: Refs, new: Refs) -> list[LogEntry] | None:
+    """Return what the reflog of HEAD has gained, or None if it does not carry on from the old."""
+    if not old.log:
+        return new.log
+    for count in range(len(new.log)):
+        kept = new.log[count:]
+        if kept == old.log[: len(kept)]:
+            return new.log[:count]
+    return None
+
+
+def _is_behind(git: Path, ancestor: str, commit: str) -> bool:
+    with suppress(CheckpointError):
+        git_at(git, "merge-base", "--is-ancestor", ancestor, commit)
+        return True
+    return ancestor == commit
+
+
+def _files_between(git: Path, start: str, end: str, top: str) -> list[str]:
+    """List the files that differ between two commits, from the root."""
+    with suppress(CheckpointError):
+        listed = paths(
+            git_at(git, "diff-tree", "-r", "-z", "--name-only", "--no-renames", start, end)
+        )
+        if top.startswith(".."):  # The root is a folder of that working tree.
+            return [path.split("/", top.count(".."))[-1] for path in listed]
+        return [posixpath.normpath(posixpath.join(top, path)) for path in listed]
+    return []

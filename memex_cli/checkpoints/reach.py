@@ -1,0 +1,166 @@
+"""Work out from a call what it can have written.
+
+A wrong "cannot" only makes `undo` leave a change and list it, so a program counts as harmless only
+if it is known to be, and any other may have written anything.
+"""
+
+import glob
+import os
+import re
+from dataclasses import dataclass
+from enum import IntEnum
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePath
+
+from memex_cli.checkpoints.shadow import Change
+from memex_cli.documents import expanded
+from memex_cli.workspace.commands import Words
+from memex_cli.workspace.effects import effects_of
+
+_READS = re.compile(
+    r"(cat|head|tail|less|more|[ef]?grep|rg|ag|ls|tree|wc|cut|tr|nl|tac|rev|diff|cmp|comm|column|jq"
+    r"|echo|printf|seq|yes|sleep|wait|true|false|:|test|\[|exit|return|break|continue|read|set|shift"
+    r"|cd|pushd|popd|pwd|which|type|env|printenv|export|unset|date|whoami|id|uname|nproc|stat|file"
+    r"|du|df|free|ps|pgrep|kill|pkill|jobs|lsof|basename|dirname|realpath|readlink|mktemp|od"
+    r"|hexdump|strings|(md5|sha\d*)sum|find|sort|uniq|sed|awk|curl"
+    r"|mypy|pyright|flake8|pylint|eslint|shellcheck|ruff check|go vet|tsc(?=.* --noEmit)"
+    r"|(ruff format|black|isort|prettier|cargo fmt)(?=.* --(check|diff))"
+    r"|git( --no-pager)? (status|diff|log|show|blame|grep|ls-files|ls-tree|rev-parse|rev-list"
+    r"|describe|shortlog|cat-file|merge-base|show-ref|for-each-ref|check-ignore|stash (list|show)"
+    r"|reflog(?! expire| delete)|branch(?=( (-[arv]+|--list|--show-current))*$)|remote(?=( -v)?$)))"
+    r"( |$)"
+)
+# With these, one of the programs above writes files after all, or runs another.
+_WRITING_OPTION = re.compile(
+    r"find .* -(delete|exec|execdir|ok|fprint\w*|fls)\b|(sort|tree|curl) (.* )?-[a-zA-Z]*[oO]"
+    r"|uniq( -\S+)* [^-]\S* [^-]|awk .*(>|system|inplace)|sed (.* )?(-[a-zA-Z]*i|--in-place)"
+    r"|(?!echo|printf|[ef]?grep|rg).* --(output|remote-name|fix|write)"
+)
+_TESTS = re.compile(
+    r"((yarn|pnpm|bun) )?(py\.?test|unittest|doctest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest"
+    r"|bats)( |$)|node( -\S+)* --test( |$)"
+    r"|(go|cargo|npm|pnpm|yarn|bun|deno|make|just|task|nx|turbo|mvn|dotnet|swift|mix|rake|bazel|zig"
+    r"|dune|stack|sbt|playwright|django|(\./)?(gradlew?|mvnw|manage\.py))"
+    r"( (run|(-C|-F|--filter|--prefix|-w) \S+|-\S+))* (t|tests?|spec|nextest|check)(:\S+)?( |$)"
+    r"|\./((run[_-]?)?tests?(\.\w+)?|test_\S+\.\w+|\S+[._](test|spec)\.\w+)( |$)"
+)
+# With these, tests rewrite what they expect.
+_UPDATING = re.compile(
+    r"(?i)(?<!\S)(-u|--?\S*(update|regen|bless|accept|record|fix|write)\S*"
+    r"|\w*(update|regen|bless|overwrite)\w*=\S*|\S+:(update|fix)\S*)(?!\S)"
+)
+# These write just the paths that they are given.
+_WRITES_ITS_PATHS = re.compile(
+    r"(rm|rmdir|unlink|shred|touch|truncate|tee|mkdir|chmod|cp|mv|ln)\b(?!.* (-[a-z]*t\b|--target))"
+    r"|sed (.* )?(-[a-zA-Z]*i|--in-place)"
+)
+_GIT_ALONE = re.compile(r"git (add|branch|tag|fetch|gc|prune|reflog|update-ref|remote|config)\b")
+_UNSTAGES = re.compile(r"git (reset|restore|checkout|rm|mv|stash|read-tree|update-index)\b")
+_EXPANDED = re.compile(r"[$`{]")
+_SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|cs|exs?|sh|bats|toml|ini|cfg)")
+
+
+class Claim(IntEnum):
+    """How likely it is that a call made a change."""
+
+    NONE = 0
+    POSSIBLE = 1
+    NAMED = 2
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What a call can write. Paths are absolute, and may be globs."""
+
+    line: str = ""
+    written: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    given_to_tests: tuple[str, ...] = ()  # Their arguments, among which a report may be.
+    is_unbounded: bool = False  # It runs a program that may write any file.
+    writes_git: bool = False  # It runs git, other than to read.
+    unstages: bool = False
+
+    def claim(self, root: Path, change: Change) -> Claim:
+        if self.targets(root, change):
+            return Claim.NAMED
+        if self.is_unbounded:
+            return Claim.NAMED if self.mentions(PurePath(change.path).name) else Claim.POSSIBLE
+        # Tests may write a file that they are given, but not one of their own sources.
+        is_source = change.before and _SOURCE.fullmatch(change.path)
+        is_given = str(root / change.path) in self.given_to_tests
+        return Claim.NAMED if is_given and not is_source else Claim.NONE
+
+    def targets(self, root: Path, change: Change) -> bool:
+        """Whether the call writes or removes that very file, or a folder that holds it."""
+        patterns = self.written if change.after else (*self.removed, *self.written)
+        path = root / change.path
+        places = [str(place) for place in (path, *path.parents)]
+        return any(p in places or any(fnmatchcase(place, p) for place in places) for p in patterns)
+
+    def mentions(self, name: str) -> bool:
+        return name in self.line and bool(
+            re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-])", self.line)
+        )
+
+
+def reach_of_write(*files: Path) -> Reach:
+    return Reach(written=tuple(glob.escape(str(file)) for file in files))
+
+
+def reach_of_command(line: str, folder: Path) -> Reach:
+    effects = effects_of(line)
+    programs = [" ".join(words).replace("\n", " ") for words in effects.programs]
+    tests = [
+        words for words, text in zip(effects.programs, programs, strict=True) if _TESTS.match(text)
+    ]
+    # A folder is made empty, so what then appears in it is no more the command's than elsewhere.
+    made = {word for words in effects.programs if words[0] == "mkdir" for word in words}
+    written = [path for path in effects.written if path not in made]
+    # In `chmod -x a` the mode looks like an option, and the file like the mode.
+    modes = (words[1:] for words in effects.programs if words[0] == "chmod")
+    written += effects.place(tuple(word for words in modes for word in words))
+    written += [f"{path}{suffix}" for path in written for suffix in _backups(effects.programs)]
+    is_unbounded = (
+        not effects.is_whole
+        or not all(map(_is_bounded, programs))
+        or any(_EXPANDED.search(path) for path in (*written, *effects.removed))
+        or bool(tests and _UPDATING.search(line))
+        or (_is_fed(effects.commands) and any(map(_WRITES_ITS_PATHS.match, programs)))
+    )
+    # After a `cd` in a subshell, or to a variable, the folder is not known.
+    is_adrift = any(words[0] == "pushd" for words in effects.programs) or (
+        any(words[0] == "cd" for words in effects.programs) and bool(re.search(r"[($]|cd -", line))
+    )
+    arguments = tuple(word.rpartition("=")[2] for words in tests for word in words[1:])
+    return Reach(
+        line,
+        _placed(written, folder),
+        _placed(effects.removed, folder),
+        _placed(effects.place(arguments), folder),
+        is_unbounded=is_unbounded or (is_adrift and bool(written or effects.removed)),
+        writes_git=any(text.startswith("git ") and not _READS.match(text) for text in programs),
+        unstages=any(map(_UNSTAGES.match, programs)),
+    )
+
+
+def _is_bounded(program: str) -> bool:
+    if _READS.match(program) and not _WRITING_OPTION.match(program):
+        return True
+    return any(pattern.match(program) for pattern in (_TESTS, _WRITES_ITS_PATHS, _GIT_ALONE))
+
+
+def _is_fed(commands: list[Words]) -> bool:
+    return any(words[0] == "xargs" for words in commands)
+
+
+def _backups(programs: list[Words]) -> list[str]:
+    """List the suffixes under which `sed -i` keeps the old files."""
+    options = (word for words in programs if words[0] == "sed" for word in words)
+    found = (re.fullmatch(r"(?:-[a-zA-Z]*?i|--in-place=)(.+)", option) for option in options)
+    return [match[1] for match in found if match]
+
+
+def _placed(names: list[str], folder: Path) -> tuple[str, ...]:
+    """Make paths absolute. A write may go to a link or through it, so both count."""
+    paths = [os.path.normpath(folder / expanded(name)) for name in names if "\0" not in name]
+    return tuple(dict.fromkeys(one for path in paths for one in (path, os.path.realpath(path))))

@@ -1,0 +1,128 @@
+"""Ignored files: those kept by hand are saved, and the loss of any other is named."""
+
+import pytest
+
+from memex_cli.checkpoints import ignored
+from memex_cli.checkpoints.birthtime import birth_of
+from memex_cli.checkpoints.snapshots import Snapshots
+from memex_cli.events import FilesChanged
+from tests.support.harness import Project, git
+from tests.support.rewinding import state, undo
+from tests.support.script import call, shell, together
+
+
+def saved(project):
+    with project.store():
+        snapshots = Snapshots(project.repository)
+        return set(snapshots.shadow.files(snapshots.take().tree))
+
+
+def test_what_people_keep_is_saved_and_what_tools_make_is_not(project):
+    kept = {".gitignore", ".env", "web/.env.local", "notes/todo.md", ".idea/a.xml", "short.log"}
+    made = ["web/node_modules/a/b.js", "py311/pyvenv.cfg", "py311/lib/x.py", "target/debug/x"]
+    made += ["src/__pycache__/a.pyc", "src/a.o", ".mypy_cache/x", "dist/a.js", "web/.next/a"]
+    for name in (*kept, *made):
+        project.write(name, "x")
+    project.write(".gitignore", "*\n")
+    project.write("long.log", "x" * 2_000_000)
+    assert saved(project) == kept
+
+
+def test_a_secret_beside_tracked_build_scripts_is_saved(project):
+    project.write(".gitignore", ".env\n")
+    project.write("build/deploy.sh", "")
+    project.write("build/.env", "x")
+    assert "build/.env" in saved(project)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv .env .env.bak",
+        "mv .env env.txt; echo B=2 >>env.txt",
+        ": >.gitignore; sed -i s/ONLY/ONE/ .env",
+        "rm .gitignore; touch new",
+        "mv data data2",
+        "cp .env .env.local",
+        "git stash -qa",
+    ],
+)
+def test_a_change_to_an_ignored_file_is_undone_exactly(project, command):
+    git(project.root, "config", "user.email", "agent@example.invalid")
+    git(project.root, "commit", "--allow-empty", "-m", "first")
+    project.write(".gitignore", ".env*\n/data/\n")
+    project.write(".env", "ONLY=copy\n")
+    project.write("data/x", "mine")
+    before = state(project.root)
+    project.play(shell(command))
+    assert state(project.root) != before
+    assert not undo(project)[0].unsaved and state(project.root) == before
+
+
+def test_ignored_files_that_a_program_leaves_are_no_change_wherever_the_rule_is(project, home):
+    project.write(".git/info/exclude", "local")
+    Project(home).write(".gitconfig", "[core]\nexcludesFile = ~/ignore")
+    Project(home).write("ignore", "global")
+    project.write("make.sh", "touch local global a")
+    assert [e.files for e in project.play(shell("sh make.sh")).of(FilesChanged)] == [("a",)]
+
+
+def test_a_generated_file_is_covered_once_a_file_tool_writes_it(project):
+    project.write(".gitignore", "dist/\n")
+    project.write("dist/old", "mine")
+    edit = call("edit_file", path="dist/old", old="mine", new="x")
+    project.play(together(edit, call("write_file", path="dist/new", content="x")))
+    _, index = undo(project)
+    assert project.read("dist/old") == b"mine" and not (project.root / "dist/new").exists()
+    undo(project, index.number)
+    assert project.read("dist/old") == project.read("dist/new") == b"x"
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        ("mv dist/a a.txt", "a.txt"),
+        ("mv dist/a a.txt; echo more >>a.txt; rm other", "a.txt"),
+        ("mv dist moved", "moved/a"),
+        (": >.gitignore; sed -i s/y/Y/ dist/a", "dist/a"),
+    ],
+)
+def test_undo_keeps_the_only_copy_of_a_file_that_was_out_of_sight(project, command, kept):
+    if not birth_of(path := project.write("dist/a", "only copy\n"), path.stat()):
+        pytest.skip("this file system does not say when a file was made")
+    project.write(".gitignore", "dist/\n")
+    project.write("other", "x")
+    project.play(shell("sleep 0.05"), shell(command))
+    assert undo(project)[0].unsaved == [kept] and project.read(kept).startswith(b"onl")
+
+
+@pytest.mark.parametrize(
+    ("command", "lost"),
+    [
+        ("rm -r data", ("data/",)),
+        ("rm data/sub/f", ("data/sub/f",)),
+        ("find data -name 3 -delete", ("data/",)),
+        ("touch data/new", ()),
+        ("rm -r dist", ("dist/",)),
+        ("rm -r dist; mkdir dist; touch dist/b", ()),
+        ("rm -r __pycache__", ()),
+    ],
+)
+def test_a_loss_among_what_is_left_out_is_named(project, monkeypatch, command, lost):
+    monkeypatch.setattr(ignored, "MOST_FILES", 5)
+    project.write(".gitignore", "data/\ndist/\n.env\n__pycache__/\n")
+    for name in (".env", "dist/a", "__pycache__/a", "data/sub/f", *(f"data/{n}" for n in range(9))):
+        project.write(name, "x")
+    assert saved(project) == {".env", ".gitignore"}
+    assert project.play(shell(command)).stop.lost == lost
+
+
+def test_output_that_the_run_made_and_removed_is_no_loss(project):
+    project.write(".gitignore", "dist/\n")
+    assert project.play(shell("mkdir dist; touch dist/a"), shell("rm -r dist")).stop.lost == ()
+
+
+def test_a_loss_outside_the_repository_is_named(project, tmp_path):
+    other = Project(tmp_path).write("other/notes", "mine")
+    run = project.play(shell(f"echo x >{other}; touch {other}2"), add_dir=[str(other.parent)])
+    assert run.stop.lost == (str(other),)
