@@ -35,6 +35,7 @@ _START = re.compile(
 )
 _CLOSING = re.compile(r"</(?:tool_call|function_calls)>")
 _CLOSED = re.compile(rf"\s*{_CLOSING.pattern}")
+_WRAPPING = re.compile(rf"{_CLOSING.pattern}|(?:`{{3,}}|~{{3,}})\w*")
 _OBJECT = re.compile(r"""\{\s*["']""")
 _PARAMETER = re.compile(
     r'\s*<parameter(?:=|\s+name=")([\w.-]+)"?>\n?((?:(?!<parameter[= ]).)*?)\n?</parameter>',
@@ -94,8 +95,12 @@ def _storable(value: object, depth: int = 0) -> Any:
     return valid(str(value))
 
 
-def settle(reply: Reply, request: Request) -> Reply:
-    """Find calls in the text if there are no others, and give every call an id of its own."""
+def settle(reply: Reply, request: Request, *, strict: bool = False) -> Reply:
+    """Find calls in the text if there are no others, and give every call an id of its own.
+
+    A small model writes its calls amid prose, which has to be searched for them. A capable one
+    does that only to quote a call, so `strict` takes no text for a call but a whole reply.
+    """
     if thinking := _THINKING.match(reply.text):
         reasoning = reply.reasoning + thinking[1].strip()
         reply = replace(reply, text=reply.text[thinking.end() :], reasoning=reasoning)
@@ -106,7 +111,7 @@ def settle(reply: Reply, request: Request) -> Reply:
     if not calls and reply.ending == "cut" and goes_in_circles(reply.text, request):
         return replace(reply, text=_first_round(reply.text, request), ending="looping")
     if not calls and reply.ending != "refused":
-        reply = _with_written_calls(reply, request)
+        reply = _with_lone_calls(reply, request) if strict else _with_written_calls(reply, request)
         calls = list(reply.calls)
     taken = {call.id for message in request.messages for call in message.calls}
     for position, call in enumerate(calls):
@@ -130,6 +135,31 @@ class _Written:
 
 # The calls at a place and where they end. They are None if what is there is no attempt at one.
 _Read = tuple[tuple[Call, ...] | None, int]
+
+
+def _with_lone_calls(reply: Reply, request: Request) -> Reply:
+    """Take the text for calls if it holds nothing else, but for their tags or a code fence."""
+    if reply.ending == "cut":  # Words may have been about to follow.
+        return reply
+    text, position = reply.text, 0
+    calls: list[Call] = []
+    for written in _find(text, {tool.name for tool in request.tools}):
+        if _has_words(text[position : written.start]):
+            return reply
+        if not written.calls:
+            # Only a closing tag or fence can tell where an unreadable call ends.
+            pieces = _WRAPPING.split(text[written.end :], maxsplit=1)
+            is_explained = len(pieces) > 1 and _has_words(pieces[1])
+            return reply if is_explained else replace(reply, ending="garbled")
+        calls += written.calls
+        position = written.end
+    if not calls or _has_words(text[position:]):
+        return reply
+    return replace(reply, text="", calls=tuple(calls), ending="complete", raw=text)
+
+
+def _has_words(text: str) -> bool:
+    return bool(_without_fences(_WRAPPING.sub("", text)))
 
 
 def _with_written_calls(reply: Reply, request: Request) -> Reply:

@@ -236,3 +236,41 @@ def test_a_paragraph_that_keeps_coming_back_stops_a_reply_but_not_a_file():
     assert has_said_enough(text, REQUEST)
     assert settle(Reply(text, ending="cut"), REQUEST).text == rounds[0]
     assert not has_said_enough(f"<function=shell>\n<parameter=command>\n{text}", REQUEST)
+
+
+def read_strictly(text, ending="complete"):
+    return settle(Reply(text, ending=ending), REQUEST, strict=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f" {LS}\n",
+        f"```json\n{LS}\n```",
+        f"<think>I need the listing.</think>\n<tool_call>\n{LS}\n</tool_call>",
+        f"[TOOL_CALLS] [{LS}]",
+        'shell(command="ls")',
+        'shell {"command": "ls"}',
+        xml("ls"),
+        '<function_calls><invoke name="shell"><parameter name="command">ls</parameter></invoke>'
+        "\n</function_calls>",
+    ],
+)
+@pytest.mark.parametrize("ending", ["complete", "garbled"])
+def test_any_model_may_write_a_call_as_its_whole_reply(text, ending):
+    reply = read_strictly(text, ending)
+    assert ([call.arguments for call in reply.calls], reply.ending) == (
+        [{"command": "ls"}],
+        "complete",
+    )
+
+
+@given(st.sampled_from(WRITERS), COMMANDS, st.sampled_from(["Now:\n{}", "{}\nDone."]))
+def test_a_capable_models_call_beside_any_word_is_an_answer(write, command, form):
+    text = form.format(write(command))
+    assert read_strictly(text) == Reply(text)
+
+
+def test_a_whole_reply_that_is_botched_or_cut_is_neither_run_nor_an_answer():
+    assert read_strictly(f"<tool_call>{LS[:-9]}</tool_call>").ending == "garbled"
+    assert read_strictly(LS, "cut") == Reply(LS, ending="cut")
