@@ -25,18 +25,21 @@ class Limits(Policy):
     def __init__(self, max_steps: int, max_cost: float) -> None:
         self._max_steps, self._max_cost = max_steps, max_cost
         self._steps, self._cost = 0, 0.0
+        self._is_estimate = False
 
     def observe(self, event: Event) -> None:
         self._steps += isinstance(event, Reply)
         if isinstance(event, Reply | SideCall):
             self._cost += event.usage.cost or 0
+            self._is_estimate |= event.usage.estimated
 
     def reached(self) -> str:
         """Say which limit has been reached, if one has."""
         if self._steps >= self._max_steps:
             limit = f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
         elif self._cost >= self._max_cost:
-            limit = f"${self._max_cost:g} (${self._cost:.4f} spent). Raise it with --max-cost"
+            spent = f"${self._cost:.4f} spent" + (", by an estimate" if self._is_estimate else "")
+            limit = f"${self._max_cost:g} ({spent}). Raise it with --max-cost"
         else:
             return ""
         return f"Reached the limit of {limit}."

@@ -15,6 +15,7 @@ class Spending:
     cached: int = 0
     output: int = 0
     cost: float | None = None  # None until some call has had a price.
+    estimated: bool = False  # Some of the cost is an estimate.
 
     def plus(self, usage: Usage) -> Self:
         return type(self)(
@@ -23,11 +24,17 @@ class Spending:
             self.cached + usage.cache_read,
             self.output + usage.output,
             self.cost if usage.cost is None else (self.cost or 0) + usage.cost,
+            self.estimated or usage.estimated,
         )
+
+    @property
+    def amount(self) -> str:
+        """The cost as the user sees it, with `~` before an estimate."""
+        return f"~{money(self.cost)}" if self.estimated else money(self.cost)
 
     def describe(self) -> str:
         used = f"{self.input:,} tokens in ({self.cached:,} cached), {self.output:,} out"
-        return f"{plural(self.calls, 'call')}, {used}, {money(self.cost)}"
+        return f"{plural(self.calls, 'call')}, {used}, {self.amount}"
 
 
 class Bill:

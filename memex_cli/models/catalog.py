@@ -1,19 +1,29 @@
-"""Windows and prices, from the table that litellm ships."""
+"""Windows, prices and abilities, from the table that litellm ships.
+
+A hosted model that the table lacks gets its nearest relative's figures, or failing that assumed
+ones, so that the cost limit holds for it too.
+"""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 import msgspec
 
 from memex_cli.events import Usage
+from memex_cli.models.families import Family, family_of, is_closed
+from memex_cli.models.servers import AZURE
 from memex_cli.tokens import litellm_file
 
 UNKNOWN_WINDOW = 32_000
 USUAL_BUDGET = 64_000
 _MARKS_HIGH_EFFORTS = ("anthropic", "openai", "gemini")
 _TIER = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+# Parts of a name that tell litellm which of a provider's APIs to call.
+_ROUTE = re.compile(r"(?<=/)(?:responses|converse|invoke|o_series|gpt5_series)/")
+# Their rows are as good as a maker's, and outlast them.
+_CLOUDS = ("bedrock", "vertex_ai", "azure")
 
 
 @dataclass(frozen=True)
@@ -22,8 +32,10 @@ class Facts:
 
     window: int = UNKNOWN_WINDOW
     max_output: int | None = None
-    provider: str = ""
+    provider: str = ""  # The row's, so it is empty if the table has none for the model.
     prices: dict[str, Any] = field(default_factory=dict)
+    is_estimate: bool = False
+    like: str = ""  # The row that an estimate was taken from, unless the figures are assumed.
 
     @property
     def default_budget(self) -> int:
@@ -32,6 +44,17 @@ class Facts:
     @property
     def is_priced(self) -> bool:
         return "input_cost_per_token" in self.prices
+
+    @property
+    def basis(self) -> str:
+        """Tell the user what an estimate rests on. It is empty if the figures are no estimate."""
+        if not self.is_estimate:
+            return ""
+        if self.like:
+            return f"Its figures are estimates, from {self.like}."
+        fresh, written = (self.prices[f"{side}_cost_per_token"] for side in ("input", "output"))
+        prices = f"${fresh * 1e6:g} a million tokens in and ${written * 1e6:g} out"
+        return f"Its figures are estimates: {prices}, unless its replies name a known model."
 
     def nearest_effort(self, effort: str) -> str:
         """The table marks the low levels that a model lacks, and the high ones that it has."""
@@ -61,6 +84,19 @@ class Facts:
 
 
 FREE = {"input_cost_per_token": 0.0}
+# For a hosted model of no known family: a flagship's prices, so that the limit errs towards
+# stopping early, and a window that nearly every hosted model has.
+_ASSUMED = Facts(
+    window=128_000,
+    max_output=8192,
+    prices={
+        "input_cost_per_token": 5e-6,
+        "cache_read_input_token_cost": 0.5e-6,
+        "cache_creation_input_token_cost": 6.25e-6,
+        "output_cost_per_token": 25e-6,
+    },
+    is_estimate=True,
+)
 
 
 def _table() -> dict[str, msgspec.Raw]:
@@ -74,18 +110,57 @@ def _table() -> dict[str, msgspec.Raw]:
 
 def _row(table: dict[str, msgspec.Raw], key: str) -> dict[str, Any]:
     row: dict[str, Any] = msgspec.json.decode(table.get(key, b"{}"))
-    return _row(table, row["alias_of"]) if "alias_of" in row else row
+    if "alias_of" in row:
+        return _row(table, row["alias_of"])
+    for tier in row.get("tiered_pricing", ()):  # Some rows have prices only by a request's size.
+        if tier.get("range", [0])[0] < USUAL_BUDGET:
+            row |= tier
+    return row
 
 
 def names() -> list[str]:
     return list(_table())
 
 
+def without_route(name: str) -> str:
+    return _ROUTE.sub("", name)
+
+
 @cache
-def look_up(name: str) -> Facts:
-    table = _table()
-    # First-party rows lack their provider's prefix.
-    row = _row(table, name) or _row(table, name.partition("/")[2])
+def look_up(name: str, is_own_server: bool = False) -> Facts:
+    """Find a model's figures. A server of the user's own gets an estimate only as a gateway.
+
+    Weights that are run there cost nothing and have the window that they were given, however
+    much their name resembles a hosted model's.
+    """
+    table, name = _table(), without_route(name)
+    provider, slash, model = name.partition("/")
+    key = name if name in table else model  # First-party rows lack their provider's prefix.
+    row = _row(table, key)
+    if row.get("max_input_tokens"):
+        facts = _facts(row)
+        # An Azure deployment's name is its owner's choice, and its kind changes the price.
+        is_exact = not slash or (facts.provider.startswith(provider) and provider not in AZURE)
+        return facts if is_exact else replace(facts, is_estimate=True, like=key)
+    if is_own_server and not is_closed(name):
+        return _facts(row)
+    family = family_of(name)
+    if family and (relative := _nearest(table, family)):
+        return replace(_facts(_row(table, relative) | row), is_estimate=True, like=relative)
+    return _facts(row) if "input_cost_per_token" in row else _ASSUMED
+
+
+def as_served(facts: Facts, name: str, served: str) -> Facts:
+    """Improve on a guess by the model that a reply names: a deployment or an alias hides it."""
+    if not served or (facts.provider and not facts.is_estimate):
+        return facts
+    if not (facts.is_priced or is_closed(served)):  # The user's own server, with its own weights.
+        return facts
+    found = look_up(f"{name.partition('/')[0]}/{served}")
+    return replace(found, is_estimate=True) if found.provider and found.is_priced else facts
+
+
+def _facts(row: dict[str, Any]) -> Facts:
     window = row.get("max_input_tokens")
     max_output = row.get("max_output_tokens")
     return Facts(
@@ -94,3 +169,23 @@ def look_up(name: str) -> Facts:
         row.get("litellm_provider", ""),
         row,
     )
+
+
+def _nearest(table: dict[str, msgspec.Raw], family: Family) -> str | None:
+    """Name the nearest relative's row. Among equals: this seller's, the maker's, the dearest."""
+    ranks = {}
+    for key in table:
+        other = family_of(key) if family.brand in key.lower() else None
+        if not other or other.brand != family.brand or not (other.line or other.version):
+            continue
+        row = _row(table, key)
+        price, seller = row.get("input_cost_per_token"), row.get("litellm_provider", "")
+        if not (price and row.get("max_input_tokens") and row.get("mode") in ("chat", "responses")):
+            continue
+        # A row such as `us.anthropic.NAME` is asked for as `bedrock/us.anthropic.NAME`.
+        is_same_seller = bool(other.prefix) and family.prefix.endswith(other.prefix)
+        is_makers = seller == family.maker and not key.startswith("ft:")
+        if is_same_seller or is_makers or seller.startswith(_CLOUDS):
+            nearness = len(other.prefix) if is_same_seller else 0
+            ranks[key] = (family.likeness(other), nearness, is_makers, price, -len(key))
+    return max(ranks, key=ranks.__getitem__, default=None)

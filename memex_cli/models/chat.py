@@ -24,6 +24,8 @@ BROKEN_OFF = (
     *("error", "abort", "aborted", "insufficient_system_resource", "network_error", "model_length"),
     *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE"),
 )
+# The reasons that say that the model made a call, whether or not one arrived.
+CALLED = ("tool_calls", "function_call", "tool_use", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _MISTRAL = re.compile(r"(mi|dev|code|mini|magi)stral", re.IGNORECASE)
 
 
@@ -97,6 +99,8 @@ class Stream:
         self._slots: dict[object, _PartialCall] = {}
         self._usage: Json = {}
         self._finish = ""
+        self._has_called = False
+        self._model = ""
 
     async def read(self, opening: Awaitable[AsyncIterator[Any]], silence: float) -> None:
         """Read a whole stream. Only silence times out, so a long reply may take its time."""
@@ -113,8 +117,10 @@ class Stream:
 
     def _add(self, chunk: Json) -> None:
         self._usage = chunk.get("usage") or self._usage
+        self._model = self._model or str(chunk.get("model") or "")
         for choice in (chunk.get("choices") or [])[:1]:
             self._finish = choice.get("finish_reason") or self._finish
+            self._has_called |= self._finish in CALLED  # A last chunk may say "stop" as well.
             delta = choice.get("delta") or {}
             if text := delta.get("content") or delta.get("refusal"):
                 self._text.append(text)
@@ -162,11 +168,15 @@ class Stream:
             tuple(read_call(call.name, "".join(call.arguments), call.id) for call in self._calls),
             reasoning=reasoning,
             native=native,
-            usage=_usage(self._usage),
+            usage=replace(_usage(self._usage), model=valid(self._model)),
         )
         if self._finish == "content_filter":
             return replace(reply, calls=(), ending="refused")
-        return replace(reply, ending="cut") if self._finish in ("length", *BROKEN_OFF) else reply
+        if self._finish in ("length", *BROKEN_OFF):
+            return replace(reply, ending="cut")
+        if self._has_called and not reply.calls:
+            return replace(reply, ending="garbled")
+        return reply
 
 
 def _is_json(text: str) -> bool:

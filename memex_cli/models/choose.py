@@ -6,11 +6,11 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any, Protocol
-from urllib.parse import urlsplit
 
 from memex_cli.errors import ModelSettingsError, guess
-from memex_cli.models import catalog, claude_options, libraries, ollama, wire
+from memex_cli.models import catalog, claude_options, libraries, ollama, servers, wire
 from memex_cli.models.catalog import Facts
+from memex_cli.models.families import family_of
 from memex_cli.models.habits import Habits
 from memex_cli.models.reliable import Reliable
 from memex_cli.protocols import Model
@@ -43,22 +43,31 @@ class Choice:
     budget: int
     api_base: str | None
     habits: Habits = field(default_factory=Habits)
+    remote_host: str = ""  # Where Ollama sends the requests, if it does not run the model itself.
 
     @property
     def is_local(self) -> bool:
-        return self.name.startswith(("hf/", "ollama_chat/"))
+        """Whether this process or Ollama itself runs it. All aids for small models go by this."""
+        return self.name.startswith(("hf/", "ollama_chat/")) and not self.remote_host
 
     @property
     def runs_here(self) -> bool:
         """Whether it is in this process, in Ollama, or behind an address on this machine."""
-        host = urlsplit(self.api_base or "").hostname or ""
-        return self.is_local or host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
+        host = servers.host_of(self.api_base)
+        is_loopback = host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")
+        return self.is_local or (is_loopback and not self.remote_host)
+
+    @property
+    def remarks(self) -> str:
+        """Tell the user what the name does not: where it runs, and that figures are estimates."""
+        where = f"It runs at {self.remote_host}, not on this machine." if self.remote_host else ""
+        return f"{where} {self.facts.basis}".strip()
 
 
 def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     name, why = (settings.model.strip(), "") if settings.model else _default(settings, environ)
     provider, slash, rest = name.partition("/")
-    api_base, habits = settings.api_base, Habits()
+    api_base, habits, remote_host = settings.api_base, Habits(), ""
     if slash and not rest:
         raise ModelSettingsError(f"The model name {name!r} has nothing after its provider.")
     if provider == "hf" and slash:
@@ -71,12 +80,15 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     elif provider in ("ollama", "ollama_chat") and slash:
         # litellm's `ollama/` only imitates tool calls in the prompt.
         name, api_base = f"ollama_chat/{rest}", api_base or ollama.address(environ)
-        facts = ollama.facts(api_base, rest)
+        facts, remote_host = ollama.inspect(api_base, rest)
     else:
-        facts = catalog.look_up(name)
-        name = name if slash else _with_provider(name, facts, api_base)
+        name = name if slash else _with_provider(name, api_base)
+        is_own = servers.is_own(name.partition("/")[0], api_base, environ)
+        if is_own and ollama.has_cloud_tag(name):  # Ollama, through another provider's protocol.
+            is_own, remote_host = False, ollama.CLOUD
+        facts = catalog.look_up(name, is_own)
     budget = settings.budget or habits.budget or facts.default_budget
-    return Choice(name, why, facts, budget, api_base, habits)
+    return Choice(name, why, facts, budget, api_base, habits, remote_host)
 
 
 def has_local_extra() -> bool:
@@ -96,26 +108,30 @@ def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:
         raise ModelSettingsError("Name the model that --api-base serves: --model openai/NAME.")
     if (keyed := by_key(environ))[0]:
         return keyed
-    if found := ollama.first_with_tools(ollama.address(environ)):
+    if found := ollama.first_local(ollama.address(environ)):
         return f"ollama_chat/{found}", "Ollama is running"
     if has_local_extra():
-        return EMBEDDED, "embedded; there is no key and no Ollama"
+        return EMBEDDED, "embedded; there is no key, and no local model in Ollama"
     raise ModelSettingsError(
         "There is no model to use. Do one of these:\n"
         f"  - set a provider's key: {', '.join(key for key, _ in PROVIDERS.values())}\n"
-        "  - start Ollama, with a model that can call tools\n"
+        "  - start Ollama, with a local model that can call tools\n"
         "  - name a server of your own: --model openai/NAME --api-base URL\n"
         f"  - for the embedded model, {INSTALL_LOCAL}"
     )
 
 
-def _with_provider(name: str, facts: Facts, api_base: str | None) -> str:
-    if facts.provider in PROVIDERS:
-        return f"{facts.provider}/{name}"
-    if facts.provider:
-        return name
+def _with_provider(name: str, api_base: str | None) -> str:
+    facts = catalog.look_up(name)
+    if not facts.is_estimate:
+        return f"{facts.provider}/{name}" if facts.provider in PROVIDERS else name
     if api_base:
         return f"{'anthropic' if name.startswith('claude') else 'openai'}/{name}"
+    # Another version of a known line is a model, where another line is more likely a slip.
+    family, relative = family_of(name), family_of(facts.like)
+    is_of_known_line = family and relative and not family.prefix and family.line == relative.line
+    if family and is_of_known_line and family.maker in PROVIDERS:
+        return f"{family.maker}/{name}"
     raise ModelSettingsError(
         f"Unknown model {name!r}.{guess(name, catalog.names())} "
         "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or hf/REPO."
@@ -129,7 +145,7 @@ async def connect(choice: Choice, settings: Settings) -> AsyncIterator[Model]:
     except ValueError as error:  # Such as a proxy variable that the client cannot read.
         raise ModelSettingsError(f"Cannot set up the client for {choice.name}: {error}") from error
     async with aclosing(adapter):
-        yield Reliable(adapter, choice.name, choice.facts, settings)
+        yield Reliable(adapter, choice.name, choice.facts, settings, is_small=choice.is_local)
 
 
 def library(choice: Choice, settings: Settings) -> libraries.Library | None:
@@ -146,8 +162,8 @@ def library(choice: Choice, settings: Settings) -> libraries.Library | None:
 
 
 def _adapter(choice: Choice, settings: Settings) -> Adapter:
-    provider, _, rest = choice.name.partition("/")
-    silence = settings.model_timeout or (_OLLAMA_SILENCE if provider == "ollama_chat" else _SILENCE)
+    rest = choice.name.partition("/")[2]
+    silence = settings.model_timeout or (_OLLAMA_SILENCE if choice.is_local else _SILENCE)
     match library(choice, settings):
         case None:
             from memex_cli.models.embedded import EmbeddedModel
@@ -168,25 +184,32 @@ def _adapter(choice: Choice, settings: Settings) -> Adapter:
             return OpenAIModel(choice.name, choice.api_base, settings.effort, silence)
     from memex_cli.models.litellm_client import LiteLLMModel
 
-    return LiteLLMModel(choice.name, choice.api_base, _litellm_options(choice, settings), silence)
+    options = _litellm_options(choice, settings)
+    return LiteLLMModel(
+        choice.name, choice.api_base, choice.facts, options, silence, is_small=choice.is_local
+    )
 
 
 def _litellm_options(choice: Choice, settings: Settings) -> dict[str, Any]:
-    provider, _, rest = choice.name.partition("/")
+    provider = choice.name.partition("/")[0]
     options: dict[str, Any] = {}
     if settings.effort:
         options["reasoning_effort"] = choice.facts.nearest_effort(settings.effort)
     if provider in PROVIDERS and (key := wire.key_in(os.environ, PROVIDERS[provider][0])):
         options["api_key"] = key  # litellm would send a stray newline along.
+    if provider == "openai" or servers.takes_store(choice.name, choice.api_base):
+        options["store"] = False
+        # With nothing stored, reasoning can only come back to the model through memex.
+        if choice.facts.prices.get("supports_reasoning") or not choice.facts.provider:
+            options["include"] = ["reasoning.encrypted_content"]
+    is_any_server = provider == "openai" and choice.api_base
+    if is_any_server:
+        options.setdefault("api_key", "none")  # It may need none.
+    is_deployment = provider in servers.AZURE and not choice.facts.provider
+    if settings.effort and (is_any_server or is_deployment):
+        options["allowed_openai_params"] = ["reasoning_effort"]  # litellm may not know the model.
     if provider == "ollama_chat":
         options |= ollama.options(choice.budget)
-    elif provider == "openai":
-        options["store"] = False
-        if choice.facts.prices.get("supports_reasoning") or rest.startswith("responses/"):
-            options["include"] = ["reasoning.encrypted_content"]
-        if choice.api_base:  # Such a server may need no key, and litellm may not know its model.
-            options.setdefault("api_key", "none")
-            options["allowed_openai_params"] = ["reasoning_effort"] if settings.effort else []
     elif provider == "anthropic":
         options["max_tokens"] = claude_options.max_tokens(choice.facts, choice.budget)
     return options

@@ -125,13 +125,14 @@ class Stream:
         self._on_delta = on_delta
         self._blocks: dict[int, _PartialBlock] = {}
         self._usage: Json = {}
-        self._stop = ""
+        self._stop = self._model = ""
         self._has_text = False
 
     def add(self, event: Json) -> None:
         match event.get("type"):
             case "message_start":
                 self._count(event["message"])
+                self._model = valid(str(event["message"].get("model") or ""))
             case "content_block_start":
                 start = event["content_block"]
                 block = _PartialBlock(start, signature=start.get("signature") or "")
@@ -169,14 +170,16 @@ class Stream:
         text, calls, layout = self._content()
         thoughts = (b.pieces for b in self._blocks.values() if b.start["type"] == "thinking")
         reasoning = valid("\n\n".join("".join(pieces) for pieces in thoughts if pieces))
+        usage = _usage(self._usage, self._model)
         if ending == "refused":
-            return Reply(text, (), ending, reasoning, usage=_usage(self._usage))
+            return Reply(text, (), ending, reasoning, usage=usage)
         kinds = [block["type"] for block in layout]
         is_plain = kinds == ["text"] * bool(text) + ["tool_use"] * len(calls)
         native = {} if is_plain else {LAYOUT: {"blocks": layout, "shape": _shape(text, calls)}}
-        return Reply(text, tuple(calls), ending, reasoning, native, usage=_usage(self._usage))
+        return Reply(text, tuple(calls), ending, reasoning, native, usage=usage)
 
     def _ending(self) -> Ending:
+        has_call = any(block.start["type"] == "tool_use" for block in self._blocks.values())
         match self._stop:
             case "":
                 raise TransientModelError("The stream ended before the reply did.")
@@ -189,8 +192,10 @@ class Stream:
                 return "refused"
             case "max_tokens":
                 return "cut"
-            case "pause_turn" if all(b.start["type"] != "tool_use" for b in self._blocks.values()):
+            case "pause_turn" if not has_call:
                 return "cut"  # It has more to say, and this has the loop ask for it.
+            case "tool_use" if not has_call:
+                return "garbled"
         return "complete"
 
     def _content(self) -> tuple[str, list[Call], list[Json]]:
@@ -213,7 +218,7 @@ class Stream:
         return text, calls, layout
 
 
-def _usage(usage: Json) -> Usage:
+def _usage(usage: Json, model: str) -> Usage:
     read = int(usage.get("cache_read_input_tokens", 0))
     written = int(usage.get("cache_creation_input_tokens", 0))
     return Usage(
@@ -222,4 +227,5 @@ def _usage(usage: Json) -> Usage:
         cache_read=read,
         cache_write=written,
         reasoning=int(usage.get("output_tokens_details", {}).get("thinking_tokens") or 0),
+        model=model,
     )

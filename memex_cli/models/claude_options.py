@@ -58,7 +58,7 @@ def max_tokens(facts: Facts, budget: int) -> int:
 
 def thinking(effort: Effort | None, facts: Facts, most: int) -> dict[str, Any]:
     """Ask for the nearest effort that the model has. An unknown model is taken for a recent one."""
-    row = facts.prices
+    row = facts.prices if facts.provider else {}
     always = row.get("thinking_always_on")
     by_default = always or row.get("thinking_on_by_default")
     if effort is None:

@@ -1,43 +1,85 @@
 """Hosted providers and Ollama, through litellm."""
 
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 from typing import Any
 
 from msgspec.structs import replace
 
-from memex_cli.errors import TransientModelError
+from memex_cli.errors import ModelError, TransientModelError
 from memex_cli.events import Reply
-from memex_cli.models import chat, claude, libraries, ollama
+from memex_cli.models import catalog, chat, claude, libraries, ollama, servers
 from memex_cli.models.calls import goes_in_circles, has_said_enough
+from memex_cli.models.catalog import Facts
 from memex_cli.models.failures import classify
 from memex_cli.protocols import OnDelta, Request
+from memex_cli.text import valid
 
 _OPAQUE = ("thinking_blocks", "reasoning_items", "provider_specific_fields")
 # Unless told not to, OpenAI's Responses API makes the model fill in every optional argument.
 _STRICT_UNASKED = ("openai/", "azure/", "openrouter/openai/")
+# The fields of a row by which litellm shapes a request.
+_ABILITIES = ("supports_", "supported_", "thinking_", "max_", "mode", "default_reasoning_effort")
 
 
 class LiteLLMModel:
     def __init__(
-        self, name: str, api_base: str | None, options: dict[str, Any], silence: float
+        self,
+        name: str,
+        api_base: str | None,
+        facts: Facts,
+        options: dict[str, Any],
+        silence: float,
+        *,
+        is_small: bool,
     ) -> None:
         self._name, self._api_base, self._silence = name, api_base, silence
-        self._options = options
+        self._facts, self._options, self._is_small = facts, options, is_small
         self._litellm: Any = None
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
-        litellm = self._litellm = _prepared()
-        loose = {"strict": False} if self._name.startswith(_STRICT_UNASKED) else {}
+        if not self._litellm:
+            self._litellm = _prepared()
+            self._introduce_model()
+        try:
+            return await self._reply(request, on_delta)
+        except ModelError as error:
+            if not servers.refuses_store(error.__cause__) or self._goes_to_responses(request):
+                raise
+        self._options.pop("store", None)
+        return await self._reply(request, on_delta)
+
+    def _introduce_model(self) -> None:
+        """Give litellm the abilities of a model that its table lacks.
+
+        Left alone, it refuses such a model an effort, and does not stream from the Responses API.
+        """
+        name = catalog.without_route(self._name)
+        provider, slash, model = name.partition("/")
+        known = self._litellm.model_cost
+        if not slash or name in known or model in known or provider == "ollama_chat":
+            return
+        if self._facts.like:
+            row = {k: v for k, v in self._facts.prices.items() if k.startswith(_ABILITIES)}
+        elif "/responses/" in self._name:
+            row = {"supports_native_streaming": True}
+        else:
+            return
+        seller = self._facts.provider if self._facts.provider.startswith(provider) else provider
+        self._litellm.register_model({name: row | {"litellm_provider": seller}})
+
+    async def _reply(self, request: Request, on_delta: OnDelta) -> Reply:
         # Leaving a stream early loses its usage, which only a model that costs nothing can spare.
-        is_local = self._name.startswith("ollama_chat/")
-        enough = partial(has_said_enough, request=request) if is_local else None
+        enough = partial(has_said_enough, request=request) if self._is_small else None
         stream = chat.Stream(on_delta, enough)
         response: Any = None
 
-        async def opening() -> Any:
+        async def opening(is_responses: bool) -> Any:
             nonlocal response
-            response = await litellm.acompletion(
+            is_strict_unasked = is_responses or self._name.startswith(_STRICT_UNASKED)
+            loose = {"strict": False} if is_strict_unasked else {}
+            response = await self._litellm.acompletion(
                 model=self._name,
                 api_base=self._api_base,
                 messages=self._messages(request),
@@ -46,12 +88,13 @@ class LiteLLMModel:
                 stream_options={"include_usage": True},
                 max_retries=0,
                 timeout=self._silence + 1,
-                **self._options_for(request),
+                **self._options_for(request, is_responses),
             )
             return response
 
         try:
-            await stream.read(opening(), self._silence)
+            is_responses = self._goes_to_responses(request)
+            await stream.read(opening(is_responses), self._silence)
             # litellm adds a last chunk that says "stop" to a stream that merely closed.
             finished = response.received_finish_reason or response.received_any_finish_reason
             if not (finished or stream.abandoned):
@@ -67,23 +110,37 @@ class LiteLLMModel:
         is_at_limit = reply.usage.output >= self._options.get("max_tokens", float("inf"))
         if is_at_limit or (stream.abandoned and goes_in_circles(reply.text, request)):
             reply = replace(reply, ending="cut")
-        return replace(reply, native=reply.native | opaque)
+        usage = replace(reply.usage, model=valid(_served(response, stream.chunks)))
+        if self._facts.is_estimate:
+            charge = None if is_responses else _charge(stream.chunks, usage.cost)
+            if charge is None:  # Any cost is litellm's reckoning, and 0 means that it cannot tell.
+                usage = replace(usage, cost=usage.cost or None, estimated=True)
+            else:
+                usage = replace(usage, cost=charge)
+        return replace(reply, native=reply.native | opaque, usage=usage)
 
-    def _options_for(self, request: Request) -> dict[str, Any]:
-        provider, _, model = self._name.partition("/")
-        if provider == "ollama_chat" and request.must_call:
+    def _goes_to_responses(self, request: Request) -> bool:
+        """Whether litellm will take the request to the Responses API, and not the chat API."""
+        if self._name.partition("/")[0] not in ("openai", *servers.AZURE):
+            return False
+        # It takes some of `azure_ai`'s models for `azure`'s.
+        model, provider, *_ = self._litellm.get_llm_provider(self._name, api_base=self._api_base)
+        route, _ = self._litellm.main.responses_api_bridge_check(
+            model,
+            provider,
+            tools=chat.tools(request),
+            reasoning_effort=self._options.get("reasoning_effort"),
+            api_base=self._api_base,
+        )
+        return bool(route.get("mode") == "responses")
+
+    def _options_for(self, request: Request, is_responses: bool) -> dict[str, Any]:
+        if self._is_small and request.must_call:
             return ollama.only_a_call(self._options, request)
-        if "include" in self._options:  # Only the Responses API has it; the chat API refuses it.
-            route, _ = self._litellm.main.responses_api_bridge_check(
-                model,
-                provider,
-                tools=chat.tools(request),
-                reasoning_effort=self._options.get("reasoning_effort"),
-                api_base=self._api_base,
-            )
-            if route.get("mode") != "responses":
-                return {key: value for key, value in self._options.items() if key != "include"}
-        return self._options
+        if is_responses:
+            return self._options
+        # The chat API refuses `include`.
+        return {key: value for key, value in self._options.items() if key != "include"}
 
     def _opaque(self, chunks: list[Any]) -> chat.Json:
         def message(some: list[Any]) -> chat.Json:
@@ -129,7 +186,26 @@ def _prepared() -> Any:
     litellm = libraries.load("litellm")
     reasons = getattr(litellm.litellm_core_utils.core_helpers, "_FINISH_REASON_MAP", {})
     reasons.update(dict.fromkeys(chat.BROKEN_OFF, "length"))
+    reasons.update(dict.fromkeys(chat.CALLED, "tool_calls"))
     return litellm
+
+
+def _served(response: Any, chunks: list[Any]) -> str:
+    """Name the model that answered. In the chunks, litellm puts the one that was asked for."""
+    with suppress(AttributeError):  # Only a stream from the Responses API has these.
+        events = response.completion_stream.streaming_response
+        # There, Azure's reply names the deployment, and a header the model.
+        in_header = events.response.headers.get("x-ms-served-model")
+        return str(in_header or events.completed_response.response.model or "")
+    names = (chunk.hidden_params.get("provider_response_model") for chunk in chunks)
+    return str(next(filter(None, names), ""))
+
+
+def _charge(chunks: list[Any], cost: float | None) -> float | None:
+    """Return what the provider said that it charged. litellm may write its own `cost` over that."""
+    for chunk in chunks:
+        cost = chunk.hidden_params.get("upstream_usage_cost", cost)
+    return cost
 
 
 def _says_nothing(chunk: Any) -> bool:

@@ -3,15 +3,20 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 from memex_cli.errors import ModelSettingsError
-from memex_cli.models.catalog import FREE, UNKNOWN_WINDOW, Facts
+from memex_cli.models import catalog
+from memex_cli.models.catalog import Facts
+from memex_cli.models.servers import host_of
 from memex_cli.protocols import Request
 
+CLOUD = "ollama.com"
+_CLOUD_TAG = re.compile(r":(?:[\w.-]+-)?cloud$", re.IGNORECASE)
 _PORT = 11434
 
 
@@ -28,19 +33,19 @@ def _ask(base: str, path: str, body: dict[str, str] | None = None, wait: float =
         return json.load(response)
 
 
-def installed(base: str) -> list[str]:
-    """List the server's models, or none if no Ollama answers there."""
+def _installed(base: str) -> dict[str, dict[str, Any]]:
+    """List the server's models by name, newest first, or none if no Ollama answers there."""
     try:
-        return [model["name"] for model in _ask(base, "/api/tags", wait=1)["models"]]
+        return {model["name"]: model for model in _ask(base, "/api/tags", wait=1)["models"]}
     except (OSError, HTTPException, ValueError, KeyError, TypeError):
-        return []
+        return {}
 
 
 def _show(base: str, name: str) -> dict[str, Any]:
     try:
         return dict(_ask(base, "/api/show", {"model": name}))
     except HTTPError as error:
-        names = installed(base)
+        names = _installed(base)
         if error.code == 404 and names and not {name, f"{name}:latest"} & set(names):
             raise ModelSettingsError(
                 f"Ollama has no model {name}. Fetch it with `ollama pull`, "
@@ -51,15 +56,40 @@ def _show(base: str, name: str) -> dict[str, Any]:
     return {}
 
 
-def first_with_tools(base: str) -> str | None:
-    able = (n for n in installed(base) if "tools" in _show(base, n).get("capabilities", ["tools"]))
-    return next(able, None)
+def has_cloud_tag(name: str) -> bool:
+    return bool(_CLOUD_TAG.search(name))
 
 
-def facts(base: str, name: str) -> Facts:
-    info = _show(base, name).get("model_info") or {}
+def _remote_host(base: str, name: str, said: Mapping[str, Any]) -> str:
+    """Name the host that Ollama sends the model's requests on to. It is empty if there is none."""
+    if remote := said.get("remote_host"):
+        return host_of(str(remote)) or str(remote)
+    is_cloud = has_cloud_tag(name) or f".{host_of(base)}".endswith(f".{CLOUD}")
+    return CLOUD if is_cloud else ""
+
+
+def first_local(base: str) -> str | None:
+    """Name the newest model that can call tools, and whose requests go no further than Ollama."""
+    for name, listed in _installed(base).items():
+        if _remote_host(base, name, listed):
+            continue
+        shown = _show(base, name)
+        if "tools" in shown.get("capabilities", ["tools"]) and not _remote_host(base, name, shown):
+            return name
+    return None
+
+
+def inspect(base: str, name: str) -> tuple[Facts, str]:
+    """Return a model's figures, and the host that runs it if Ollama does not."""
+    listed = {key.lower(): model for key, model in _installed(base).items()}
+    said = listed.get(name.lower()) or listed.get(f"{name.lower()}:latest", {})
+    said |= _show(base, name)
+    facts = Facts(provider="ollama", prices=catalog.FREE)
+    if remote_host := _remote_host(base, name, said):
+        facts = catalog.look_up(f"ollama_chat/{said.get('remote_model') or name}")
+    info = said.get("model_info") or {}
     windows = [value for key, value in info.items() if key.endswith(".context_length")]
-    return Facts(int(windows[0]) if windows else UNKNOWN_WINDOW, provider="ollama", prices=FREE)
+    return replace(facts, window=int(windows[0])) if windows else facts, remote_host
 
 
 def only_a_call(options: dict[str, Any], request: Request) -> dict[str, Any]:

@@ -12,7 +12,7 @@ import msgspec
 
 from memex_cli.errors import ModelSettingsError
 from memex_cli.events import Reply
-from memex_cli.models import chat, wire
+from memex_cli.models import chat, servers, wire
 from memex_cli.models.failures import classify
 from memex_cli.protocols import OnDelta, Request
 
@@ -31,7 +31,9 @@ class _RefusalError(Exception):
 class OpenAIModel:
     def __init__(self, name: str, api_base: str, effort: str | None, silence: float) -> None:
         self._name, self._api_base, self._silence = name, api_base, silence
-        self._options = {"reasoning_effort": effort} if effort else {}
+        self._options: chat.Json = {"reasoning_effort": effort} if effort else {}
+        if servers.takes_store(name, api_base):
+            self._options["store"] = False
         address = httpx2.URL(api_base)
         self._url = address.copy_with(path=f"{address.path.rstrip('/')}/chat/completions")
         key = wire.key_in(os.environ, "OPENAI_API_KEY") or "none"
@@ -59,6 +61,9 @@ class OpenAIModel:
                 await stream.read(self._open(body, stack), self._silence)
             return stream.reply()
         except Exception as error:
+            if "store" in body and servers.refuses_store(error):
+                self._options.pop("store", None)
+                return await self.reply(request, on_delta)
             raise classify(error, self._name, self._api_base, self._silence) from error
 
     async def _open(self, body: chat.Json, stack: AsyncExitStack) -> AsyncIterator[chat.Json]:

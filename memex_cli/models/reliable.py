@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from memex_cli import tokens
 from memex_cli.errors import ModelError, TransientModelError
 from memex_cli.events import Reply, Usage, text_of, to_json
+from memex_cli.models import catalog
 from memex_cli.models.calls import settle
 from memex_cli.models.catalog import Facts
 from memex_cli.models.failures import SilenceError
@@ -19,9 +20,12 @@ _LONGEST_BACKOFF, _LONGEST_WAIT = 30, 900
 
 
 class Reliable:
-    def __init__(self, model: Model, name: str, facts: Facts, settings: Settings) -> None:
+    def __init__(
+        self, model: Model, name: str, facts: Facts, settings: Settings, *, is_small: bool = False
+    ) -> None:
         self._model, self._name, self._facts, self._retries = model, name, facts, settings.retries
         self._warns_of_price = settings.max_cost != Settings().max_cost
+        self._is_small = is_small
         self._has_answered = False
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
@@ -34,14 +38,22 @@ class Reliable:
                 on_delta(Delta("retry", f"{error} Trying again in {wait:.1f} s."))
                 await asyncio.sleep(wait)
         self._has_answered = True
-        if reply.usage.cost is None and self._facts.is_priced:
-            used = reply.usage if reply.usage.input else _estimate(request, reply)
-            reply = replace(reply, usage=replace(reply.usage, cost=self._facts.cost(used)))
+        reply = replace(reply, usage=self._priced(request, reply))
         if reply.usage.cost is None and self._warns_of_price:
             self._warns_of_price = False
             unknown = f"{self._name} has no known price, so --max-cost does not count its calls."
             on_delta(Delta("warning", unknown))
-        return settle(reply, request)
+        return settle(reply, request, strict=not self._is_small)
+
+    def _priced(self, request: Request, reply: Reply) -> Usage:
+        """Add a cost, unless the server gave one or nothing is known to reckon it by."""
+        usage = reply.usage
+        facts = catalog.as_served(self._facts, self._name, usage.model)
+        if usage.cost is not None or not facts.is_priced:
+            return usage
+        cost = facts.cost(usage if usage.input else _count(request, reply))
+        is_sure = cost == 0 or (usage.input > 0 and not facts.is_estimate)
+        return replace(usage, cost=cost, estimated=not is_sure)
 
     def _wait(self, error: TransientModelError, tries: int) -> float:
         """Return the seconds until the next try, or give up."""
@@ -59,7 +71,7 @@ class Reliable:
         return error.wait
 
 
-def _estimate(request: Request, reply: Reply) -> Usage:
+def _count(request: Request, reply: Reply) -> Usage:
     """Count for a server that reports no usage, or the cost limit would never be reached."""
     sent = [request.system, to_json(request.tools)]
     sent += [message.text + to_json(message.calls) for message in request.messages]
