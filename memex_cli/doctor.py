@@ -16,7 +16,7 @@ from memex_cli.documents import is_there
 from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxError, ToolError
 from memex_cli.events import ToolSchema
 from memex_cli.mcp_settings import McpServer
-from memex_cli.models import choose, claude_options, embedder_files
+from memex_cli.models import choose, claude_options, embedder_files, ollama
 from memex_cli.protocols import Message, Request
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings, user_store
@@ -147,7 +147,8 @@ def _model(settings: Settings) -> Finding:
             return Finding(
                 "model", "failed", f"{name} needs torch.", f"To run it, {choose.INSTALL_LOCAL}."
             )
-        return Finding("model", "ok", f"{name}, {_UNTRIED}")
+        where = f", run at {ollama.CLOUD}" if ollama.has_cloud_tag(name) else ""
+        return Finding("model", "ok", f"{name}{where}, {_UNTRIED}")
     try:
         choice = choose.choose(settings, os.environ)
         if is_claude := choose.library(choice, settings) == "anthropic":
@@ -157,7 +158,11 @@ def _model(settings: Settings) -> Finding:
     key, _ = choose.PROVIDERS.get(choice.name.partition("/")[0], ("", ""))
     if key and not (os.environ.get(key) or choice.api_base or is_claude):
         return Finding("model", "failed", f"{choice.name} has no key.", f"Set {key}.")
-    return Finding("model", "ok", f"{choice.name}, budget {choice.budget:,}, {_UNTRIED}")
+    return _usable(choice, f"{choice.name}, budget {choice.budget:,}, {_UNTRIED}")
+
+
+def _usable(choice: choose.Choice, detail: str) -> Finding:
+    return Finding("model", "ok", f"{detail}. {choice.remarks}" if choice.remarks else detail)
 
 
 def _answering_model(settings: Settings) -> Finding:
@@ -171,7 +176,7 @@ def _answering_model(settings: Settings) -> Finding:
         asyncio.run(greet(choice := choose.choose(settings, os.environ)))
     except MemexError as error:
         return Finding("model", "failed", str(error))
-    return Finding("model", "ok", f"{choice.name} answered")
+    return _usable(choice, f"{choice.name} answered")
 
 
 def _sandbox(repository: Repository, settings: Settings) -> Finding:

@@ -30,7 +30,7 @@ class Spending:
     @property
     def amount(self) -> str:
         """The cost as the user sees it, with `~` before an estimate."""
-        return f"~{money(self.cost)}" if self.estimated else money(self.cost)
+        return amount(self.cost, self.estimated)
 
     def describe(self) -> str:
         used = f"{self.input:,} tokens in ({self.cached:,} cached), {self.output:,} out"
@@ -51,3 +51,7 @@ class Bill:
             role = event.role if isinstance(event, SideCall) else "agent"
             self.roles[role] = self.roles.get(role, Spending()).plus(event.usage)
             self.total = self.total.plus(event.usage)
+
+
+def amount(cost: float | None, is_estimate: bool) -> str:
+    return f"~{money(cost)}" if is_estimate else money(cost)

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,34 +21,35 @@ from memex_cli.events import (
 from memex_cli.memory.records import describe
 from memex_cli.spending import Bill
 from memex_cli.store import NO_SESSIONS, Session, Store
-from memex_cli.text import money, one_line, printable
+from memex_cli.text import one_line, printable
 
 _PLACE_WIDTH = 24
 
 
 def sessions(as_json: AsJson = False) -> None:
     """List the sessions, with their state, steps, cost, worktree and branch."""
-    found: list[tuple[Session, str]] = []
-    items = []
+    items: list[Any] = []
     if repository().has_store:
         with read_store() as store:
-            found = [(session, store.state(session)) for session in store.sessions()]
-            items = [_session_json(store, *pair) for pair in found if as_json]
-            places = {session.id: _place(store, session) for session, _ in found}
+            show = _session_json if as_json else _session_row
+            items = [show(store, session) for session in store.sessions()]
     if as_json:
         say_json(items)
-    elif not found:
-        remark(NO_SESSIONS)
+    elif items:
+        table(
+            [["SESSION", "STARTED", "STATE", "STEPS", "COST", "WORKTREE", "BRANCH", "TASK"], *items]
+        )
     else:
-        rows = [["SESSION", "STARTED", "STATE", "STEPS", "COST", "WORKTREE", "BRANCH", "TASK"]]
-        for session, state in found:
-            started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
-            cost = "?" if session.cost is None else money(session.cost)
-            root, branch = places[session.id]
-            place = [one_line(printable(text), _PLACE_WIDTH) for text in (Path(root).name, branch)]
-            figures = [str(session.steps), cost]
-            rows.append([f"s{session.id}", started, state, *figures, *place, session.title])
-        table(rows)
+        remark(NO_SESSIONS)
+
+
+def _session_row(store: Store, session: Session) -> list[str]:
+    started = time.strftime("%Y-%m-%d %H:%M", time.localtime(session.started))
+    cost = "?" if session.cost is None else store.amount(session)
+    root, branch = _place(store, session)
+    place = [one_line(printable(text), _PLACE_WIDTH) for text in (Path(root).name, branch)]
+    figures = [store.state(session), str(session.steps), cost]
+    return [f"s{session.id}", started, *figures, *place, session.title]
 
 
 def _place(store: Store, session: Session) -> tuple[str, str]:
@@ -57,12 +58,12 @@ def _place(store: Store, session: Session) -> tuple[str, str]:
     return (setup.root, setup.branch) if isinstance(setup, Configured) else ("", "")
 
 
-def _session_json(store: Store, session: Session, state: str) -> dict[str, object]:
+def _session_json(store: Store, session: Session) -> dict[str, object]:
     own = (e for e in store.of_type(session.id, SideCall) if e.index.session == session.id)
     worktree, branch = _place(store, session)
     return {
         "session": f"s{session.id}",
-        "state": state,
+        "state": store.state(session),
         "steps": session.steps,
         "cost": session.cost,
         "side_calls": Bill(own).roles,

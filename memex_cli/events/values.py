@@ -48,6 +48,8 @@ class Usage(Struct, frozen=True):
     cache_write: int = 0
     reasoning: int = 0
     cost: float | None = None
+    estimated: bool = False  # The cost rests on another model's prices, or on memex's own count.
+    model: str = ""  # The one that the server says answered.
 
 
 class FileUse(Struct, frozen=True):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 from msgspec.structs import replace
 from sqlite_utils import Database
 
-from memex_cli import events
+from memex_cli import events, spending
 from memex_cli.documents import is_there
 from memex_cli.errors import DamagedError, UsageError
 from memex_cli.events import (
@@ -23,6 +23,7 @@ from memex_cli.events import (
     Event,
     Index,
     Remembered,
+    Reply,
     WithOutput,
 )
 from memex_cli.store import (
@@ -236,6 +237,11 @@ class Store:
 
     def _job_lock(self, job: Index) -> Path:
         return self.path.with_name(f"{job}.lock")
+
+    def amount(self, session: Session) -> str:
+        """Return a session's cost as the user sees it: an estimate, if its last reply's was."""
+        reply = self.latest(session.id, Reply)
+        return spending.amount(session.cost, isinstance(reply, Reply) and reply.usage.estimated)
 
     def state(self, session: Session) -> str:
         """Tell a session that is running from one whose process died."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from textual.app import ComposeResult
 
 from memex_cli.spending import Spending
-from memex_cli.text import money, one_line
+from memex_cli.text import one_line
 from memex_cli.tui.links import plain
 from memex_cli.tui.panes.pane import Pane
 from memex_cli.tui.reading.log import Step
@@ -51,6 +51,6 @@ class UsagePane(Pane):
 def _row(role: str, used: Spending, style: str = "") -> Line:
     hits = f"{used.cached / used.input:.0%}" if used.input else ""
     counts = (f"{number:,}" for number in (used.calls, used.input, used.cached))
-    cost = "?" if used.cost is None else money(used.cost)
+    cost = "?" if used.cost is None else used.amount
     cells = one_line(role, 9), *counts, hits, f"{used.output:,}", cost
     return Line(plain(_ROW.format(*cells), style))

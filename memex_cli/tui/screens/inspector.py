@@ -13,7 +13,7 @@ from textual.style import Style
 from textual.widgets import ContentSwitcher, Static
 
 from memex_cli.events import Compacted, Reminder
-from memex_cli.text import money, plural
+from memex_cli.text import plural
 from memex_cli.tui.links import brief
 from memex_cli.tui.panes.compaction import CompactionPane
 from memex_cli.tui.panes.context import ContextPane
@@ -131,7 +131,9 @@ class InspectorScreen(Page):
 
     def _show_title(self) -> None:
         session = self.history.session
-        facts = brief(f"· {plural(session.steps, 'step')} · {money(session.cost)}", MUTED)
+        facts = brief(
+            f"· {plural(session.steps, 'step')} · {self.app.store.amount(session)}", MUTED
+        )
         right = Content.assemble(state_label(self.history.state), " ", facts)
         self.query_one(Title).update(f"s{session.id}", session.title, right)
         self.timeline.border_subtitle = brief(session.model)

@@ -12,7 +12,7 @@ from textual.widgets import Input
 from textual.widgets.option_list import Option
 
 from memex_cli.store import Session
-from memex_cli.text import money, one_line, plural
+from memex_cli.text import one_line, plural
 from memex_cli.tui.links import linked, plain
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.choices import STEERING, Choices
@@ -47,7 +47,8 @@ class PickerScreen(ModalScreen[int]):
         states = [self.app.store.state(session) for session in sessions]
         widths = len(str(sessions[0].id)) if sessions else 0, max(map(len, states), default=0)
         for session, state in zip(sessions, states, strict=True):
-            self._rows[session.id] = _row(session, state, *widths)
+            cost = "" if session.cost is None else self.app.store.amount(session)
+            self._rows[session.id] = _row(session, state, cost, *widths)
         self._list("")
 
     def _list(self, query: str) -> None:
@@ -73,9 +74,8 @@ class PickerScreen(ModalScreen[int]):
         self.dismiss(int(selected.option_id or 0))
 
 
-def _row(session: Session, state: str, id_width: int, state_width: int) -> Content:
+def _row(session: Session, state: str, cost: str, id_width: int, state_width: int) -> Content:
     started = time.strftime("%b %d %H:%M", time.localtime(session.started))
-    cost = "" if session.cost is None else money(session.cost)
     fork = f"fork of s{session.parent}.{session.cut}: " if session.parent else ""
     return Content.assemble(
         (f"s{session.id:<{id_width}}  ", "bold"),
