@@ -1,7 +1,7 @@
 """The paths that the agent may never write, and those that it may never read."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -19,8 +19,20 @@ _CREDENTIALS = """
 .gem/credentials .config/gcloud .config/gh .config/hub .config/glab-cli .config/op .config/rclone
 .config/git/credentials .config/sops .local/share/keyrings .cache/huggingface/token
 .cache/huggingface/stored_tokens .claude/.credentials.json .codex/auth.json .mozilla
-.config/google-chrome .config/chromium Library/Keychains Library/Cookies
+.config/google-chrome .config/chromium .dotnet/corefx Library/Keychains Library/Cookies
 """
+# Folders in the home folder that a variable can put elsewhere.
+XDG = {
+    ".config": "XDG_CONFIG_HOME",
+    ".local/share": "XDG_DATA_HOME",
+    ".local/state": "XDG_STATE_HOME",
+    ".cache": "XDG_CACHE_HOME",
+}
+_MOVABLE = XDG | {
+    ".cargo": "CARGO_HOME",
+    ".gradle": "GRADLE_USER_HOME",
+    ".cache/huggingface": "HF_HOME",
+}
 _path = lru_cache(1024)(Path)
 
 
@@ -28,15 +40,32 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
+def is_under(path: Path, folders: Iterable[Path | str]) -> bool:
+    """Whether a path is one of the folders or in one. This is far quicker than `is_relative_to`."""
+    name = f"{path}/"
+    return any(name.startswith(f"{folder}/".replace("//", "/")) for folder in folders)
+
+
 def within(path: Path, folders: list[Path]) -> Path | None:
     """Return the first of the folders that holds the path. Case is ignored, as macOS does."""
     lowered = Path(str(path).lower())
-    return next((f for f in folders if lowered.is_relative_to(str(f).lower())), None)
+    return next((f for f in folders if is_under(lowered, [str(f).lower()])), None)
+
+
+def places(name: str, environ: Mapping[str, str]) -> list[Path]:
+    """Return a path from the home folder, and also where a variable has moved it."""
+    found = [f"{os.path.expanduser('~').rstrip('/')}/{name}"]  # noqa: PTH111 (as in `Links`)
+    for folder, variable in _MOVABLE.items():
+        if f"{name}/".startswith(f"{folder}/") and environ.get(variable, "").startswith("/"):
+            found.append(environ[variable] + name.removeprefix(folder))
+    return list(map(_path, found))
 
 
 def credentials() -> list[Path]:
-    home, links = str(Path.home()).rstrip("/"), Links()
-    return [_path(links.follow(f"{home}/{name}")) for name in _CREDENTIALS.split()]
+    """List the files that stay closed even in a folder that the user has opened."""
+    links = Links()
+    found = (path for name in _CREDENTIALS.split() for path in places(name, os.environ))
+    return [_path(links.follow(str(path))) for path in found]
 
 
 class Links:
