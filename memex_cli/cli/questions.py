@@ -24,6 +24,7 @@ class Questions:
         lines = question.diff.removesuffix("\n").split("\n") * bool(question.diff)
         more = len(lines) - _MOST_LINES
         details = lines[:_MOST_LINES] + [f"… and {more:,} more lines"] * (more > 0)
+        details += [f"This would discard {loss}." for loss in question.discards]
         details += [f"Always would save, for this repository: {rule}" for rule in question.rules]
         prompt = "Allow? [y]es, [N]o, [a]lways: " if question.rules else "Allow? [y]es, [N]o: "
         termios.tcflush(0, termios.TCIFLUSH)  # Keys pressed before the question are no answer.

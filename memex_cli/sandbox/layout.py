@@ -7,6 +7,7 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from platformdirs import user_cache_path
 
 from memex_cli.errors import SandboxError
 from memex_cli.sandbox.process import SUPERVISOR
-from memex_cli.workspace.protected import real
+from memex_cli.workspace.files import save
+from memex_cli.workspace.home import Copy, View
+from memex_cli.workspace.protected import places, real
 from memex_cli.workspace.repository import Repository, worktrees
 
 # Caches of build results. The user's own could be poisoned, so commands get private ones.
@@ -31,8 +34,12 @@ _BUILD_CACHES = {
 # Caches of downloads, with the folder in each that fills. A build with no network reads the user's
 # own, until a command with network has downloaded into the private one.
 _DOWNLOAD_CACHES = {"CARGO_HOME": ("cargo", "registry"), "GOMODCACHE": ("go-mod", "cache")}
-# Things that are installed under ~/.cache, which would be missed if it were hidden whole.
-_INSTALLED = ("pypoetry/virtualenvs", "ms-playwright", "puppeteer", "Cypress", "node/corepack")
+# Settings that a tool looks for in what is now its private folder.
+_SETTINGS = {
+    ".cargo/config": "cargo/config",
+    ".cargo/config.toml": "cargo/config.toml",
+    ".gradle/gradle.properties": "gradle/gradle.properties",
+}
 
 
 @dataclass(frozen=True)
@@ -53,9 +60,37 @@ class Layout:
                 private[name] = str(self.cache / folder)
         return {**environ, **private, "TMPDIR": str(self.temporary)}
 
+    @property
+    def copies(self) -> Path:
+        """The folder for copies of settings. Each is named by its content, so sessions share it."""
+        return self.cache.with_suffix(".settings")
+
+    def file_for(self, copy: Copy) -> Path:
+        path = self.copies / hashlib.sha256(copy.data).hexdigest()[:32]
+        if path.is_symlink() or not path.exists():
+            self.copies.mkdir(mode=0o700, exist_ok=True)
+            path.unlink(missing_ok=True)
+            save(path, copy.data)
+        return path
+
+    def share_settings(self, view: View, environ: Mapping[str, str]) -> None:
+        """They may name a mirror, without which a private download would fail."""
+        for name, private in _SETTINGS.items():
+            own, link = places(name, environ)[-1], self.cache / private
+            copy = view.copies.get(real(own.parent) / own.name)
+            target = self.file_for(copy) if copy else own
+            if link.parent.is_symlink():  # A command has made it, to lead elsewhere.
+                continue
+            with suppress(OSError):  # A file that a command has put there stays.
+                if link.is_symlink() and link.readlink() != target:
+                    link.unlink()
+                if own.is_file():
+                    link.parent.mkdir(exist_ok=True)
+                    link.symlink_to(target)
+
 
 def lay_out(
-    repository: Repository, extra: Iterable[Path], session: str, environ: Mapping[str, str]
+    repository: Repository, shared: Iterable[Path], session: str, environ: Mapping[str, str]
 ) -> Layout:
     """Make the private folders. `session` names the temporary one, so that a resume finds it."""
     temporaries, cache = _private_folders(repository)
@@ -66,21 +101,17 @@ def lay_out(
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
         cache = _own_folder(temporaries / "cache")
-    _share_cargo_settings(
-        cache / "cargo", Path(environ.get("CARGO_HOME") or Path.home() / ".cargo")
-    )
     named = [part for value in environ.values() for part in value.split(":") if part[:1] == "/"]
     named += [sys.executable, sys.base_prefix, str(SUPERVISOR), "/etc/resolv.conf"]
-    named += [str(Path.home() / ".cache" / name) for name in _INSTALLED]
     named += map(str, worktrees(repository))  # git prunes a worktree that it cannot see.
-    shared = (repository.root, *filter(None, [repository.common]), *extra)
     needed = {path for name in named if os.path.lexists(name) for path in (Path(name), real(name))}
     return Layout(tuple(dict.fromkeys(shared)), temporary, cache, tuple(sorted(needed)))
 
 
 def discard(repository: Repository) -> None:
     """Remove the private folders of a repository that will not be used again."""
-    for folder in _private_folders(repository):
+    temporaries, cache = _private_folders(repository)
+    for folder in (temporaries, cache, cache.with_suffix(".settings")):
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -104,10 +135,3 @@ def _own_folder(path: Path) -> Path:
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid():
         raise SandboxError(f"{path} belongs to another user.")
     return path
-
-
-def _share_cargo_settings(private: Path, own: Path) -> None:
-    """They may name a mirror, without which a private download would fail."""
-    if (own / "config.toml").is_file() and not os.path.lexists(private):
-        private.mkdir(exist_ok=True)
-        (private / "config.toml").symlink_to(own / "config.toml")

@@ -167,6 +167,16 @@ class Supervisor:
     def is_alive(self) -> bool:
         return self._child.poll() is None
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing that it started still runs, not even a daemon that left its group."""
+        import psutil
+
+        with suppress(psutil.Error):
+            family = psutil.Process(self._child.pid).children(recursive=True)
+            return all(str(SUPERVISOR) in member.cmdline() for member in family)
+        return False
+
     def start(
         self,
         argv: Sequence[str],

@@ -1,11 +1,13 @@
 """Start each command at the level of access that it was granted."""
 
+import os
 import re
 import shutil
 import stat
 import sys
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -16,13 +18,19 @@ from memex_cli.sandbox.layout import Layout, lay_out
 from memex_cli.sandbox.process import Process, Supervisor
 from memex_cli.sandbox.sweeper import Sweeper
 from memex_cli.settings import Settings
-from memex_cli.workspace.protected import Protected, credentials, real
+from memex_cli.workspace.home import Home
+from memex_cli.workspace.protected import Protected, is_under, real
 from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.tool_settings import registry_variables
 
 _NO_WRITE = re.compile(
     rb"(?i)read-?only (file ?system|database)|\bEROFS|resource busy|not permitted"
 )
 _NO_READ = re.compile(rb"(?i)permission denied|no such file|cannot access")
+_NO_TOKEN = re.compile(
+    rb"\b(E401|E403|ENEEDAUTH)\b|(?i:\b401\b.{0,30}unauthori[sz]ed)|User for \S+:"
+)
+_PATH = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'"`:;,|&<>()\0]+""")
 _NO_NETWORK = re.compile(
     rb"(?i)network is unreachable|(not|n't|to) resolve|name resolution|name or service not known"
     rb"|nodename nor servname|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH|ECONNREFUSED)|connection refused"
@@ -30,17 +38,42 @@ _NO_NETWORK = re.compile(
 )
 
 
+@dataclass(frozen=True)
+class _Plan:
+    """How a sandbox is built, and what a running one is compared with."""
+
+    command: Callable[[bool], list[str]]  # Given whether it has the network.
+    barriers: object = None  # Once these have changed, a running sandbox is no longer safe.
+    sights: object = None  # Once these have, it only shows the home folder as it was.
+
+
 class Sandbox:
     """Without a layout nothing is confined, but commands still end with memex."""
 
-    def __init__(self, repository: Repository, environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, repository: Repository, environ: Mapping[str, str], add_dir: Sequence[str] = ()
+    ) -> None:
         self.layout: Layout | None = None
         self.network = False
         self.protected = Protected(repository)
         self.repository, self._environ = repository, environ
-        self._running: dict[Access, tuple[object, Supervisor]] = {}
+        own = [] if repository.is_too_wide else [repository.root, repository.common]
+        # The user's folders that the agent may write unasked.
+        self.shared = [*filter(None, own), *map(repository.resolve, add_dir)]
+        self._registries: dict[str, str] = {}
+        self._plan: tuple[object, _Plan] | None = None
+        self._running: dict[Access, tuple[_Plan, Supervisor]] = {}
         self._processes: list[tuple[Access, Process]] = []
         self._sweeper = Sweeper(repository)
+
+    @cached_property
+    def home(self) -> Home:
+        return Home(self.repository, self._environ, self.shared)
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether even the working folder is not the agent's to write."""
+        return not is_under(self.repository.folder, self.shared)
 
     def __enter__(self) -> Self:
         return self
@@ -51,12 +84,13 @@ class Sandbox:
     def confine(self, settings: Settings, session: str) -> None:
         """Turn the sandbox on. Starting it is the self-test, and raises if that fails."""
         if not shutil.which(seatbelt.PROGRAM if sys.platform == "darwin" else "bwrap"):
-            raise SandboxError("bubblewrap is not installed (apt install bubblewrap).")
-        extra = [self.repository.resolve(folder) for folder in settings.add_dir]
+            raise SandboxError("bubblewrap is not installed.")
+        self._registries = registry_variables(self._environ, settings.keep_env)
         try:
-            if self.repository.common:  # A folder can be protected only if it exists.
-                (self.repository.common / "hooks").mkdir(exist_ok=True)
-            self.layout = lay_out(self.repository, extra, session, self._environ)
+            common = self.repository.common
+            if common and common in self.shared:  # A folder can be protected only if it exists.
+                (common / "hooks").mkdir(exist_ok=True)
+            self.layout = lay_out(self.repository, self.shared, session, self._environ)
             self.network = settings.network
             self._supervisor(self.granted("sandbox"), self.protected.paths())
         except (SandboxError, OSError) as error:
@@ -74,7 +108,9 @@ class Sandbox:
         self._sweeper.sweep(is_idle=not self._has_jobs())
         protected, guarded = self.protected.paths(), []
         if self.layout and access != "full":
-            environ = self.layout.environment(environ, access == "network")
+            environ = self.layout.environment(environ | self._registries, access == "network")
+            if sys.platform == "darwin":
+                environ |= seatbelt.variables(self.layout, self.home.view())
             guarded = [path for path in protected if self._is_shared(path)]
         self._sweeper.watch(guarded)
         # An earlier command may have removed it, and no other folder is a safe stand-in.
@@ -88,31 +124,43 @@ class Sandbox:
         return bool(self._processes)
 
     def _is_shared(self, path: Path) -> bool:
-        return bool(self.layout and _is_under(path, self.layout.shared))
+        return bool(self.layout and is_under(path, self.layout.shared))
 
     def _supervisor(self, access: Access, protected: list[Path]) -> Supervisor:
-        hidden = credentials()
-        state: object = None
-        if access != "full" and sys.platform == "linux":
-            # A mount needs a file to sit on, and falls off if the user replaces that file, as
-            # `git config` does. The sandbox is then built again, at the cost of its jobs.
-            protected = [p for p in protected if self._is_shared(p) and _identity(p)]
-            hidden = [path for path in hidden if _identity(path)]
-            state = [(path, _identity(path)) for path in (*protected, *hidden)]
+        plan = _Plan(lambda network: [])
+        if self.layout and access != "full":
+            plan = self._planned(self.layout, protected)
         if access in self._running:
-            built_for, supervisor = self._running[access]
-            if built_for == state and supervisor.is_alive:
+            built, supervisor = self._running[access]
+            is_sound = supervisor.is_alive and built.barriers == plan.barriers
+            if is_sound and (built.sights == plan.sights or not supervisor.is_idle):
                 return supervisor
             for level, process in self._processes:
                 process.is_lost |= level == access and process.exit_code is None
             self._running.pop(access)[1].close()
-        wrapper = []
-        if self.layout and access != "full":
-            system = seatbelt if sys.platform == "darwin" else bubblewrap
-            wrapper = system.command(self.layout, protected, hidden, access == "network")
+        if wrapper := plan.command(access == "network"):
             wrapper[0] = shutil.which(wrapper[0]) or wrapper[0]
-        self._running[access] = state, Supervisor(wrapper)
+        self._running[access] = plan, Supervisor(wrapper)
         return self._running[access][1]
+
+    def _planned(self, layout: Layout, protected: list[Path]) -> _Plan:
+        view = self.home.view()
+        # A mount needs a file to sit on, and falls off if the user replaces that file, as
+        # `git config` does. The sandbox is then built again, at the cost of its jobs.
+        guarded = {p: _identity(p) for p in protected if self._is_shared(p) and _identity(p)}
+        if self._plan and self._plan[0] == (view, guarded):
+            return self._plan[1]
+        layout.share_settings(view, self._environ)
+        if sys.platform == "darwin":
+            command = partial(seatbelt.command, layout, protected, view)
+            plan = _Plan(command, sights=(view.opened, view.closed, view.copies))
+        else:
+            mounts = bubblewrap.Mounts(layout, list(guarded), view)
+            barriers = guarded | {p: _identity(p) for p in (*mounts.sifted, *mounts.covered)}
+            shown = {path: _number(path) for path in mounts.shown}
+            plan = _Plan(mounts.command, barriers, (shown, view.links, view.copies))
+        self._plan = (view, guarded), plan
+        return plan
 
     def sweep(self) -> list[Path]:
         """Return the protected paths that commands have written since, and that are put back."""
@@ -125,7 +173,7 @@ class Sandbox:
         if self.layout is None or sys.platform != "linux" or self._is_shared(path):
             return path
         private = bubblewrap.private_folders(self.layout)
-        through = [*bubblewrap.kept(self.layout), *self.layout.writable]
+        through = [*bubblewrap.kept(self.layout, self.home.view()), *self.layout.writable]
         for seen in sorted(private, reverse=True):
             inside = [folder for folder in through if folder.is_relative_to(seen)]
             if path.is_relative_to(seen) and not any(map(path.is_relative_to, inside)):
@@ -137,17 +185,24 @@ class Sandbox:
         access, text = self.granted(asked), output[:20_000] + output[-20_000:]
         if access == "full":
             return ""
-        home, named = Path.home(), command + text.decode(errors="replace")
-        secret = (str(p.relative_to(home)) for p in credentials() if p.is_relative_to(home))
-        if _NO_WRITE.search(text):
+        if _NO_WRITE.search(text) and self.is_read_only:
+            why = "the working folder is read-only, since it is not a project"
+        elif _NO_WRITE.search(text):
             why = "only the repository and $TMPDIR are writable, and not git's hooks or config"
-        elif _NO_READ.search(text) and any(f"/{name}" in named for name in secret):
-            why = "credential files cannot be read"
+        elif _NO_READ.search(text) and self._names_a_closed_file(text, command):
+            why = "credential files and most dot-files in the home folder cannot be read"
+        elif access == "network" and _NO_TOKEN.search(text):
+            why = "package managers have the user's registries but not their credentials"
         elif access == "sandbox" and _NO_NETWORK.search(text):
             return _advice("there is no network, only a loopback of its own", "network")
         else:
             return ""
         return _advice(why, "full")
+
+    def _names_a_closed_file(self, output: bytes, command: str) -> bool:
+        view, names = self.home.view(), _PATH.findall(f"{command} {os.fsdecode(output)}")
+        paths = (self.repository.resolve(re.sub(r"^\$\{?HOME\}?", "~", n)) for n in names[:100])
+        return any(view.closes(path) and os.path.lexists(path) for path in paths)
 
     def close(self) -> None:
         while self._running:
@@ -161,9 +216,10 @@ def _advice(why: str, access: Access) -> str:
     return f"[This ran in a sandbox, where {why}. {ask}]"
 
 
-@lru_cache(1024)
-def _is_under(path: Path, folders: tuple[Path, ...]) -> bool:
-    return any(map(path.is_relative_to, folders))
+def _number(path: Path) -> int | None:
+    """A file that is mounted keeps its number from being used again."""
+    identity = _identity(path)
+    return identity[0] if identity else None
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from memex_cli.sandbox.layout import Layout
+from memex_cli.workspace.home import View
+from memex_cli.workspace.protected import is_under
 
 PROGRAM = "/usr/bin/sandbox-exec"
 _BASE = """(version 1)
@@ -19,17 +21,39 @@ _BASE = """(version 1)
 _NETWORK = """(allow network* (local ip) (remote ip))
 (allow network-outbound (literal "/private/var/run/mDNSResponder"))
 (allow mach-lookup (global-name "com.apple.SecurityServer"))"""
+_DOT_FILES = r"""(deny file-read*
+  (regex (string-append "^" (regex-quote (param "HOME")) "/(\\.|Library(/|$))")))"""
 
 
-def command(layout: Layout, protected: list[Path], hidden: list[Path], network: bool) -> list[str]:
-    above = sorted({folder for path in (*protected, *hidden) for folder in path.parents})
+def command(layout: Layout, protected: list[Path], view: View, network: bool) -> list[str]:
+    opened = view.opened | {layout.temporary, layout.cache, layout.copies}
+    by_depth = sorted(view.closed | opened, key=lambda path: (len(path.parts), path))
+    on_the_way = {above for path in (*opened, *view.links) for above in path.parents}
+    above = sorted({folder for path in (*protected, *view.closed) for folder in path.parents})
     rules = [
         *(("allow file-write*", "subpath", path) for path in layout.writable),
         ("allow network*", "subpath", layout.temporary),  # The commands' own Unix sockets.
         *(("deny file-write*", "subpath", path) for path in protected),
-        *(("deny file-read* file-write*", "subpath", path) for path in hidden),
+        *((_access(path, layout, view), "subpath", path) for path in by_depth),
+        *(("allow file-read-metadata", "literal", p) for p in sorted({*on_the_way, *view.links})),
         *(("deny file-write-unlink", "literal", path) for path in above),
     ]
     lines = [f'({rule} ({kind} (param "P{n}")))' for n, (rule, kind, _) in enumerate(rules)]
-    profile = "\n".join([_BASE, *[_NETWORK] * network, *lines])
-    return [PROGRAM, *(f"-DP{n}={path}" for n, (*_, path) in enumerate(rules)), "-p", profile]
+    parameters = [f"-DP{n}={path}" for n, (*_, path) in enumerate(rules)]
+    if view.home:
+        lines.insert(0, _DOT_FILES)
+        parameters.append(f"-DHOME={str(view.home).removesuffix('/')}")
+    return [PROGRAM, *parameters, "-p", "\n".join([_BASE, *[_NETWORK] * network, *lines])]
+
+
+def _access(path: Path, layout: Layout, view: View) -> str:
+    if path not in view.closed:
+        return "allow file-read*"
+    is_writable = is_under(path, layout.writable)
+    return "deny file-read* file-write*" if is_writable else "deny file-read*"
+
+
+def variables(layout: Layout, view: View) -> dict[str, str]:
+    """Point tools at the copies of their settings, since nothing can be mounted in their place."""
+    copies = (copy for copy in view.copies.values() if copy.variable)
+    return {copy.variable: str(layout.file_for(copy)) for copy in copies}

@@ -16,6 +16,8 @@ _LISTING_TOKENS = 70
 def overview(repository: Repository, earlier: str = "") -> str:
     """Name the files at hand, since a model that has seen no path invents one."""
     place = f"The working folder is {readable(str(repository.folder))}, on {platform.system()}."
+    if repository.is_too_wide:
+        place += " It is not a project, so writing there needs the user's approval."
     if earlier.startswith(place):  # A fresh listing would void the provider's cache.
         return earlier
     # Unlike `is_dir`, this does not raise for a link that loops or leads somewhere closed.

@@ -104,6 +104,11 @@ class Rules:
         needed = [words for words in commands if not any(rule.covers(words) for rule in saved)]
         return list(dict.fromkeys(self._suggest(words, access) for words in needed))
 
+    def allow_commands(self) -> bool:
+        """Whether any command may run here unasked, with no sandbox."""
+        saved = (rule for rule in self.read() if rule.repository in ("", self._root))
+        return any(rule.access == "full" and not rule.tool for rule in saved)
+
     def missing_for_tool(self, name: str) -> list[Rule]:
         """Return the rule that an MCP tool needs in order to run unasked, unless it is saved."""
         is_saved = any(r.tool == name and r.repository in ("", self._root) for r in self.read())

@@ -4,12 +4,14 @@ import shlex
 import shutil
 import socket
 import sys
+from pathlib import Path
 
 import pytest
 
 from memex_cli.errors import UsageError
 from memex_cli.sandbox import seatbelt
 from memex_cli.sandbox.layout import Layout
+from memex_cli.workspace.home import Copy, View
 from tests.support.harness import Project, git, needs_sandbox, running
 from tests.support.script import call, shell
 
@@ -124,7 +126,7 @@ async def test_a_write_outside_or_to_a_protected_path_fails_and_says_why(project
     project.write(".husky/_/hook", "")
     git(project.root, "config", "core.hooksPath", ".husky/_")
     config = project.read(".git/config")
-    [output] = (await unasked(project, shell(command))).outputs
+    [output] = (await project.run(shell(command), approve="all", sandbox="on")).outputs
     assert output.failed and ("sandbox" in output.hint or command.startswith("ln"))
     assert not [*project.root.parent.rglob("made"), *home.rglob("made")]
     assert project.read(".git/config") == config
@@ -216,7 +218,11 @@ async def test_a_sandbox_that_fails_is_announced_once_and_commands_ask(project, 
     fake = project.write("bin/bwrap", "#!/bin/sh\necho 'No permission for namespaces' >&2; exit 1")
     fake.chmod(0o755)
     monkeypatch.setenv("PATH", str(fake.parent), prepend=":")
-    run = await project.run(shell("true"), shell("true"), approve="edits")
+
+    async def decline(question):
+        return "no"
+
+    run = await project.run(shell("true"), shell("true"), approve="edits", ask=decline)
     assert [output.status for output in run.outputs] == ["not approved"] * 2
     [warning] = run.warnings
     assert "No permission for namespaces" in warning
@@ -227,9 +233,28 @@ async def test_a_sandbox_that_fails_is_announced_once_and_commands_ask(project, 
 def test_the_macos_profile_denies_after_it_allows_and_quotes_no_path(tmp_path):
     root = tmp_path / 'a") (allow default'
     layout = Layout((root,), tmp_path / "tmp", tmp_path / "cache", ())
-    *parameters, _, profile = seatbelt.command(layout, [root / "hooks"], [], network=False)
+    *parameters, _, profile = seatbelt.command(layout, [root / "hooks"], View(), network=False)
     assert str(root) not in profile and f"-DP0={root}" in parameters
     assert profile.rindex("(allow file-write*") < profile.rindex("(deny file-write* (subpath")
+
+
+def test_the_macos_profile_closes_dot_files_and_then_goes_from_wide_to_narrow(tmp_path, home):
+    layout = Layout((tmp_path / "project",), tmp_path / "tmp", tmp_path / "cache", ())
+    cargo, token = home / ".cargo", home / ".cargo" / "credentials.toml"
+    copies = {home / ".npmrc": Copy(b"fund=false", "NPM_CONFIG_USERCONFIG")}
+    view = View(home, {cargo}, {token}, copies=copies)
+    *parameters, _, profile = seatbelt.command(layout, [], view, network=False)
+    for name, path in (parameter[2:].split("=", 1) for parameter in parameters[1:]):
+        profile = profile.replace(f'(param "{name}")', path)
+    rules = [
+        f"(regex-quote {home})",
+        f"(allow file-read* (subpath {cargo}))",
+        f"(deny file-read* (subpath {token}))",
+    ]
+    assert sorted(rules, key=profile.index) == rules
+    copy = Path(seatbelt.variables(layout, view)["NPM_CONFIG_USERCONFIG"])
+    assert copy.read_bytes() == b"fund=false"
+    assert f"(allow file-read* (subpath {copy.parent}))" in profile
 
 
 @pytest.mark.parametrize(

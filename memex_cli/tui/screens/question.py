@@ -72,6 +72,10 @@ def about_call(question: Question) -> QuestionScreen:
         yield Passage(question.subject, language="bash" if question.call.name == "shell" else "")
         if question.diff:
             yield Passage(question.diff, language=DIFF)
+        if question.discards:
+            yield GAP
+        for loss in question.discards:
+            yield Passage(f"This would discard {loss}.", MEMORY)
         yield from [GAP] * bool(question.rules)
         for rule in question.rules:
             yield Passage(f"Always would save, for this repository: {rule}", MUTED)
