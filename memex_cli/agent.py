@@ -151,7 +151,7 @@ class Agent:
             elif refusal := await self.approve(call, action):
                 outcome = _failure("not approved", refusal)
             else:
-                watch = self.checkpoints.before_call(action, self.context.step)
+                watch = self.checkpoints.before_call(call.name, action, self.context.step)
                 snapshot = watch.snapshot if watch else None
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))

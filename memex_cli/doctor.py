@@ -18,6 +18,7 @@ from memex_cli.events import ToolSchema
 from memex_cli.mcp_settings import McpServer
 from memex_cli.models import choose, claude_options, embedder_files, ollama
 from memex_cli.protocols import Message, Request
+from memex_cli.sandbox import remedies
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings, user_store
 from memex_cli.store import Store, connection, salvage
@@ -183,16 +184,11 @@ def _sandbox(repository: Repository, settings: Settings) -> Finding:
     if settings.sandbox == "off":
         return Finding("sandbox", "warning", "It is off in the settings.", 'Set sandbox = "auto".')
     try:
-        with Sandbox(repository, os.environ) as sandbox:
+        with Sandbox(repository, os.environ, settings.add_dir) as sandbox:
             sandbox.confine(settings, "doctor")
     except SandboxError as error:
-        remedy = (
-            "Install bubblewrap, and allow it unprivileged user namespaces, which containers "
-            "and Ubuntu's AppArmor often deny. Until then, commands ask first."
-        )
-        return Finding(
-            "sandbox", "failed" if settings.sandbox == "on" else "warning", str(error), remedy
-        )
+        status: Literal["failed", "warning"] = "failed" if settings.sandbox == "on" else "warning"
+        return Finding("sandbox", status, str(error), remedies.remedy(str(error)))
     return Finding("sandbox", "ok", "its self-test passed")
 
 

@@ -1,6 +1,5 @@
 """The only wiring: settings in, an agent out."""
 
-import os
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
@@ -12,7 +11,7 @@ from memex_cli.agent import Agent
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.context import Policy
-from memex_cli.errors import SandboxError, UsageError
+from memex_cli.errors import UsageError
 from memex_cli.events import Configured, Event, ToolSchema
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.lasting import sharing
@@ -26,6 +25,7 @@ from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_lost_jobs, recover
 from memex_cli.sandbox import layout
 from memex_cli.sandbox.approval import Ask, Gate
+from memex_cli.sandbox.opening import open_sandbox
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.settings import Settings
 from memex_cli.store import Store
@@ -37,7 +37,6 @@ from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import briefing, trust
-from memex_cli.workspace.environment import command_environment
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.rules import Rules
 
@@ -114,10 +113,10 @@ async def open_agent(
 
         # A check that fails is better evidence than a reminder, so it has the first word.
         check = [Check(settings.check, shell, checkpoints)] if settings.check else []
-        guards = [limits, offer, mind.compaction(model), AskAgain(), *check, *more_policies]
+        gate = Gate(sandbox, rules, settings.approve, observer.ask)
+        guards = [limits, offer, mind.compaction(model), AskAgain(), gate.refusals]
+        guards += [*check, *more_policies]
         advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
-        writable = [repository.root, *map(repository.resolve, settings.add_dir)]
-        gate = Gate(sandbox, rules, writable, settings.approve, observer.ask)
         policies = Policies(recorder, [*guards, *advisers, shell])
         yield Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
 
@@ -139,7 +138,7 @@ def _commands(
 ) -> tuple[Sandbox, Shell]:
     if kept and kept.commands:
         return kept.commands
-    sandbox = open_sandbox(repository, settings, name, observer.warn)
+    sandbox = open_sandbox(repository, settings, name, observer.warn, observer.ask is not None)
     commands = sandbox, Shell(sandbox, redactor_for(settings), keeps_jobs=bool(kept))
     if kept:
         kept.commands = commands
@@ -219,18 +218,3 @@ def _setup(
         repository.worktree,
         repository.branch,
     )
-
-
-def open_sandbox(
-    repository: Repository, settings: Settings, name: str, warn: Callable[[str], None]
-) -> Sandbox:
-    sandbox = Sandbox(repository, command_environment(os.environ, settings.keep_env))
-    try:
-        if settings.sandbox != "off":
-            sandbox.confine(settings, name)
-    except SandboxError as error:
-        if settings.sandbox == "on":
-            raise UsageError(f"--sandbox on, but there is no sandbox: {error}") from error
-        effect = "run unconfined" if settings.approve == "all" else "need your approval"
-        warn(f"There is no sandbox, so commands {effect}: {error}")
-    return sandbox

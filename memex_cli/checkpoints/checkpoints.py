@@ -73,15 +73,16 @@ class Checkpoints:
             names.append(f"whatever {plural(self._missed, 'call')} with no checkpoint changed")
         return tuple(names)
 
-    def before_call(self, action: Action, step: int) -> Watch | None:
+    def before_call(self, tool: str, action: Action, step: int) -> Watch | None:
+        """Take the snapshot before a call, unless the call can change nothing."""
         match action.effect:
             case "write":
                 path = self._repository.resolve(action.subject)
                 self.snapshots.cover(path)
                 return self._begin(reach_of_write(path), step, is_confined=True)
-            case "execute":
+            case "execute" if tool == "shell":
                 return self.before_command(action.subject, step, action.access)
-            case "external":
+            case "execute" | "external":  # A program's own tool, or an MCP server's.
                 return self._begin(Reach(action.subject, is_unbounded=True), step, False)
             case "watch":  # The agent waits for its jobs, so what they do is its own work.
                 line = "\n".join(self._list_jobs() or [job.line for job in self._jobs])

@@ -46,7 +46,9 @@ def _hanging(text: str, indent: int) -> str:
     """Indent all lines but the first, and on a terminal wrap them without breaking a path."""
     width = max(shutil.get_terminal_size().columns - indent, 30) if sys.stdout.isatty() else 10_000
     wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-    lines = (line for paragraph in text.splitlines() for line in wrapper.wrap(paragraph))
+    # A line that is indented is a command to paste, and must stay one line.
+    parts = ([one] if one.startswith(" ") else wrapper.wrap(one) for one in text.splitlines())
+    lines = (line for part in parts for line in part)
     return ("\n" + " " * indent).join(lines)
 
 

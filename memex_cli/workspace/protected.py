@@ -112,7 +112,7 @@ class Protected:
     def paths(self) -> list[Path]:
         """List them as things now stand, whether they exist or not."""
         root, home = self._repository.root, Path.home()
-        found = [self._repository.store.parent, root / REPOSITORY_FILE, user_folder(), *self._named]
+        found = [self._repository.store_folder, root / REPOSITORY_FILE, user_folder(), *self._named]
         found += [home / ".gitconfig", home / ".config" / "git", user_store().parent]
         if (root / ".git").is_file():
             found.append(root / ".git")

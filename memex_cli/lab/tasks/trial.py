@@ -14,8 +14,9 @@ from memex_cli.lab.tasks.task import Task, scratch, set_up
 from memex_cli.memory.side import SideModel
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Model, OnDelta, Request
+from memex_cli.sandbox.opening import open_sandbox
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.session import Observer, open_agent, open_sandbox
+from memex_cli.session import Observer, open_agent
 from memex_cli.settings import Settings
 from memex_cli.store import Store
 from memex_cli.terms import redactor_for

@@ -10,7 +10,7 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Footer
 
-from memex_cli.rewind import UNCERTAIN, Undo
+from memex_cli.checkpoints.undo import Undo
 from memex_cli.sandbox.approval import Answer, Question
 from memex_cli.tui.links import brief
 from memex_cli.tui.themes import MEMORY, MUTED
@@ -86,6 +86,4 @@ def about_call(question: Question) -> QuestionScreen:
 
 def about_undo(plan: Undo) -> QuestionScreen:
     pieces = [Passage(f"{action:<9}{path}  {note}") for action, path, note in plan.listing]
-    if plan.is_uncertain:
-        pieces.append(Passage(UNCERTAIN, MEMORY))
     return QuestionScreen("Undo these changes?", pieces)
