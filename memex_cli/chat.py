@@ -21,7 +21,7 @@ from memex_cli.recorder import Recorder
 from memex_cli.sandbox.approval import Gate
 from memex_cli.session import Kept, Observer, open_agent
 from memex_cli.settings import Settings
-from memex_cli.store import Store
+from memex_cli.store import Store, jobs
 from memex_cli.terms import load_terms, redactor_for, resumed_terms
 from memex_cli.workspace.repository import Repository
 
@@ -182,7 +182,7 @@ class Chat:
         """Let another process that takes the session up see that these jobs still run."""
         self._held_jobs.close()
         for job in self._kept.commands[1].unsettled if self._kept.commands else ():
-            self._held_jobs.enter_context(store.holding_job(job))
+            self._held_jobs.enter_context(jobs.holding(store.path, job))
 
     async def _run(self, agent: Agent, before: Reason) -> Stopped:
         self._task, waiting = asyncio.current_task(), self.inbox.copy()

@@ -15,6 +15,7 @@ from memex_cli.events import (
     WithOutput,
 )
 from memex_cli.recorder import Recorder
+from memex_cli.store.jobs import is_held
 
 
 def recover(recorder: Recorder, checkpoints: Checkpoints, warn: Callable[[str], None]) -> None:
@@ -45,15 +46,15 @@ def close_lost_jobs(recorder: Recorder) -> None:
     for event in recorder.store.events(recorder.session):
         if isinstance(event, WithOutput) and event.output.job:
             jobs[event.output.job] = event.output
-    # A chat that waits for its user has let go of the session, but still runs its jobs.
-    lost = {
-        i: o
-        for i, o in jobs.items()
-        if o.running and not recorder.store.is_job_held(i, recorder.session)
-    }
+    lost = {i: output for i, output in jobs.items() if output.running and not _lives(recorder, i)}
     if lost:
         ended = [Output(status="lost", subject=o.subject, job=index) for index, o in lost.items()]
         text = f"These jobs are no longer running: {', '.join(lost)}."
         # An answer that has been given stands.
         notices = [] if recorder.context.answer else [Notice(text, sources=tuple(lost))]
         recorder.record(*map(JobEnded, ended), *notices)
+
+
+def _lives(recorder: Recorder, job: Index) -> bool:
+    """A chat that waits for its user has let go of the session, but still runs its jobs."""
+    return job.session == recorder.session and is_held(recorder.store.path, job)

@@ -225,19 +225,6 @@ class Store:
     def is_driven(self, session: int) -> bool:
         return connection.is_locked(self.path.with_name(f"s{session}.lock"))
 
-    def holding_job(self, job: Index) -> AbstractContextManager[object]:
-        """Mark a job as run by this process, until that lets go or dies."""
-        with connection.explained(self.path):
-            return connection.lock(self._job_lock(job)).acquire(timeout=1)
-
-    def is_job_held(self, job: Index, session: int) -> bool:
-        """Whether a process still runs one of a session's jobs. A fork inherits none."""
-        path = self._job_lock(job)
-        return job.session == session and path.exists() and connection.is_locked(path)
-
-    def _job_lock(self, job: Index) -> Path:
-        return self.path.with_name(f"{job}.lock")
-
     def amount(self, session: Session) -> str:
         """Return a session's cost as the user sees it: an estimate, if its last reply's was."""
         reply = self.latest(session.id, Reply)
