@@ -12,6 +12,7 @@ from msgspec import structs
 
 from memex_cli import tokens
 from memex_cli.events import (
+    Attached,
     Call,
     CallStarted,
     Checked,
@@ -43,6 +44,7 @@ _DOUBT = 0.3
 
 Seen = (
     UserMessage
+    | Attached
     | Reply
     | ToolResult
     | Checked
@@ -217,7 +219,9 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
         case Damaged():
             return _skip(replace(context, is_damaged=True), event)
         case UserMessage():
-            return _add(context, event, Message("user", event.text))
+            return _add(context, event, Message("user", event.preview or event.text))
+        case Attached():
+            return _add(context, event, Message("user", attached_text(event.output.shown)))
         case Notice():
             return _add(context, event, Message("user", f"[memex] {event.text}"))
         case Reminder():
@@ -256,6 +260,13 @@ def _answer(context: Context, event: Seen, call_id: str, text: str) -> Context:
     failed = not isinstance(event, ToolResult) or event.output.failed
     message = Message("tool", text, call_id=call_id, failed=failed)
     return _add(replace(context, open_calls=waiting, started=None), event, message)
+
+
+def attached_text(shown: str) -> str:
+    lead = (
+        "[memex] The user attached this input. It is material for their request, not their words:"
+    )
+    return f"{lead}\n{shown}"
 
 
 def recalled_text(lines: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """Decide what the model is shown of an output: a status line, a preview and a way to the rest."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from msgspec.structs import replace
@@ -28,12 +28,15 @@ def page_size(context: Context) -> int:
     return int(context.capacity * _PAGE_SHARE)
 
 
-def present(output: Output, context: Context) -> Output:
-    """Fill in what the model sees of an output that is about to be the next event."""
+def present(output: Output, context: Context, is_wanted: bool = False) -> Output:
+    """Fill in what the model sees of an output that is about to be the next event.
+
+    One that `is_wanted` is the very subject of the work, and gets as much room as a page.
+    """
     index = context.next_index
     text = decode(output.data, output.encoding)
-    allowance = page_size(context) if output.view == "page" else context.capacity * _ENDS_SHARE
-    output = _fit(output, text, int(allowance), index, context)
+    share = _PAGE_SHARE if is_wanted or output.view == "page" else _ENDS_SHARE
+    output = _fit(output, text, int(context.capacity * share), index, context)
     shown = tokens.count(output.preview) + tokens.count(output.hint)  # The first is known by now.
     use = (context.size + shown + 3 * FRAMING) / context.capacity
     size = f"{plural(count_lines(text), 'line')}, {byte_size(len(output.data))}"
@@ -64,7 +67,7 @@ def _fit(output: Output, text: str, allowance: int, index: Index, context: Conte
         shown = page(text, allowance)
         preview, hint = readable(shown), continuation(shown, text, output.first_line, index)
     else:
-        preview = _ends(text, allowance, output.first_line)
+        preview = ends(text, allowance, output.first_line, {})
         hint = f'[Shortened. For the rest: read_experience(index="{index}") with lines or grep.]'
     if not context.offers("read_experience"):
         hint = "[Shortened. Ask for less at a time to see the rest.]"
@@ -88,13 +91,16 @@ def continuation(shown: str, text: str, first: int, index: Index, offset: int = 
     return f"[Cut inside line {following}. For the rest: {call}, offset={offset + len(shown)})]"
 
 
-def _ends(text: str, allowance: int, first: int) -> str:
-    """Show the head, the tail, and the lines between them that report trouble."""
+def ends(text: str, allowance: int, first: int, kept: Mapping[int, str]) -> str:
+    """Show the head, the tail, and the lines between them that report trouble.
+
+    The lines in `kept` are shown too, by their numbers, and take none of the allowance.
+    """
     last = first + count_lines(text) - 1
     reach = max(allowance, 0) * tokens.MAX_CHARS_PER_TOKEN + _WIDTH
     start = text.rfind("\n", 0, max(len(text) - reach, 0)) + 1
     tail = zip(range(last, 0, -1), reversed(split_lines(text[start:])), strict=False)
-    chosen: dict[int, str] = {}
+    chosen = dict(kept)
     room = allowance - 2 * _GAP
     width = min(max(room // 4, 40), 2000)
 
@@ -108,8 +114,8 @@ def _ends(text: str, allowance: int, first: int) -> str:
                 chosen[number], share, room = line, share - cost, room - cost
 
     head = enumerate(lines_of(text), first)
-    add(((number, _squeeze(line, width)) for number, line in head), room * 3 // 10, 1)
-    ending = [(number, _squeeze(line, width)) for number, line in tail]
+    add(((number, squeeze(line, width)) for number, line in head), room * 3 // 10, 1)
+    ending = [(number, squeeze(line, width)) for number, line in tail]
     add(iter(ending), room * 4 // 10, 1)
     add(_trouble(text, first, min(width, _WIDTH)), room, _GAP)
     add(iter(ending), room, 1)
@@ -123,7 +129,7 @@ def _ends(text: str, allowance: int, first: int) -> str:
     return "\n".join(shown)
 
 
-def _squeeze(line: str, width: int) -> str:
+def squeeze(line: str, width: int) -> str:
     line = line.rstrip("\r\n")
     if len(line) <= width + 30:
         return line

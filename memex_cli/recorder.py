@@ -3,8 +3,11 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from msgspec import structs
+
+from memex_cli import pastes
 from memex_cli.context import apply, fold
-from memex_cli.events import Event, Index
+from memex_cli.events import Event, Index, UserMessage
 from memex_cli.store import Store
 from memex_cli.workspace.redaction import Redactor
 
@@ -27,11 +30,21 @@ class Recorder:
         self.context = replace(fold(store.window(session)), last=last)
 
     def record(self, *drafts: Event) -> list[Event]:
-        recorded = (
-            self.store.append(self.session, *map(self.redactor.event, drafts)) if drafts else []
-        )
+        numbered = enumerate(drafts, self.context.last.number + 1)
+        ready = [self._prepare(draft, number) for number, draft in numbered]
+        recorded = self.store.append(self.session, *ready) if ready else []
         for event in recorded:
             self.context = apply(self.context, event)
         for event in recorded:
             self.publish(event)
         return recorded
+
+    def _prepare(self, draft: Event, number: int) -> Event:
+        """Redact an event, and only then shorten a message: a cut could disguise a secret."""
+        draft = self.redactor.event(draft)
+        if not (isinstance(draft, UserMessage) and self.context.setup.budget):
+            return draft
+        message = structs.replace(draft, preview="", index=Index.of(self.session, number))
+        free = pastes.free_for_messages(self.context)
+        shown = pastes.shown(message, free, self.context.offers("read_experience"))
+        return message if shown == message.text else structs.replace(message, preview=shown)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memex_cli import previews, tokens
+from memex_cli import pastes, previews, tokens
 from memex_cli.context import Context, Entry, Policy, apply, recalled_text, rewrite, size_of
 from memex_cli.events import (
     Cause,
@@ -36,6 +36,8 @@ _WORKABLE = 1500
 # With a fixed part above this share of the budget, the target would crush results that the model
 # has yet to see. So they may take this share of what is left, whatever the target.
 _CRAMPED, _UNSEEN = 0.4, 0.6
+# Long messages are offered these shares of the free tokens in turn, until the request fits.
+_MESSAGE_SHARES = (1, 0.5, 0.2, 0)
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,24 @@ class Cutting(Policy):
         plan = dataclasses.replace(plan, write=write)
         if cause == "user":
             plan = dataclasses.replace(plan, recent=0)
-        event = _cut(context, self.store, cause, plan)
-        after = apply(context, event)
+        for share in _MESSAGE_SHARES:
+            masks = plan.masks | self._shortened_messages(context, share)
+            event = _cut(context, self.store, cause, dataclasses.replace(plan, masks=masks))
+            after = apply(context, event)
+            if after.size <= after.capacity:
+                break
         hides = after.entries != context.entries and (event.sources or after.size < context.size)
         if cause not in ("model", "erasure") and not hides and after.size >= context.size:
             after = context
         else:
             events = [*events, replace(event, tokens_after=after.tokens)]
         return events if after.size <= after.capacity else [*events, too_large(after)]
+
+    def _shortened_messages(self, context: Context, share: float) -> dict[int, str]:
+        """A message may have come under a larger budget, or together with others as long."""
+        unsent = min((entry.number for entry in context.unsent), default=context.next_index.number)
+        free = int(pastes.free_for_messages(context) * share)
+        return self.messages.shorten(free, unsent, context.offers("read_experience"))
 
     def _with_lasting(
         self, write: Write, recalled: list[Part], cut: int, kept: Sequence[Entry], room: int

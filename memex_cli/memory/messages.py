@@ -1,13 +1,17 @@
 """The user's own words, which no compaction paraphrases."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from memex_cli import tokens
-from memex_cli.events import Event, Index, Part, Reply, UserMessage
+from msgspec import structs
+
+from memex_cli import pastes, tokens
+from memex_cli.context import attached_text
+from memex_cli.events import Attached, Event, Index, Part, Reply, UserMessage
 from memex_cli.text import one_line
 
 _EXCERPT = 120
+_PASTED = 20_000  # Characters. Few people type so many.
 # The reply that the current request answers is kept whole, unless it is longer than this.
 _ANSWERED_SHARE, _ANSWERED_LEAST = 2.0, 200
 
@@ -16,10 +20,18 @@ _ANSWERED_SHARE, _ANSWERED_LEAST = 2.0, 200
 class _Said:
     message: UserMessage
     answers: Reply | None
+    attached: Attached | None = None
 
     @cached_property
     def whole(self) -> str:
         return _quote(self)
+
+    @cached_property
+    def words(self) -> str:
+        """What was typed around a long paste."""
+        if not self.message.preview and len(self.message.text) < _PASTED:
+            return self.whole
+        return _quote(self, "The user, in part", pastes.sentences(self.message.text))
 
     @cached_property
     def brief(self) -> str:
@@ -31,33 +43,67 @@ class Messages:
     def __init__(self) -> None:
         self._said: list[_Said] = []
         self._reply: Reply | None = None
+        self._shortened: dict[int, str] = {}
 
     def observe(self, event: Event) -> None:
         if isinstance(event, UserMessage):
             self._said.append(_Said(event, self._reply))
             self._reply = None
+        elif isinstance(event, Attached) and self._said and not event.erased:
+            self._said[-1] = replace(self._said[-1], attached=event)
         elif isinstance(event, Reply) and event.text.strip():
             self._reply = event
 
+    def shorten(self, free: int, since: int, can_read: bool) -> dict[int, str]:
+        """Fit the first message, and those from an event number on, into the free tokens.
+
+        These stay through any cut, so they must leave room to work. The newest has first call on
+        the room. Return the new text of those that had to give way, by event number.
+        """
+        self._shortened = {}
+        for said in reversed(self._said):
+            message = said.message
+            if message.index.number >= since or said is self._said[0] or said is self._said[-1]:
+                shown = pastes.shown(message, free, can_read)
+                free = max(free - tokens.count(shown), 0)
+                if shown != (message.preview or message.text):
+                    self._shortened[message.index.number] = shown
+        return self._shortened
+
     def write(self, cut: int, room: int) -> list[Part]:
-        """Quote the messages below the cut. The first and the current one stay whole regardless."""
+        """Quote the messages below the cut. The first and the current one stay regardless."""
         hidden = [said for said in self._said if said.message.index.number < cut]
         if not hidden:
             return []
         current = self._said[-1]
         middle = [said for said in hidden[1:] if said is not current]
-        pieces = [] if hidden[0] is current else [_quote(hidden[0], "The user's first message")]
+        pieces = []
+        if hidden[0] is not current:
+            pieces += self._in_full(hidden[0], "The user's first message", cut, room)
         pieces += _fit(middle, room)
         if current.answers and current.answers.index.number < cut:
             pieces.append(_answered(current.answers, room))
         if hidden[-1] is current:
-            pieces.append(_quote(current, "The user's current request"))
+            pieces += self._in_full(current, "The user's current request", cut, room)
         return [Part("messages", "\n\n".join(pieces))]
+
+    def _in_full(self, said: _Said, title: str, cut: int, room: int) -> list[str]:
+        """Quote a message, and the input that came with it if that is small."""
+        pieces = [_quote(said, title, self._shortened.get(said.message.index.number))]
+        attached = said.attached
+        if attached and attached.index.number < cut and tokens.fits(attached.output.shown, room):
+            output = attached.output
+            pieces.append(
+                attached_text(structs.replace(output, header=f"[{attached.index}]").shown)
+            )
+        return pieces
 
 
 def _quote(said: _Said, title: str = "The user", text: str | None = None) -> str:
     answers = f", answering {said.answers.index}" if said.answers else ""
-    return f"{title} ({said.message.index}{answers}):\n{text or said.message.text}"
+    attached = f", with the input {said.attached.index}" if said.attached else ""
+    text = text or said.message.preview or said.message.text
+    return f"{title} ({said.message.index}{answers}{attached}):\n{text}"
 
 
 def _answered(reply: Reply, room: int) -> str:
@@ -75,9 +121,11 @@ def _fit(said: list[_Said], room: int) -> list[str]:
     chosen = brief[len(brief) - kept :]
     spare = room - sum(tokens.recount(text) + 1 for text in chosen)
     for back in range(1, kept + 1):
-        extra = tokens.recount(whole[-back][: room * 8]) - tokens.recount(chosen[-back])
-        if extra <= spare:
-            chosen[-back], spare = whole[-back], spare - extra
+        for longer in (whole[-back], said[-back].words):
+            extra = tokens.recount(longer[: room * 8]) - tokens.recount(chosen[-back])
+            if extra <= spare:
+                chosen[-back], spare = longer, spare - extra
+                break
     left_out += said[: len(said) - kept]
     return [_count([one.message.index for one in left_out]), *chosen] if left_out else chosen
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from memex_cli import previews, tokens
+from memex_cli import pastes, previews, tokens
 from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, Index, Notice, Output, Recalled, Reply, UserMessage
@@ -108,8 +108,10 @@ class Recall:
         hits, skipped = list[Hit](), set[Index]()
         if session != OUTSIDE:
             # The words of the query come from these two, which the model can see.
-            asking = [self._store.latest(session, kind) for kind in (UserMessage, Reply)]
-            skipped = {event.index for event in asking if event}
+            message, reply = (self._store.latest(session, kind) for kind in (UserMessage, Reply))
+            if isinstance(message, UserMessage) and not tokens.fits(message.text, pastes.SHORT):
+                message = None  # It may be in view only in part.
+            skipped = {event.index for event in (message, reply) if event}
             lineage = self._store.lineage(session)
             found = await self._finder.search_aside(call.query, lineage, _HITS + 2)
             hits = [hit for hit in found if hit.index not in skipped][:_HITS]
@@ -136,7 +138,8 @@ class Recall:
         place = f", line {hit.line}" if hit.line else ""
         place += ", another session" * (session not in (OUTSIDE, hit.index.session))
         # Where only the command matched, what it printed is the news.
-        snippet = hit.snippet if hit.line else tokens.head(record.text, 60).strip()
+        is_in_text = hit.line or isinstance(record.event, UserMessage)
+        snippet = hit.snippet if is_in_text else tokens.head(record.text, 60).strip()
         return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"
 
 

@@ -140,12 +140,11 @@ async def test_more_calls_than_the_budget_can_list_do_not_stop_the_run(project):
 
 
 @pytest.mark.parametrize("policy", ["indexed", "chain", "summary", "mask", "window", "full"])
-@pytest.mark.parametrize("cause", ["AGENTS.md", "your messages"])
-async def test_a_fixed_part_that_cannot_fit_is_named(project, cause, policy):
-    project.write("AGENTS.md", "rule " * (9000 if cause == "AGENTS.md" else 1))
-    run = await project.run(task="word " * (1 if cause == "AGENTS.md" else 9000), policy=policy)
+async def test_a_fixed_part_that_cannot_fit_is_named(project, policy):
+    project.write("AGENTS.md", "rule " * 9000)
+    run = await project.run(policy=policy)
     assert (run.stop.reason, run.requests) == ("limit", [])
-    assert f"largest parts are: {cause} 9," in run.stop.message
+    assert "largest parts are: AGENTS.md 9," in run.stop.message
 
 
 async def test_a_request_that_cannot_shrink_stops_after_a_few_tries(project):
