@@ -72,6 +72,8 @@ def start(logs: Path) -> int:
         print(f"memex died with exit code {worker.wait()}. See {_LOG}.", file=sys.stderr)
         return 1
     print(printable(f"{stop.reason} {stop.message}".strip()), file=sys.stderr)
+    if stop.changed_tests:
+        print(printable(f"Tests changed: {', '.join(stop.changed_tests)}"), file=sys.stderr)
     return 0 if stop.reason in ("done", "limit") else 1
 
 

@@ -1,6 +1,6 @@
 """The scrolling record of the chat: a block for each event that a person would want to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from textual.containers import VerticalScroll
 from textual.widget import Widget
@@ -38,11 +38,13 @@ class Conversation(VerticalScroll, can_focus=False):
     def __init__(self) -> None:
         super().__init__()
         self._call: Running | None = None
+        self._changed_tests: tuple[str, ...] = ()
 
     async def replace(self, events: Iterable[Event], opening: str = "") -> None:
         self._answer = self._call = None
+        self._changed_tests = ()
         await self.remove_children()
-        blocks = [block for event in events if (block := _block(event))][-KEPT:]
+        blocks = [block for event in events for block in self._blocks(event)][-KEPT:]
         await self.mount_all([Words(opening, "welcome"), *blocks] if opening else blocks)
         self.anchor()
 
@@ -76,8 +78,17 @@ class Conversation(VerticalScroll, can_focus=False):
         if self._call:
             await self._call.remove()
         self._call = Running(event.tool, event.subject) if isinstance(event, CallStarted) else None
-        if block := self._call or _block(event, is_live=True):
+        for block in [self._call] if self._call else self._blocks(event, is_live=True):
             await self.add(block)
+
+    def _blocks(self, event: Event, is_live: bool = False) -> Iterator[Widget]:
+        if block := _block(event, is_live):
+            yield block
+        # Every stop lists the session's changed tests, so only a list that differs is news.
+        if isinstance(event, Stopped) and event.changed_tests != self._changed_tests:
+            self._changed_tests = event.changed_tests
+            if event.changed_tests:
+                yield Words(f"Tests changed: {', '.join(event.changed_tests)}", "warning")
 
 
 def _block(event: Event, is_live: bool = False) -> Widget | None:
