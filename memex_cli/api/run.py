@@ -10,6 +10,7 @@ from memex_cli.agent import Agent
 from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import Call, Event, Reason, Stopped
+from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.protocols import Action
 from memex_cli.spending import Bill
 
@@ -21,8 +22,9 @@ class Result:
     session: str  # Such as `s7`.
     reason: Reason
     message: str  # Why it stopped and how to go on, unless it is done.
-    answer: str  # The model's last words, if they were an answer.
+    answer: str  # All that the model answered, if its last words were an answer.
     cost: float | None  # Of this run's model calls in US dollars, if the price is known.
+    changed_tests: tuple[str, ...] = ()  # Files that `check` rests on, and the agent changed.
 
 
 class Feed(Policy):
@@ -105,13 +107,14 @@ async def _work(agent: Agent, task: str | None, feed: Feed) -> Result:
         with suppress(Exception):
             await agent.attend(0, "failed")
         raise
-    answer = agent.context.answer
+    recorder = agent.recorder
     return Result(
         session=stop.session,
         reason=stop.reason,
         message=stop.message,
-        answer=answer.text if answer else "",
+        answer=answer_of(recorder.store, recorder.session) if agent.context.answer else "",
         cost=feed.bill.total.cost,
+        changed_tests=stop.changed_tests,
     )
 
 

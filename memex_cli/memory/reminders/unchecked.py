@@ -7,6 +7,8 @@ from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.reminders.trail import Attempt
 
 _NAMED = 4
+# An answer that further work has overtaken is not reported, so the model must not lean on it.
+_AGAIN = "If you change a file or a check fails, give your whole answer again."
 # These tidy up or move between commits, and write no new code.
 _HOUSEKEEPING = {"git", "gh", "rm", "rmdir", "cd", "ls", "echo", "cat", "head", "tail", "gofmt"}
 
@@ -26,7 +28,7 @@ def unchecked(now: Situation) -> Remark | None:
         return None
     said = f"You are finishing, but your last check, {last.label}, failed ({last.index})."
     advice = "If that is expected, your answer can say so."
-    lines = (said, evidence(last.errors[-1:]), advice)
+    lines = (said, evidence(last.errors[-1:]), advice, _AGAIN)
     return Remark(f"{now.trail.request} failing", lines, (last.index,))
 
 
@@ -73,4 +75,4 @@ def _never_run(edits: list[Attempt], runs: list[Attempt], now: Situation) -> Rem
         + "".join(f" The last check was {check.label} ({check.index})." for check in checks)
     )
     sources = (*dict.fromkeys(named.values()), *(check.index for check in checks))
-    return Remark(f"{now.trail.request} unchecked", (said,), sources)
+    return Remark(f"{now.trail.request} unchecked", (said, _AGAIN), sources)
