@@ -1,13 +1,19 @@
-"""Where the command starts, so that Ctrl-C is quiet even while the rest is loading."""
+"""Where the command starts, so that an interruption is quiet even while the rest is loading."""
 
 import sys
 
 
 def main() -> None:
     try:
-        from memex_cli.cli import app
+        from memex_cli.cli.hangup import hangup
 
-        app.main()
+        try:
+            hangup.listen()
+            from memex_cli.cli import app
+
+            app.main()
+        finally:
+            hangup.ignore()
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from memex_cli import __version__
+from memex_cli.cli.hangup import hangup
 from memex_cli.cli.here import repository
 from memex_cli.cli.loading import LazyGroup
 from memex_cli.cli.options import RunOptions, with_run_options
@@ -89,6 +90,8 @@ def memex(
     if command := context.invoked_subcommand:
         if is_given:
             raise UsageError(f"Put the options after the command: memex {command} OPTIONS")
+        if command not in (*COMMANDS["Work"], "tui"):
+            hangup.release()
     elif options.as_json:
         raise UsageError("The chat has no --json. Use `memex run TASK --json`.")
     elif is_given or has_terminal():
@@ -111,6 +114,8 @@ def main() -> None:
     try:
         app(arguments, prog_name="memex")
     except Exception as error:
+        if hangup.has_come:  # What fails then fails for want of a terminal.
+            raise KeyboardInterrupt from error
         if debug:
             raise
         with suppress(OSError):

@@ -1,13 +1,28 @@
 """`memex`, and `--tui`: the chat."""
 
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 import typer
 
+from memex_cli.cli.hangup import hangup
 from memex_cli.cli.here import load_redactor
 from memex_cli.cli.options import RunOptions
 from memex_cli.cli.output import EXIT_CODES, remark, require_terminal
+from memex_cli.cli.piped import Attach
 from memex_cli.workspace.repository import Repository
+
+if TYPE_CHECKING:
+    from memex_cli.tui.app import MemexApp
+
+
+def show(app: "MemexApp") -> None:
+    """Run an interface until the user quits. A signal makes it restore the terminal first."""
+    hangup.divert(app.exit)
+    hangup.insist()
+    app.launch()
+    if hangup.has_come:
+        raise typer.Exit(EXIT_CODES["interrupted"])
 
 
 def chat(
@@ -15,6 +30,7 @@ def chat(
     options: RunOptions,
     task: str | None = None,
     session: int | None = None,
+    attachment: Attach | None = None,
     command: str = "memex",
 ) -> None:
     require_terminal("The chat", "`memex run TASK` works without one.")
@@ -22,9 +38,11 @@ def chat(
     from memex_cli.tui.chat.screen import ChatScreen
 
     screen = ChatScreen(repository, options.flags, session, task)
+    if attachment:
+        screen.chat.inbox.append(attachment)
     try:
         with closing(screen.runner):
-            MemexApp(repository, load_redactor(), screen).launch()
+            show(MemexApp(repository, load_redactor(), screen))
     finally:
         for text in filter(None, [*screen.chat.take_unsent(), screen.editor.text]):
             remark(f"Not sent: {text}")

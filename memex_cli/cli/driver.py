@@ -3,17 +3,23 @@
 import asyncio
 import os
 import signal
-from contextlib import AsyncExitStack, closing
+import termios
+from contextlib import AsyncExitStack, closing, suppress
 
 import typer
 
+from memex_cli.cli.hangup import hangup
 from memex_cli.cli.options import RunOptions
 from memex_cli.cli.output import EXIT_CODES, event_json, say_json
+from memex_cli.cli.piped import Attach
 from memex_cli.cli.progress import Progress
 from memex_cli.cli.questions import Questions
 from memex_cli.collector import uncollected
+from memex_cli.errands import Say
 from memex_cli.events import Event, Stopped
+from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.choose import Choice, choose
+from memex_cli.sandbox.approval import Answer, Question
 from memex_cli.session import Observer, open_agent
 from memex_cli.store import Store
 from memex_cli.terms import load_terms, resumed_terms
@@ -39,21 +45,31 @@ class Driver:
                 )
         self._task: asyncio.Task[Stopped] | None = None
         self._answer = ""
+        self._is_interrupted = False
 
-    def run(self, message: str | None) -> None:
+    def run(self, message: str | None, attachment: Attach | None = None) -> None:
         """Run to the end and exit."""
         choice = choose(self._terms.settings, os.environ)
         self._progress.announce(choice, self._terms.settings)
         # Not `asyncio.run`, whose handler would put off a Ctrl+C during a download or an import.
         with closing(self._progress), closing(asyncio.new_event_loop()) as loop:
-            stop = loop.run_until_complete(self._run(choice, message))
+            work = loop.create_task(self._run(choice, message, attachment))
+            try:
+                stop = loop.run_until_complete(work)
+            except KeyboardInterrupt:  # During start-up, which may have started servers.
+                work.cancel()
+                with suppress(asyncio.CancelledError):
+                    if not work.done():
+                        loop.run_until_complete(work)
+                    work.exception()
+                raise
             loop.run_until_complete(loop.shutdown_asyncgens())
         self._progress.finish(stop, self._answer)
         raise typer.Exit(EXIT_CODES[stop.reason])
 
-    async def _run(self, choice: Choice, message: str | None) -> Stopped:
-        terms, questions = self._terms, Questions(self._progress)
-        ask = questions.ask if questions.are_possible() else None
+    async def _run(self, choice: Choice, message: str | None, attachment: Attach | None) -> Stopped:
+        terms = self._terms
+        ask = self._ask if Questions.are_possible() else None
         observer = Observer(self._on_event, self._progress.on_delta, ask)
         opening = open_agent(
             terms.repository,
@@ -63,23 +79,45 @@ class Driver:
             session=self._session,
             flags=terms.flags,
         )
+        # A signal waits for start-up to end, unless that may mean loading a model for minutes.
+        if not choice.is_local:
+            hangup.divert(self._interrupt)
         async with AsyncExitStack() as stack:
             with uncollected():
                 agent = await stack.enter_async_context(opening)
-            self._task = asyncio.create_task(agent.run(message))
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
-                    asyncio.get_running_loop().add_signal_handler(number, self._interrupt)
+            if message is not None:
+                agent.inbox.append(Say(message))
+            if attachment:
+                agent.inbox.append(attachment)
+            asyncio.get_running_loop().add_signal_handler(signal.SIGINT, self._interrupt)
+            task = asyncio.create_task(agent.run())
+            await asyncio.sleep(0)  # Cancelled before it starts, it would record no stop.
+            self._task = task
+            if self._is_interrupted or hangup.has_come:
+                self._interrupt()
             stop = await self._task
-            self._answer = agent.context.answer.text if agent.context.answer else ""
+            if stop.reason == "done":
+                self._answer = answer_of(agent.recorder.store, agent.recorder.session)
             return stop
 
+    async def _ask(self, question: Question) -> Answer:
+        answer: Answer = "no"
+        with suppress(OSError, termios.error):
+            answer = await Questions(self._progress).ask(question)
+        if not os.isatty(0):  # The terminal has closed, which is neither a yes nor a no.
+            self._interrupt()
+            await asyncio.sleep(0)
+        return answer
+
     def _interrupt(self) -> None:
+        self._is_interrupted = True
         # Only once: what follows is short, and is what ends the commands and records the stop.
         if self._task and not self._task.cancelling():
             self._task.cancel()
 
     def _on_event(self, event: Event) -> None:
+        if not self._task:  # The session has begun, so from here on its stop must be recorded.
+            hangup.divert(self._interrupt)
         try:
             self._progress.on_event(event)
             if self._options.as_json:

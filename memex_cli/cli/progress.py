@@ -5,14 +5,15 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from memex_cli.cli.ending import Ending
 from memex_cli.cli.output import remark, say
 from memex_cli.events import (
+    Attached,
     CallStarted,
     Checked,
     Compacted,
     Configured,
     Event,
-    FilesChanged,
     JobEnded,
     Notice,
     Output,
@@ -31,25 +32,20 @@ from memex_cli.minding import memory_mode
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
 from memex_cli.settings import Settings
-from memex_cli.spending import Bill
 from memex_cli.text import byte_size, money, one_line, plural, printable
 from memex_cli.workspace.redaction import PLACEHOLDER
 
-_STREAMED_LINES, _FAILURE_LINES, _REMINDER_LINES, _LISTED_FILES = 6, 3, 8, 20
+_STREAMED_LINES, _FAILURE_LINES, _REMINDER_LINES = 6, 3, 8
 
 
 class Progress:
     def __init__(self, command: str, quiet: bool) -> None:
-        self._command, self._quiet = command, quiet
+        self._ending, self._quiet = Ending(command), quiet
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
         self._doing = self._streamed = self._answer = self._running = ""
-        self._budget = self._steps = self._refused = 0
-        self._bill = Bill()
-        self._files: dict[str, None] = {}
-        self._last_result = ""
-        self._has_checkpoints = True
+        self._budget = 0
 
     def _print(self, *pieces: str | tuple[str, str], fit: bool = False) -> None:
         """Print one line. With `fit`, a terminal gets no more of it than its width."""
@@ -121,7 +117,7 @@ class Progress:
 
     def on_event(self, event: Event) -> None:
         self._streamed = ""
-        self._bill.observe(event)
+        self._ending.observe(event)
         match event:
             case Configured():
                 if self._budget and event.budget < self._budget:
@@ -129,13 +125,18 @@ class Progress:
                         f"The model's window is too small. The budget is now {event.budget:,}."
                     )
                 self._budget = event.budget
-            case FilesChanged():
-                self._files |= dict.fromkeys(event.files)
-            case UserMessage() if PLACEHOLDER.search(event.text):
-                self.warn("A secret in your message was redacted. Pass it in a variable or a file.")
+            case UserMessage():
+                self._message(event)
             case _ if not self._quiet:
                 self._report(event)
         self._show(self._running if isinstance(event, CallStarted) else "waiting for the model")
+
+    def _message(self, message: UserMessage) -> None:
+        if PLACEHOLDER.search(message.text):
+            self.warn("A secret in your message was redacted. Pass it in a variable or a file.")
+        if message.preview:
+            kept = f"Your message is long. It is kept whole as {message.index}"
+            self.warn(f"{kept}, and the model sees your words and a preview.")
 
     def _report(self, event: Event) -> None:  # noqa: C901 (one case for each type)
         goes_on = isinstance(event, Notice | Reminder) or (
@@ -149,7 +150,6 @@ class Progress:
                 self._reply(event)
             case CallStarted():
                 self._running = one_line(event.subject, 300)
-                self._has_checkpoints = event.snapshot is not None
                 self._print("  ", (event.tool, "cyan"), " ", self._running, fit=True)
             case ToolResult():
                 if not self._running:
@@ -160,10 +160,9 @@ class Progress:
                         one_line(event.output.subject, 300),
                         fit=True,
                     )
-                self._refused += event.output.status == "not approved"
                 self._result(event.index, event.output)
-            case Checked() | JobEnded():
-                kind = "check" if isinstance(event, Checked) else "job"
+            case Checked() | JobEnded() | Attached():
+                kind = {Checked: "check", JobEnded: "job", Attached: "attached"}[type(event)]
                 self._print(
                     "  ", (kind, "cyan"), " ", one_line(event.output.subject, 300), fit=True
                 )
@@ -187,21 +186,18 @@ class Progress:
                     self._print((f"    {line}", "yellow"))
 
     def _reply(self, reply: Reply) -> None:
-        self._steps += 1
         used = reply.usage.input or reply.counted
         context = f"context {used:,}/{self._budget:,} ({used / self._budget:.0%})"
         self._print(
             (f"Step {reply.step}", "bold"),
-            (f" · {context} · {money(self._bill.total.cost)}", "dim"),
+            (f" · {context} · {money(self._ending.bill.total.cost)}", "dim"),
         )
         self._answer = "" if reply.calls else reply.text
         if reply.calls and reply.text.strip():
             self._print("  ", (one_line(reply.text, 600), "italic"))
 
     def _result(self, index: str, output: Output) -> None:
-        self._running, self._last_result = "", index if output.size else self._last_result
-        if output.file and output.file.changed and not self._has_checkpoints:
-            self._files[output.file.path] = None
+        self._running = ""
         status = (output.status, "red" if output.failed else "green")
         size = (f" · {byte_size(output.size)}" if output.size else "", "dim")
         self._print("    ", (index, "bold blue"), " ", status, size, fit=True)
@@ -211,34 +207,10 @@ class Progress:
                 self._print(("    │ " + line[:300], "dim"), fit=True)
 
     def finish(self, stop: Stopped, answer: str) -> None:
-        if self._quiet:
-            if stop.message:
-                self._print(f"{stop.message} To go on: {self._command} resume {stop.session}")
-            return
-        self._print()
-        if stop.reason == "done":
-            say(answer.strip())
+        if not self._quiet:
             self._print()
-        else:
-            self._print((stop.message, "red" if stop.reason == "failed" else "yellow"))
-        if self._refused:
-            self.warn(
-                f"{plural(self._refused, 'call')} refused. "
-                "--approve, --network and --add-dir set what is allowed."
-            )
-        files = list(self._files)
-        more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
-        self._print(("Files changed: ", "bold"), ", ".join(files[:_LISTED_FILES]) or "none", more)
-        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self._bill.total.cost)}"
-        self._print((f"Session {stop.session}", "bold"), totals)
-        if len(self._bill.roles) > 1:
-            for role, spent in self._bill.roles.items():
-                self._print((f"  {role}: {spent.describe()}", "dim"))
-        follow_ups = [
-            f"resume {stop.session}" * (stop.reason != "done"),
-            f"diff {stop.session}" * bool(files),
-            f"tui {stop.session}",
-            f"show {self._last_result}" * bool(self._last_result),
-        ]
-        for follow_up in filter(None, follow_ups):
-            self._print((f"  {self._command} {follow_up}", "dim"))
+            if stop.reason == "done":
+                say(answer.strip())
+                self._print()
+        for line in self._ending.brief(stop) if self._quiet else self._ending.full(stop):
+            self._print(*line)

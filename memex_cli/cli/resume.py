@@ -8,10 +8,11 @@ from memex_cli.cli.chat import chat
 from memex_cli.cli.here import read_store, repository
 from memex_cli.cli.options import RunOptions, SessionName, with_run_options
 from memex_cli.cli.output import event_json, remark, say, say_json
+from memex_cli.cli.piped import read_attachment
 from memex_cli.cli.run import read_task
 from memex_cli.collector import uncollected
 from memex_cli.errors import UsageError
-from memex_cli.events import Reply, Stopped, UserMessage
+from memex_cli.events import Stopped, UserMessage
 from memex_cli.store import OUTSIDE, Store
 
 
@@ -39,19 +40,25 @@ def resume(
         ):
             _repeat_ending(store, found.id, options.as_json)
             return
+    attachment = None if message in (None, "-") else read_attachment()
     if options.in_tui:
-        chat(repository(), options, text, found.id)
+        chat(repository(), options, text, found.id, attachment)
         return
     with uncollected():
         from memex_cli.cli.driver import Driver
 
-    Driver(repository(), options, session=found.id).run(text)
+    Driver(repository(), options, session=found.id).run(text, attachment)
 
 
 def _repeat_ending(store: Store, session: int, as_json: bool) -> None:
     remark(f'Session s{session} is done. To go on: memex resume s{session} -m "MESSAGE"')
-    reply, stop = store.latest(session, Reply), store.latest(session, Stopped)
+    stop = store.latest(session, Stopped)
     if as_json and stop:
         say_json(event_json(stop))
-    elif isinstance(reply, Reply):
-        say(reply.text.strip())
+        return
+    from memex_cli.memory.reminders.answers import answer_of
+
+    if answer := answer_of(store, session).strip():
+        say(answer)
+    if isinstance(stop, Stopped) and stop.changed_tests:
+        remark(f"Tests changed: {', '.join(stop.changed_tests)}")

@@ -12,6 +12,7 @@ from memex_cli.cli.chat import chat
 from memex_cli.cli.here import repository
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import remark
+from memex_cli.cli.piped import LARGEST, Attach, read_attachment, text_of_input
 from memex_cli.collector import uncollected
 from memex_cli.documents import decode_document, read_document
 from memex_cli.errors import UsageError
@@ -29,19 +30,33 @@ def run(
     ] = None,
     file: Annotated[Path | None, typer.Option(help="Read the task from a file.")] = None,
 ) -> None:
-    """Work on a task."""
+    """Work on a task. Input that is piped in is attached to it."""
     text = read_task(task, file)
-    _start(repository(), options, text)
+    is_input = task == ["-"] or (file is not None and _is_standard_input(file))
+    _start(repository(), options, text, None if is_input else read_attachment())
 
 
-def _start(here: Repository, options: RunOptions, task: str, command: str = "memex") -> None:
+def _is_standard_input(file: Path) -> bool:
+    try:
+        return os.path.samestat(file.stat(), os.fstat(0))
+    except OSError:
+        return False
+
+
+def _start(
+    here: Repository,
+    options: RunOptions,
+    task: str,
+    attachment: Attach | None = None,
+    command: str = "memex",
+) -> None:
     if options.in_tui:
-        chat(here, options, task, command=command)
+        chat(here, options, task, attachment=attachment, command=command)
     else:
         with uncollected():
             from memex_cli.cli.driver import Driver
 
-        Driver(here, options, command).run(task)
+        Driver(here, options, command).run(task, attachment)
 
 
 def read_task(words: list[str] | None, file: Path | None) -> str:
@@ -49,14 +64,13 @@ def read_task(words: list[str] | None, file: Path | None) -> str:
         raise UsageError("Give the task either as words or with --file, not both.")
     if file:
         text = read_document(file).strip()
-    else:
+    elif words == ["-"]:
         try:
-            data = sys.stdin.buffer.read() if words == ["-"] else os.fsencode(" ".join(words or ()))
+            text = text_of_input(sys.stdin.buffer.read(LARGEST + 1)).strip()
         except (OSError, AttributeError) as error:  # Closed input is None.
             raise UsageError("Cannot read the task, since standard input is closed.") from error
-        text = decode_document(data).strip()
-    if "\0" in text:
-        raise UsageError("The task holds NUL bytes. Save it as UTF-8 text.")
+    else:
+        text = decode_document(os.fsencode(" ".join(words or ()))).strip()
     if not text:
         raise UsageError('The task is empty. Try: memex run "Fix the failing test"')
     return text
@@ -87,4 +101,4 @@ def demo(options: RunOptions) -> None:
     before = subprocess.run(check, shell=True, cwd=folder, capture_output=True, errors="replace")
     remark(f"The demo is in {folder}\nBefore: `{check}` exits {before.returncode}")
     task = _DEMO_TASK.format(check=check, output=(before.stdout + before.stderr).strip())
-    _start(here, options, task, f"memex -C {shlex.quote(str(folder))}")
+    _start(here, options, task, command=f"memex -C {shlex.quote(str(folder))}")

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from memex_cli.cli.chat import show
 from memex_cli.cli.here import load_redactor, read_store, repository
 from memex_cli.cli.options import SessionName
 from memex_cli.cli.output import require_terminal
@@ -27,4 +28,4 @@ def tui(
     from memex_cli.tui.screens.waiting import WaitingScreen
 
     first = InspectorScreen(chosen) if chosen else WaitingScreen()
-    MemexApp(repository(), load_redactor(), first, theme).launch()
+    show(MemexApp(repository(), load_redactor(), first, theme))

@@ -1,0 +1,91 @@
+"""What a run says last: why it stopped, what it changed and cost, and what to do next."""
+
+from collections.abc import Iterator, Sequence
+
+from memex_cli.events import (
+    CallStarted,
+    Checked,
+    Event,
+    FilesChanged,
+    JobEnded,
+    Reply,
+    Stopped,
+    ToolResult,
+)
+from memex_cli.spending import Bill
+from memex_cli.text import money, plural
+
+Line = tuple[str | tuple[str, str], ...]
+"""Pieces of text, each plain or with its style."""
+
+_LISTED_FILES = 20
+
+
+class Ending:
+    """Tallies a run's events, to sum them up when it stops."""
+
+    def __init__(self, command: str) -> None:
+        self.bill = Bill()
+        self._command = command
+        self._steps = self._refused = 0
+        self._files: dict[str, None] = {}
+        self._last_result = ""
+        self._has_checkpoints = True
+
+    def observe(self, event: Event) -> None:
+        self.bill.observe(event)
+        match event:
+            case Reply():
+                self._steps += 1
+            case FilesChanged():
+                self._files |= dict.fromkeys(event.files)
+            case CallStarted():
+                self._has_checkpoints = event.snapshot is not None
+            case ToolResult(output=output) | Checked(output=output) | JobEnded(output=output):
+                if output.status == "not approved":
+                    self._refused += 1
+                if output.size:
+                    self._last_result = event.index
+                if output.file and output.file.changed and not self._has_checkpoints:
+                    self._files[output.file.path] = None
+
+    def brief(self, stop: Stopped) -> Iterator[Line]:
+        """What a person must know even when a program reads the events."""
+        if stop.message:
+            yield (f"{stop.message} To go on: {self._command} resume {stop.session}",)
+        yield from _changed_tests(stop)
+
+    def full(self, stop: Stopped) -> Iterator[Line]:
+        if stop.reason != "done":
+            yield ((stop.message, "red" if stop.reason == "failed" else "yellow"),)
+        if self._refused:
+            advice = "--approve, --network and --add-dir set what is allowed."
+            yield ((f"{plural(self._refused, 'call')} refused. {advice}", "yellow"),)
+        yield ("Files changed: ", "bold"), _listed(list(self._files)) or "none"
+        yield from _changed_tests(stop)
+        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self.bill.total.cost)}"
+        yield (f"Session {stop.session}", "bold"), totals
+        if len(self.bill.roles) > 1:
+            for role, spent in self.bill.roles.items():
+                yield ((f"  {role}: {spent.describe()}", "dim"),)
+        for follow_up in self._follow_ups(stop):
+            yield ((f"  {self._command} {follow_up}", "dim"),)
+
+    def _follow_ups(self, stop: Stopped) -> Iterator[str]:
+        if stop.reason != "done":
+            yield f"resume {stop.session}"
+        if self._files or stop.changed_tests:
+            yield f"diff {stop.session}"
+        yield f"tui {stop.session}"
+        if self._last_result:
+            yield f"show {self._last_result}"
+
+
+def _changed_tests(stop: Stopped) -> Iterator[Line]:
+    if stop.changed_tests:
+        yield ("Tests changed: ", "bold yellow"), _listed(stop.changed_tests)
+
+
+def _listed(files: Sequence[str]) -> str:
+    more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
+    return ", ".join(files[:_LISTED_FILES]) + more
