@@ -52,6 +52,7 @@ class Agent:
     checkpoints: Checkpoints
     on_delta: OnDelta
     inbox: deque[Errand] = field(default_factory=deque)
+    changed_tests: Callable[[], tuple[str, ...]] = tuple  # For the stop to name.
     _calls: tuple[Call, ...] = ()  # As the model made them; the log has them redacted.
 
     @property
@@ -186,7 +187,7 @@ class Agent:
         try:
             close_open_calls(self.recorder, self.checkpoints)
             changes = self.checkpoints.at_end(self.context.step)
-            stop = replace(stop, lost=self.checkpoints.lost)
+            stop = replace(stop, changed_tests=self.changed_tests(), lost=self.checkpoints.lost)
             last = [*self.policies.take_deferred(), *changes, *last]
             recorded = self.recorder.record(*last, stop)[-1]
         except StoreError as error:

@@ -187,7 +187,7 @@ class Chat:
     async def _run(self, agent: Agent, before: Reason) -> Stopped:
         self._task, waiting = asyncio.current_task(), self.inbox.copy()
         if self._is_interrupted:  # While the session was being opened.
-            return await agent.attend(0, before)
+            return await agent.attend(0, before if agent.context.step else "interrupted")
         if waiting and not any(isinstance(errand, Say) for errand in waiting):
             return await agent.attend(len(waiting), before)
         return await agent.run()

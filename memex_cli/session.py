@@ -32,6 +32,7 @@ from memex_cli.store import Store
 from memex_cli.store import folder as store_folder
 from memex_cli.terms import redactor_for
 from memex_cli.text import readable
+from memex_cli.tools.changed_tests import ChangedTests
 from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
@@ -112,13 +113,16 @@ async def open_agent(
             trust.vouch(repository, store.uuid, recorder.context.setup)
 
         # A check that fails is better evidence than a reminder, so it has the first word.
-        check = [Check(settings.check, shell, checkpoints)] if settings.check else []
+        tests = ChangedTests(settings.check or "", recorder, checkpoints.shadow)
+        check = [Check(settings.check, shell, checkpoints), tests] if settings.check else []
         gate = Gate(sandbox, rules, settings.approve, observer.ask)
         guards = [limits, offer, mind.compaction(model), AskAgain(), gate.refusals]
         guards += [*check, *more_policies]
         advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
         policies = Policies(recorder, [*guards, *advisers, shell])
-        yield Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
+        agent = Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
+        agent.changed_tests = tests.paths
+        yield agent
 
 
 def _claim(stack: AsyncExitStack, store: Store, session: int) -> int:

@@ -72,5 +72,5 @@ class Archive:
 def open_store(folder: Folder = ".") -> Iterator[Archive]:
     """Open the store of the repository that holds a folder. Runs may be under way in it."""
     repository = repository_at(folder)
-    with Store(repository.store, write=False) as store:
+    with Store(repository.store, write=False, is_here=repository.is_worktree_of) as store:
         yield Archive(store, repository)

@@ -122,7 +122,8 @@ class Memex:
             if task is None:
                 raise UsageError("Give a task, or a session to go on with.")
             return None, load_terms(self._repository, self._flags, warn)
-        with Store(self._repository.store, write=False) as store:
+        here = self._repository
+        with Store(here.store, write=False, is_here=here.is_worktree_of) as store:
             number = store.session(session).id
             terms = resumed_terms(store, number, self._repository, self._flags, warn)
             if task is None and not store.latest(number, UserMessage):

@@ -25,6 +25,7 @@ class Result:
     answer: str  # All that the model answered, if its last words were an answer.
     cost: float | None  # Of this run's model calls in US dollars, if the price is known.
     changed_tests: tuple[str, ...] = ()  # Files that `check` rests on, and the agent changed.
+    lost: tuple[str, ...] = ()  # What the run destroyed that `undo` cannot restore.
 
 
 class Feed(Policy):
@@ -115,6 +116,7 @@ async def _work(agent: Agent, task: str | None, feed: Feed) -> Result:
         answer=answer_of(recorder.store, recorder.session) if agent.context.answer else "",
         cost=feed.bill.total.cost,
         changed_tests=stop.changed_tests,
+        lost=stop.lost,
     )
 
 

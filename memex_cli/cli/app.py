@@ -27,7 +27,7 @@ COMMANDS = {
         "context": "history:context",
         "tui": "tui:tui",
     },
-    "Review and rewind": {"diff": "changes:diff", "undo": "changes:undo", "fork": "changes:fork"},
+    "Review and rewind": {"diff": "diff:diff", "undo": "changes:undo", "fork": "changes:fork"},
     "Long-term memory": {
         "remember": "facts:remember",
         "facts": "facts:facts",

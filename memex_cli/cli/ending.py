@@ -1,24 +1,25 @@
 """What a run says last: why it stopped, what it changed and cost, and what to do next."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from memex_cli.checkpoints.changes import aftermath, git_summary, some
 from memex_cli.events import (
     CallStarted,
+    Changed,
     Checked,
     Event,
     FilesChanged,
+    GitChanged,
     JobEnded,
     Reply,
     Stopped,
     ToolResult,
 )
 from memex_cli.spending import Bill
-from memex_cli.text import money, plural
+from memex_cli.text import plural
 
 Line = tuple[str | tuple[str, str], ...]
 """Pieces of text, each plain or with its style."""
-
-_LISTED_FILES = 20
 
 
 class Ending:
@@ -29,6 +30,7 @@ class Ending:
         self._command = command
         self._steps = self._refused = 0
         self._files: dict[str, None] = {}
+        self._changes: list[Changed] = []
         self._last_result = ""
         self._has_checkpoints = True
 
@@ -37,8 +39,10 @@ class Ending:
         match event:
             case Reply():
                 self._steps += 1
-            case FilesChanged():
-                self._files |= dict.fromkeys(event.files)
+            case FilesChanged() | GitChanged():
+                self._changes.append(event)
+                if isinstance(event, FilesChanged) and not (event.doubt or event.moved):
+                    self._files |= dict.fromkeys(event.files)
             case CallStarted():
                 self._has_checkpoints = event.snapshot is not None
             case ToolResult(output=output) | Checked(output=output) | JobEnded(output=output):
@@ -53,7 +57,7 @@ class Ending:
         """What a person must know even when a program reads the events."""
         if stop.message:
             yield (f"{stop.message} To go on: {self._command} resume {stop.session}",)
-        yield from _changed_tests(stop)
+        yield from self._warnings(stop)
 
     def full(self, stop: Stopped) -> Iterator[Line]:
         if stop.reason != "done":
@@ -61,9 +65,9 @@ class Ending:
         if self._refused:
             advice = "--approve, --network and --add-dir set what is allowed."
             yield ((f"{plural(self._refused, 'call')} refused. {advice}", "yellow"),)
-        yield ("Files changed: ", "bold"), _listed(list(self._files)) or "none"
-        yield from _changed_tests(stop)
-        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {money(self.bill.total.cost)}"
+        yield ("Files changed: ", "bold"), some(self._files) or "none"
+        yield from self._warnings(stop)
+        totals = f": {stop.reason}, {plural(self._steps, 'step')}, {self.bill.total.amount}"
         yield (f"Session {stop.session}", "bold"), totals
         if len(self.bill.roles) > 1:
             for role, spent in self.bill.roles.items():
@@ -71,21 +75,19 @@ class Ending:
         for follow_up in self._follow_ups(stop):
             yield ((f"  {self._command} {follow_up}", "dim"),)
 
+    def _warnings(self, stop: Stopped) -> Iterator[Line]:
+        if stop.changed_tests:
+            yield ("Tests changed: ", "bold yellow"), some(stop.changed_tests)
+        for line in aftermath(self._changes, stop.lost):
+            yield ((line, "yellow"),)
+
     def _follow_ups(self, stop: Stopped) -> Iterator[str]:
         if stop.reason != "done":
             yield f"resume {stop.session}"
         if self._files or stop.changed_tests:
             yield f"diff {stop.session}"
+        if git_summary(self._changes):
+            yield f"undo --session {stop.session}"
         yield f"tui {stop.session}"
         if self._last_result:
             yield f"show {self._last_result}"
-
-
-def _changed_tests(stop: Stopped) -> Iterator[Line]:
-    if stop.changed_tests:
-        yield ("Tests changed: ", "bold yellow"), _listed(stop.changed_tests)
-
-
-def _listed(files: Sequence[str]) -> str:
-    more = f" and {len(files) - _LISTED_FILES:,} more" if len(files) > _LISTED_FILES else ""
-    return ", ".join(files[:_LISTED_FILES]) + more

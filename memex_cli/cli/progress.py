@@ -32,7 +32,7 @@ from memex_cli.minding import memory_mode
 from memex_cli.models.choose import Choice
 from memex_cli.protocols import Delta
 from memex_cli.settings import Settings
-from memex_cli.text import byte_size, money, one_line, plural, printable
+from memex_cli.text import byte_size, one_line, plural, printable
 from memex_cli.workspace.redaction import PLACEHOLDER
 
 _STREAMED_LINES, _FAILURE_LINES, _REMINDER_LINES = 6, 3, 8
@@ -64,6 +64,8 @@ class Progress:
     def announce(self, choice: Choice, settings: Settings) -> None:
         why = f" ({choice.why})" if choice.why else ""
         self._print(("Model ", "dim"), (choice.name, "bold"), (why, "dim"))
+        if choice.remarks:
+            self._print((choice.remarks, "dim"))
         priced = choice.facts.is_priced
         cap = f"${settings.max_cost:g}" if priced else "no cost limit, as the price is unknown"
         limits = f"at most {plural(settings.max_steps, 'step')} and {cap}"
@@ -190,7 +192,7 @@ class Progress:
         context = f"context {used:,}/{self._budget:,} ({used / self._budget:.0%})"
         self._print(
             (f"Step {reply.step}", "bold"),
-            (f" · {context} · {money(self._ending.bill.total.cost)}", "dim"),
+            (f" · {context} · {self._ending.bill.total.amount}", "dim"),
         )
         self._answer = "" if reply.calls else reply.text
         if reply.calls and reply.text.strip():

@@ -6,6 +6,7 @@ import msgspec
 
 from memex_cli.events.git_words import describe_git_change
 from memex_cli.events.records import (
+    Attached,
     BankEdit,
     Block,
     CallStarted,
@@ -76,6 +77,6 @@ def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
             return f"{'pinned' if event.is_pinned else 'unpinned'} {event.sources[0]}"
         case BankEdit(removes=str()):
             return f"removed {event.removes}"
-        case ToolResult() | Checked() | JobEnded() | UserCommand() | Block():
+        case ToolResult() | Checked() | JobEnded() | UserCommand() | Attached() | Block():
             return ""
     return event.text

@@ -42,6 +42,13 @@ class Configured(_Record, frozen=True, tag="configured"):
 
 class UserMessage(_Record, frozen=True, tag="user_message"):
     text: str
+    preview: str = ""  # What the model is shown instead, if the text is too long for the context.
+
+
+class Attached(_Record, frozen=True, tag="attached"):
+    """Input that was piped in with the message before it. It is evidence, and gives no orders."""
+
+    output: Output
 
 
 Ending = Literal["complete", "cut", "garbled", "ambiguous", "announced", "looping", "refused"]
@@ -310,11 +317,13 @@ class Stopped(_Record, frozen=True, tag="stopped"):
     message: str = ""
     session: str = ""
     lost: tuple[str, ...] = ()  # What the run destroyed, or may have, that `undo` cannot restore.
+    changed_tests: tuple[str, ...] = ()  # Files that the check rests on, and the agent changed.
 
 
 Event = (
     Configured
     | UserMessage
+    | Attached
     | Reply
     | CallStarted
     | ToolResult
@@ -342,7 +351,7 @@ Event = (
     | Damaged
     | Stopped
 )
-WithOutput = ToolResult | Checked | JobEnded | UserCommand | Block
+WithOutput = ToolResult | Checked | JobEnded | UserCommand | Attached | Block
 Changed = FilesChanged | GitChanged
 
 

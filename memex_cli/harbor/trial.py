@@ -118,7 +118,8 @@ def _announce(logs: Path, stop: Stopped) -> None:
 def collect(logs: Path) -> int:
     """Stop a run that is still going, write its report and trajectory, and move its store here."""
     _interrupt(logs / _WORKING)
-    path = find_repository(Path.cwd()).store
+    repository = find_repository(Path.cwd())
+    path = repository.store
     if not path.exists():
         return 0
     with Store(path, write=False) as store:
@@ -136,7 +137,7 @@ def collect(logs: Path) -> int:
         (logs / TRAJECTORY).write_bytes(exported.stdout)
     # The tests should find only what the agent made. A store that came with the image stays.
     if len(sessions) == 1:
-        shutil.rmtree(path.parent)
+        shutil.rmtree(repository.store_folder)
     return exported.returncode
 
 

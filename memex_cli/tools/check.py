@@ -21,9 +21,9 @@ class Check(Policy):
         self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
-        before = self._checkpoints.before()
+        watch = self._checkpoints.before_command(self._command, context.step)
         output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
-        return [*self._judge(output, context), *self._checkpoints.after(before, context.step)]
+        return [*self._judge(output, context), *self._checkpoints.after(watch, context.step)]
 
     def _judge(self, output: Output, context: Context) -> list[Event]:
         output = present(replace(output, status=f"check: {output.status}"), context)

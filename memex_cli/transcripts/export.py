@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from memex_cli import __version__
 from memex_cli.events import (
+    Attached,
     Checked,
     Compacted,
     Configured,
@@ -34,7 +35,7 @@ from memex_cli.text import decode, one_line, printable, readable, valid
 from memex_cli.transcripts.items import Json
 from memex_cli.workspace.redaction import Redactor
 
-_Aside = Notice | Reminder | Recalled | Checked | JobEnded | UserCommand
+_Aside = Notice | Reminder | Recalled | Checked | JobEnded | UserCommand | Attached
 
 
 def _events(store: Store, session: Session, redactor: Redactor) -> Iterator[tuple[Event, str]]:

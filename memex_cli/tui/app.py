@@ -1,8 +1,6 @@
 """The application: what every screen shares."""
 
-import asyncio
 import os
-import signal
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -88,9 +86,6 @@ class MemexApp(App[None]):
         self.panic()
 
     def on_mount(self) -> None:
-        if not self.is_headless:  # Dying at once would leave the terminal in raw mode.
-            for number in (signal.SIGTERM, signal.SIGHUP):
-                asyncio.get_running_loop().add_signal_handler(number, self.exit)
         self.push_screen(self._first)
 
     def on_unmount(self) -> None:

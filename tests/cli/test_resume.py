@@ -88,7 +88,7 @@ def test_the_environment_does_not_override_a_sessions_flags(project, serve, monk
     project.memex("run", "Go", "--approve", "ask", *server.flags()[2:])
     monkeypatch.setenv("MEMEX_MODEL", "anthropic/claude-sonnet-5-5")
     monkeypatch.setenv("MEMEX_APPROVE", "all")
-    assert "openai/test" in project.memex("resume", "-m", "More").err
+    assert "openai/test" in project.memex("resume", "-m", "More", code=1).err
     assert not (project.root / "made").exists()
 
 

@@ -132,12 +132,12 @@ def test_the_command_passes_over_what_it_cannot_use_and_leaves_nothing_behind(fo
 def test_with_no_path_it_replays_this_repository_and_can_draw(project, home):
     path = home / ".claude/projects/p/run.jsonl"
     path.parent.mkdir(parents=True)
-    as_claude(path, idle(2), task="word " * 3000)
+    as_claude(path, idle(2), task="<system-reminder>" + "word " * 3000)  # It cannot be shortened.
     path.write_text(path.read_text().replace('"/r"', f'"{project.root}"'))
     flags = ["--policy", "window", "--budget", "2500", "--plot", "p.svg"]
     printed = project.memex("eval", "replay", *flags)
     assert printed.out.splitlines()[1].split()[0] == "window" and b"<svg" in project.read("p.svg")
-    assert "window could not fit 2 requests" in printed.err
+    assert "window could not fit 1 request" in printed.err
 
 
 @pytest.mark.parametrize(

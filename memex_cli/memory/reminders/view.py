@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from memex_cli import tokens
 from memex_cli.events import (
+    Attached,
     Checked,
     Event,
     Index,
@@ -20,7 +21,7 @@ from memex_cli.memory.reminders import signs
 from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.text import one_line
 
-Told = UserMessage | Reply | ToolResult | Checked | UserCommand | Reminder
+Told = UserMessage | Attached | Reply | ToolResult | Checked | UserCommand | Reminder
 _STEPS = 8
 _STEP, _MESSAGE, _BANK = 200, 300, 2500  # Tokens, at a budget of `_ROOMY` or more.
 _ROOMY = 10_000
@@ -65,7 +66,8 @@ class View:
         return f"{body}\n\nYou were woken by: {trigger}. Update the bank."
 
     def _message(self, message: UserMessage) -> str:
-        return f"{message.index} user: {_clip(message.text, int(_MESSAGE * self._scale))}"
+        text = message.preview or message.text
+        return f"{message.index} user: {_clip(text, int(_MESSAGE * self._scale))}"
 
     def _bank(self, situation: str) -> str:
         lines = [f"status: {self.bank.status.text}"] if self.bank.status else []
@@ -98,7 +100,7 @@ def _tell(event: Event, room: int) -> list[str]:
             return [f"{event.index} agent:", quoted(said, room * 4)]
         case Reminder():
             return [f"{event.index} reminder:", quoted([one_line(event.text, 400)], 400)]
-        case ToolResult() | Checked() | UserCommand():
+        case ToolResult() | Checked() | UserCommand() | Attached():
             status, shown = one_line(event.output.status, 80), _clip(event.output.preview, room)
             errors = signs.errors_in(event.output.preview)[-1:] if event.output.failed else []
             left_out = [error for error in errors if error not in shown]

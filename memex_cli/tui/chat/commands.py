@@ -5,12 +5,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from memex_cli.checkpoints.undo import Undo
 from memex_cli.errands import Compact, Pin, TakeBack
 from memex_cli.errors import UsageError, guess
 from memex_cli.events import Pinned, Reply, SideCall
 from memex_cli.memory.pins import Pins
 from memex_cli.memory.records import Record
-from memex_cli.rewind import Undo
 from memex_cli.spending import Bill
 from memex_cli.tui import amending
 from memex_cli.tui.screens.diff import DiffScreen
@@ -100,14 +100,18 @@ _command("/effort [LEVEL]", "How much it reasons: none to max")(_setting("effort
 _command("/approve [MODE]", "What runs unasked: ask, edits or all")(_setting("approve", ""))
 
 
-@_command("/undo [INDEX]", "Take back the last step that changed files, or all from an index")
-async def _undo(screen: "ChatScreen", index: str) -> None:
+@_command(
+    "/undo [INDEX] [--all]", "Take back the last step that changed files, or all from an index"
+)
+async def _undo(screen: "ChatScreen", given: str) -> None:
     async def confirm(plan: Undo) -> bool:
         return await screen.put_to_user(lambda: about_undo(plan)) == "yes"
 
     screen.require_session()
     screen.require_idle()
-    screen.submit(TakeBack(index, confirm))
+    words = given.split()
+    index = " ".join(word for word in words if word != "--all")
+    screen.submit(TakeBack(index, confirm, with_doubtful="--all" in words))
 
 
 @_command("/diff", "Show what the agent has changed")

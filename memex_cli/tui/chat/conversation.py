@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from textual.containers import VerticalScroll
 from textual.widget import Widget
 
+from memex_cli.checkpoints.changes import aftermath
 from memex_cli.events import (
     CallStarted,
+    Changed,
     Compacted,
     Damaged,
     Event,
-    FilesChanged,
     Notice,
     Pinned,
     Recalled,
@@ -39,10 +40,11 @@ class Conversation(VerticalScroll, can_focus=False):
         super().__init__()
         self._call: Running | None = None
         self._changed_tests: tuple[str, ...] = ()
+        self._changes: list[Changed] = []  # Of the run under way.
 
     async def replace(self, events: Iterable[Event], opening: str = "") -> None:
         self._answer = self._call = None
-        self._changed_tests = ()
+        self._changed_tests, self._changes = (), []
         await self.remove_children()
         blocks = [block for event in events for block in self._blocks(event)][-KEPT:]
         await self.mount_all([Words(opening, "welcome"), *blocks] if opening else blocks)
@@ -84,6 +86,15 @@ class Conversation(VerticalScroll, can_focus=False):
     def _blocks(self, event: Event, is_live: bool = False) -> Iterator[Widget]:
         if block := _block(event, is_live):
             yield block
+        if isinstance(event, Changed):
+            # An undo of both git's state and files is two events, and goes by the first.
+            if event.undoes and not any(e.undoes == event.undoes for e in self._changes):
+                yield Words(f"Undone. To reverse this: /undo {event.index}", "note")
+            self._changes.append(event)
+        if isinstance(event, Stopped):
+            lines, self._changes = aftermath(self._changes, event.lost), []
+            if lines:
+                yield Words("\n".join(lines), "warning")
         # Every stop lists the session's changed tests, so only a list that differs is news.
         if isinstance(event, Stopped) and event.changed_tests != self._changed_tests:
             self._changed_tests = event.changed_tests
@@ -107,8 +118,6 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:
             return Words(f"{event.index} recalled\n{event.text}", "memory")
         case Remembered() | Retired():
             return Words(f"{event.index} {type_of(event)}\n{describe(event)}", "memory")
-        case FilesChanged() if event.undoes:
-            return Words(f"Undone. To reverse this: /undo {event.index}", "note")
         case Notice() | Pinned() | Damaged():
             return Words(f"{event.index} {text_of(event)}", "note")
         case Stopped() if event.message:

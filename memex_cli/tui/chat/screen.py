@@ -25,7 +25,7 @@ from memex_cli.events import CallStarted, Compacted, Configured, Event, Reply, U
 from memex_cli.protocols import Delta, Model
 from memex_cli.sandbox.approval import Answer, Question
 from memex_cli.session import Observer
-from memex_cli.text import money, plural
+from memex_cli.text import plural
 from memex_cli.tui.chat.commands import COMMANDS, obey
 from memex_cli.tui.chat.completion import Completions
 from memex_cli.tui.chat.conversation import KEPT, Conversation
@@ -172,6 +172,8 @@ class ChatScreen(Screen[None]):
         choice = await self.runner.call(self.chat.choice())
         self.status.model, self.status.budget = choice.name, choice.budget
         self._refresh()
+        if choice.remarks:
+            await self.conversation.note(f"{choice.name}: {choice.remarks}")
 
     def require_session(self) -> int:
         if not self.chat.session:
@@ -268,7 +270,9 @@ class ChatScreen(Screen[None]):
         title = self.query_one(Title)
         if self.chat.session:
             session = self.app.store.session(self.chat.session)
-            facts = brief(f"{plural(session.steps, 'step')} · {money(session.cost)}", MUTED)
+            facts = brief(
+                f"{plural(session.steps, 'step')} · {self.app.store.amount(session)}", MUTED
+            )
             title.update(f"s{session.id}", session.title, facts)
         else:
             title.update("", self.chat.terms.repository.folder.name)

@@ -15,7 +15,7 @@ Kinds = tuple[type[Event], ...]
 
 # These shape the next request, so they belong to its step, unless a call is still to be answered.
 _OPENING = {
-    *("configured", "forked", "user_message", "user_command"),
+    *("configured", "forked", "user_message", "attached", "user_command"),
     *("notice", "reminder", "pinned", "compacted"),
 }
 _CALLING = {"call_started", "tool_result"}

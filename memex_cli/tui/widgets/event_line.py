@@ -3,6 +3,7 @@
 from textual.content import Content
 
 from memex_cli.events import (
+    Attached,
     Block,
     Checked,
     Compacted,
@@ -78,7 +79,7 @@ def _labelled(label: str, text: str, style: str = MUTED) -> Content:
     return Content.assemble(brief(label, style), " ", brief(text))
 
 
-def _gist(event: Event) -> Content:
+def _gist(event: Event) -> Content:  # noqa: C901 (one case for each type)
     match event:
         case UserMessage():
             return brief(event.text, "bold")
@@ -92,6 +93,8 @@ def _gist(event: Event) -> Content:
             return _labelled("check", output.subject)
         case UserCommand(output=output):
             return _labelled("you ran", output.subject)
+        case Attached(output=output):
+            return _labelled("attached", output.subject)
         case Block():
             return _labelled("block", f"{event.name}, {event.output.status}")
         case Compacted():

@@ -10,6 +10,7 @@ from textual.geometry import Region, Size
 from textual.message import Message
 
 from memex_cli.events import (
+    Attached,
     Checked,
     Compacted,
     Damaged,
@@ -33,7 +34,7 @@ from memex_cli.tui.widgets.event_line import event_line
 from memex_cli.tui.widgets.viewer import Rows
 
 _SHOWN: Kinds = (
-    *(UserMessage, UserCommand, Reply, ToolResult, Checked, FilesChanged, GitChanged),
+    *(UserMessage, Attached, UserCommand, Reply, ToolResult, Checked, FilesChanged, GitChanged),
     *(Notice, Reminder, Pinned, Compacted, Forked, Stopped, Damaged),
 )
 _PAGE = 10
