@@ -1,8 +1,11 @@
 """Work out where a run takes place and under what settings, afresh or on a resumed session."""
 
+import hashlib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from msgspec import structs
@@ -14,8 +17,10 @@ from memex_cli.rewind import workplace
 from memex_cli.settings import Settings
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.workspace import trust
+from memex_cli.workspace.known_secrets import KnownSecrets
 from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.secret_sources import EnvFiles
 
 Warn = Callable[[str], None]
 
@@ -108,5 +113,18 @@ def _kept_flags(setup: Configured, flags: Mapping[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def redactor_for(settings: Settings) -> Redactor:
-    return Redactor(os.environ, settings.redact, settings.secret_variables)
+def redactor_for(settings: Settings, repository: Repository | None = None) -> Redactor:
+    """All redactors for one repository, and for its worktrees, share the secrets that they know."""
+    known = env_files = None
+    if repository:
+        home = repository.common.parent if repository.common else repository.root
+        name = hashlib.sha256(os.fsencode(home)).hexdigest()
+        known = _known_secrets(sources.user_store().with_name("secrets") / name)
+        env_files = EnvFiles(repository.root, repository.folder)
+    return Redactor(os.environ, settings.redact, settings.secret_variables, known, env_files)
+
+
+@cache
+def _known_secrets(path: Path) -> KnownSecrets:
+    """One for each file, so that a run's redactors agree even if the file cannot be written."""
+    return KnownSecrets(path)

@@ -45,4 +45,5 @@ def open_library(write: bool = False, create: bool = True) -> Iterator["Library"
 def load_redactor() -> "Redactor":
     from memex_cli.terms import load_settings, redactor_for
 
-    return redactor_for(load_settings(repository(), {}, lambda warning: None))
+    here = repository()
+    return redactor_for(load_settings(here, {}, lambda warning: None), here)

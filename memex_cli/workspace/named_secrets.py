@@ -1,86 +1,270 @@
-"""Find values that only their name marks as secret, as in `DB_PASSWORD=…` or `"token": "…"`."""
+"""Find values that their name marks as secret, as in `DB_PASSWORD=…` or `"token": "…"`.
+
+The search goes from each secret's name to what joins it to a value. How they are joined tells where
+the value ends, and how sure it is to be a value and not code.
+"""
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import dataclass
 
-_WORDS = (b"pass", b"pwd", b"secret", b"token", b"key", b"credential", b"auth", b"bearer")
-_NAME = r"""(?: pass(?:word|wd|phrase) | (?<=_)(?:pass|pwd) | secret | token | credentials? | key
-              | authorization | (?<=["'_])auth )(?:[_-]?(?:key|base|value|data)){0,3}"""
-_QUOTED = r"""[^\s"'`\\]{8,8000}+"""
-# A line of an env file, whose value may hold any punctuation.
-_VARIABLE = re.compile(
-    rf"""(?=[A-Z_]{{3,40}}=)(?i:{_NAME})=["']?(?P<value>{_QUOTED})""", re.VERBOSE
+from memex_cli.workspace.secret_names import STEMS, SecretName, secret_name
+from memex_cli.workspace.secret_values import DIGEST, Place, is_generated, is_secret
+from memex_cli.workspace.spans import MARGIN, Span, line_before
+
+_NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b])")
+_NAME_START = re.compile(r"[\w.-]*")  # It is matched backwards.
+_COLOUR_END = re.compile(r"[\d;]*[mK]")
+_QUOTE = r"""(?:\\{0,3}["']|`)"""
+_STRING = rf"""(?=[bruNL@]?{_QUOTE})"""
+_NEXT_LINE = rf"""[ \t]*+\r?\n{MARGIN}"""
+
+# What may join a name to its value. The first that fits counts.
+_JOINT = re.compile(
+    rf"""(?:\x1b\[[\d;]*[mK]){{0,3}}(?:
+      (?P<pair> {_QUOTE}? (?: ,?(?:{_NEXT_LINE}|[ \t]{{0,40}}){_QUOTE}?(?i:\w{{0,9}}value){_QUOTE}?
+                              [ ]{{0,20}}[:=][ ]?
+                            | </(?:key|name)>(?:{_NEXT_LINE})?<(?:string|value)>
+                            | [ ]\{{[^{{}}]{{0,300}}?\s(?:default|value)[ ]{{1,20}}=[ ] ) )
+    | (?P<fallback> {_QUOTE}?[\])]?[ ](?:\|\||\?\?|\?:|or)[ ]{_STRING} )
+    | (?P<argument> (?:{_QUOTE},[ ]?(?:default=)?|\(){_STRING} )
+    | (?P<element> (?:[ ][\w:]+="[^"\n]{{0,200}}")?>(?:<!\[CDATA\[)? )
+    | (?P<block> :[ ][|>][-+]?{_NEXT_LINE} | :[ \t]*+\r?\n(?=[^\n:]{{16,4000}}+(?:\n|\Z)){MARGIN} )
+    | (?P<equals> =(?![= >\t]) | :-(?=[^\s}}]{{1,200}}\}}) )
+    | (?P<assigned> {_QUOTE}?\]?[ \t]{{0,40}}
+                    (?: (?::[ ]?[&\w.\[\]]{{1,20}}[ ]?|string[ ]|\[\][ ])=[ ]?{_STRING}
+                      | (?:[:?]=|=>|=(?!=)|:(?![:=]))[ \t]{{0,40}}(?:{_NEXT_LINE}{_STRING})? ) )
+    | (?P<spaced> {_QUOTE}?{_NEXT_LINE}(?:-[ ]|(?<=-)[ ])
+                | [ \t]{{1,40}}(?:[|│][ ]{{1,40}}|is:?[ ]|to[ ])? )
+    )(?:(?:\[\]byte|Some|Secret|SecretStr|Buffer\.from|String::from)\((?={_QUOTE}))?""",
+    re.VERBOSE,
 )
-_ASSIGNED = re.compile(
-    rf"""(?: bearer[ ]
-           | {_NAME} (?: >(?=[^<\s]{{8,200}}<) | (?-i:(?<=[A-Z]))["'],[ ]?(?=["'])
-                       | (?:\\?["'])?\]?[ \t]{{0,40}}
-                         (?::[ ]?str(?:ing)?[ ]?=|:=|=>|[:=])[ \t]{{0,40}} )
-             (?P<quote>[bru]?\\?["'`])?(?:(?:bearer|basic|token)[ ])? )
-         (?P<value>(?(quote){_QUOTED}|[^\s"'`\\,;&<>(){{}}\[\]]{{8,8000}}+(?![(\[{{])))""",
-    re.VERBOSE | re.IGNORECASE,
+_SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|ssws|splunk|oauth)[ ](?=\S{8}))?"
+# A string need not be closed, since a stream may have been cut in it.
+_QUOTED = re.compile(
+    rf"""[bruNL@]?(?: (?P<escaped>\\{{1,3}}["'])|(?P<quote>["'`])(?:(?P=quote){{2}})? ){_SCHEME}
+         (?P<value>(?(escaped)[^\\\n]|(?:(?!(?P=quote))[^\\\r\n]|\\[^n\n])){{0,8000}}+)""",
+    re.VERBOSE,
 )
-# Most things called a key are not secret, so these go by the word before it.
-_SECRET_KEY = re.compile(
-    r"(?i)(?:api|access|private|secret|account|signing|encryption|master|client)[_-]?\Z"
+_CHARACTER = r"""(?:[^\s"'`\\\x1b\0]|\\[^nrt"'\s\\]|(?<=\w)'(?=\w))"""
+_WORD = re.compile(rf"{_SCHEME}(?P<value>{_CHARACTER}{{0,8000}}+)")
+# Within a line, a value ends where the list that holds it goes on.
+_ITEM = re.compile(
+    rf"{_SCHEME}(?P<value>(?:(?![,;&][\w.-]{{1,40}}+[=:]|&&|</){_CHARACTER}){{0,8000}}+)"
 )
-_PUBLIC_KEY = re.compile(r"(?:CACHE|PUBLIC|PUB|GPG|PGP|HOST|SORT|PRIMARY|PARTITION|IDEMPOTENCY)_\Z")
-_STAND_IN = re.compile(
-    r"^(?:[%<{*~@]|\.+/|\$(?:[({]|[A-Z_]+\b|[a-z_]+\b))|\$\{|\{\{|\.\.\.|\[REDACTED|://"
-    r"|^(?:sha\d+|md5|h1)[-:]|(?i:example|your[_-]|placeholder|changeme|xxxx|dummy"
-    r"|^(?:pass(?:word|wd)?|secret|token|x-oauth-basic|postgres)$"
-    r"|^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$)"
+_MORE_WORDS = re.compile(r"(?: [\w!@%&*'.?-]{1,40}+){1,23}+(?=[ \t]*(?:[\r\n]|\Z| #))")
+_UP_TO = {
+    "<": re.compile(r"(?P<value>[^<\n\]]{0,8000}+)(?=</|\]\]>|<?\Z)"),
+    ";": re.compile(r"""(?P<value>[^;"'\r\n]{0,400}+)"""),
+    "&": re.compile(r"""(?P<value>[^&\s"'`<>\\)#]{0,8000}+)"""),
+    "}": re.compile(r"(?P<value>[^}\s]{0,200}+)"),
+}
+
+_PLAIN = re.compile(r"(?!.*(?:pass|pw|secret|token|key|hash|str|ed$))[a-z]{8,}|@[a-z]{7,}")
+_ADDED_LINE = re.compile(r"""["']?\r?\n[+>][ ]*value: """)
+_LINE_START = re.compile(rf"{MARGIN}(?:(?:#|//|;|-)[ ]*|export[ ]|set[ ])?")
+_NAMES_A_PAIR = re.compile(
+    r"""(?i)(?:name|key|variable)(?:\\?["'])?[ ]{0,20}[:=> ][ ]?\\?["']?\Z"""
 )
-# A path, a call, an attribute, or a name that speaks of a secret or is made of words.
-_CODE = re.compile(
-    r"/[\w./-]+|[A-Za-z_][\w.]*[(\[].*|[A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)+[.:!,;)]*"
-    r"|[A-Z]+(?:_[A-Z0-9]+)+[,;)]*"
+_SETS_A_NAME = re.compile(
+    r"(?:\b(?:ENV|ARG|setenv|setx|SetEnv|#?define)|\bset(?: -\w+)*|\bconfig(?:ure)?(?: --?\w+)*"
+    r"|\b(?:machine|login) \S+) (?:\S*[:/])?\Z"
 )
-_IDENTIFIER = re.compile(r"(?i)(?=\w*(?:pass|pwd|secret|token|key|hash|crypt|str|_[a-z]))[a-z_]\w*")
+_IN_CONNECTION_STRING = re.compile(r"\w=[^;=\n]*;[ ]?\Z")
+_PROGRAM = re.compile(
+    r" (?:psql|pg_\w+|mysql\w*|npm|npx|pnpm|yarn|bun|node|deno|make|go|cargo|python\d?|uv|pytest|sh"
+    r"|bash|docker|rails|rake|bundle|php|java|mvn|gradle|terraform|restic|borg|sudo|env|exec|git|gh)\b"
+)
+# After a secret's name and a space, these can only be followed by its value.
+_DIRECTIVES = ("requirepass", "masterauth", "rootpw", "bindpw", "auth_pass", "wpa-psk")
 
 
-def named_secrets(text: str) -> Iterator[tuple[int, int, str]]:
-    """Yield the start, end and kind of each."""
+@dataclass(frozen=True)
+class _Name:
+    text: str
+    meaning: SecretName
+    before: str  # What its line holds up to it.
+
+    @property
+    def starts_line(self) -> bool:
+        return bool(_LINE_START.fullmatch(self.before))
+
+    @property
+    def is_flag(self) -> bool:
+        return self.text.startswith("-") and self.before[-1:] in ("", " ", "\t", '"', "'")
+
+    @property
+    def is_variable(self) -> bool:
+        return self.text.isupper()
+
+
+def named_secrets(text: str) -> Iterator[Span]:
+    """Yield spans in no order. They may overlap."""
     # `lower` may change the length of other scripts, and a search in any case is far slower.
     lowered = text.encode("ascii", "replace").lower()
-    for word in _WORDS:
-        at = lowered.find(word)
+    for stem in STEMS:
+        at = lowered.find(stem)
         while at >= 0:
-            match = _VARIABLE.match(text, at) or _ASSIGNED.match(text, at)
-            if match and _is_secret(match, word, text[max(at - 12, 0) : at]):
-                yield *match.span("value"), "password" if word.startswith(b"p") else "secret"
+            spans, read = _after_stem(text, at)
+            yield from spans
             # Going on from near the end of a long value keeps the search linear.
-            at = lowered.find(word, max(at + 1, match.end() - 100 if match else 0))
+            at = lowered.find(stem, max(at + len(stem), read if spans else read - 100))
 
 
-def is_stand_in(value: str) -> bool:
-    """Whether this refers to a secret or illustrates one, or is a digest or a UUID."""
-    return bool(_STAND_IN.search(value))
+def _after_stem(text: str, at: int) -> tuple[list[Span], int]:
+    """Return the secrets that the name at this place has, and how far the text was read."""
+    end = _NAME_END.match(text, at)
+    joint = end and _JOINT.match(text, end.end())
+    name = end and joint and _name(text, at, end.end())
+    if not (joint and name) or (joint["pair"] and not _NAMES_A_PAIR.search(name.before[-40:])):
+        return [], at
+    if "\n" in (joint["spaced"] or "") and not name.is_flag:  # Only arguments are listed so.
+        return [], at
+    is_verdict = name.text == "PASS" and "=" not in joint[0]
+    if is_verdict or (name.text.lower() == "pass" and joint["spaced"]):  # Or it is a verb.
+        return [], at
+    spans = []
+    while joint:
+        if quoted := _QUOTED.match(text, joint.end()):
+            start, stop = quoted.span("value")
+            place = _place_of_string(name, joint, quoted["value"])
+        else:
+            start, stop, place = _unquoted(text, name, joint)
+        if _is_secret(text[start:stop], name, joint, place):
+            spans.append(Span(start, stop, name.meaning.kind))
+        # A diff shows a pair's name once, and then its old value and its new one.
+        is_followed = joint["pair"] and _ADDED_LINE.match(text, stop)
+        joint = _JOINT.match(text, stop) if is_followed else None
+    return spans, stop
 
 
-def _is_secret(match: re.Match[str], word: bytes, before: str) -> bool:
-    value, is_variable = match["value"], match.re is _VARIABLE
-    is_random = len(value) >= 16 and _looks_random(value)
-    if is_stand_in(value) or not value.isascii() or not re.search("[A-Za-z]", value):
-        return False
-    if word == b"key" and not _SECRET_KEY.search(before):
-        is_digest = re.fullmatch("(?i)[0-9a-f]{40}|[0-9a-f]{64}", value)
-        return is_variable and is_random and not is_digest and not _PUBLIC_KEY.search(before)
-    if _CODE.fullmatch(value) and not is_random:
-        return False
-    # People choose passwords, which are therefore shorter and more like words than tokens are.
-    is_password, has_digit = word.startswith(b"p"), bool(re.search(r"\d", value))
-    if is_variable:
-        return has_digit or is_password or len(value) >= 16
-    is_name = not match["quote"] and _IDENTIFIER.fullmatch(value)
-    return is_random or (is_password and has_digit and not is_name)
+def _name(text: str, at: int, end: int) -> _Name | None:
+    head = _NAME_START.match(text[max(at - 80, 0) : at][::-1])
+    start = at - (head.end() if head else 0)
+    if text[start - 1 : start] == "\\" and text[start] in "nrt":
+        start += 1
+    elif "\x1b[" in text[max(start - 12, 0) : start]:
+        colour = _COLOUR_END.match(text, start, at)
+        start = colour.end() if colour else start
+    meaning = secret_name(text[start:end])
+    return meaning and _Name(text[start:end], meaning, line_before(text, start))
 
 
-def _looks_random(value: str) -> bool:
-    """Whether case and digits alternate more often than they do in names."""
-    kinds = [
-        "d" if c.isdigit() else "u" if c.isupper() else "l" for c in value[:200] if c.isalnum()
-    ]
-    changes = sum(a != b and (a, b) != ("u", "l") for a, b in pairwise(kinds))
-    return changes >= max(3, len(kinds) / (5 if "d" in kinds else 4))
+def _is_secret(value: str, name: _Name, joint: re.Match[str], place: Place | None) -> bool:
+    if name.meaning.sort == "key":
+        # Only a variable's name is reason enough to take an id, and a hash may be a checksum.
+        is_plain = name.text.lower().lstrip("-") in ("key", "keys", "salt")
+        if DIGEST.fullmatch(value) and not name.is_variable:
+            return False
+        if not name.is_variable and place == "setting" and not name.is_flag:
+            place = "string"
+        if is_plain and not (joint["equals"] or name.is_flag or len(value) >= 32):
+            return False
+    if place is None:  # Nothing shows that this is the name's value, unless its look does.
+        is_id = DIGEST.fullmatch(value) and name.text.lower() != "bearer"
+        is_sure = name.meaning.is_last and name.meaning.sort != "key" and not is_id
+        return is_sure and is_generated(value) and is_secret(value, name.meaning, "bare")
+    return is_secret(value, name.meaning, place)
+
+
+def _place_of_string(name: _Name, joint: re.Match[str], value: str) -> Place | None:
+    if re.match(r"[\s,)\]]|[+.]\$?[\w.]+[+.)(]|[;:}]\s", value):
+        return None  # The quote closed a string, as in `"password: " + word`.
+    if joint["equals"] and name.is_variable and joint.string.startswith("`", joint.end()):
+        return None  # It is a shell's command.
+    if joint["argument"]:
+        is_setter = joint["argument"] == "(" and re.search(r"(?:set|with|\.)[^.]*\Z", name.text)
+        is_keyed = joint["argument"] != "(" and re.search(r"\( ?\\?[\"']\Z", name.before)
+        if not (is_setter or is_keyed or name.is_flag) or re.fullmatch("[A-Z_]+|-.*", value):
+            return None
+        return "string"
+    if joint["spaced"]:
+        is_sql = name.text.lower() == "password" and joint.string[joint.end()] in "'N"
+        if _takes_next_word(name) or (is_sql and (name.is_variable or _is_sql(name.before))):
+            return "setting"
+        is_markdown = joint.string.startswith("`", joint.end()) and not joint["spaced"].strip()
+        return "string" if name.meaning.is_last and not is_markdown else None
+    if joint["pair"] or (joint["equals"] and (name.is_variable or name.is_flag)):
+        return "setting"
+    is_constant = name.is_variable and name.meaning.sort == "password" and name.meaning.is_last
+    return "setting" if is_constant and " " in value and value.islower() else "string"
+
+
+def _is_sql(line: str) -> bool:
+    return bool(re.search(r"(?i)\b(?:create|alter) (?:user|role|login)\b", line))
+
+
+def _takes_next_word(name: _Name) -> bool:
+    if name.is_flag:
+        return name.meaning.is_last and not name.text.startswith(("--no-", "--ask-", "--with-"))
+    return name.text in _DIRECTIVES or bool(_SETS_A_NAME.search(name.before[-80:]))
+
+
+def _unquoted(text: str, name: _Name, joint: re.Match[str]) -> tuple[int, int, Place | None]:
+    """Return where a value with no quotes starts and ends, and what kind of place it stands in."""
+    if closer := _closer(name, joint):
+        match = _UP_TO[closer].match(text, joint.end())
+        start, stop = match.span("value") if match else (joint.end(), joint.end())
+        is_label = closer == "<" and " " in text[start:stop]
+        return start, stop, "string" if is_label else "setting"
+    is_whole_line = name.starts_line or joint["block"] or "\n" in (joint["pair"] or "")
+    word = (_WORD if is_whole_line else _ITEM).match(text, joint.end())
+    assert word
+    start, stop = word.span("value")
+    place = _place_of_word(name, joint, word)
+    if place and is_whole_line and not joint["spaced"]:
+        more = _MORE_WORDS.match(text, stop)
+        if more and name.meaning.sort == "password" and not _is_command(more[0], joint):
+            if is_secret(text[start : more.end()], name.meaning, place):
+                return start, more.end(), place
+            if place == "bare":
+                return start, stop, None
+        if place == "setting" and not text.endswith((",", ";"), start, stop):
+            return start, stop, place
+    if place == "setting" and joint["equals"] and text.endswith((",", ")"), start, stop):
+        place = "bare"  # It may be an argument in a call.
+    return start, start + len(word["value"].rstrip(",;.:)]}")), place
+
+
+def _closer(name: _Name, joint: re.Match[str]) -> str:
+    """Name the character that ends the value, where its surroundings have one."""
+    if joint["element"] or joint[0].endswith(("<string>", "<value>")):
+        return "<"
+    if name.before.endswith("${") and joint[0] in (":", ":-", ":="):
+        return "}"
+    if joint["equals"] and name.before.endswith(("?", "&", "&amp;", "#")) and not name.starts_line:
+        return "&"
+    is_setting = joint["equals"] and not name.is_variable
+    return ";" if is_setting and _IN_CONNECTION_STRING.search(name.before[-100:]) else ""
+
+
+def _place_of_word(name: _Name, joint: re.Match[str], word: re.Match[str]) -> Place | None:
+    value, following = word["value"], joint.string[word.end() : word.end() + 2]
+    ends_line = following[:1] in ("", "\r", "\n") or following == " #"
+    # Where no comma follows, a word that has nothing to do with passwords is hardly a variable.
+    is_plain = name.meaning.sort == "password" and name.meaning.is_last and _PLAIN.fullmatch(value)
+    if joint["spaced"]:
+        if value.startswith("-"):
+            return None
+        if _takes_next_word(name):  # Prose has flags too: "use --password instead".
+            is_prose = value.isalpha() and len(value) < 12 and not (ends_line or following == " -")
+            return "bare" if is_prose else "setting"
+        is_directive = name.starts_line and ends_line
+        is_told = joint["spaced"].strip() and re.search(r"\d", value)
+        return "bare" if name.meaning.is_last and (is_directive or is_told) else None
+    if joint["block"]:
+        return "setting" if re.match(":[ ][|>]", joint["block"]) and ends_line else None
+    if joint["pair"] or word.start("value") > word.start():
+        return "setting"
+    if joint["equals"]:
+        is_property = re.search(r"[.-]", name.text) and not name.text.startswith(("self.", "this."))
+        return "setting" if name.is_variable or is_property or is_plain else "bare"
+    is_yaml = name.starts_line and ends_line and joint[0].rstrip() == ":" and value[-1:] not in ",;"
+    return (
+        "setting" if is_yaml and (is_plain or (name.is_variable and len(value) >= 10)) else "bare"
+    )
+
+
+def _is_command(words: str, joint: re.Match[str]) -> bool:
+    """Tell `PASSWORD=x make test` from `PASSWORD=red fox runs`."""
+    return bool(joint["equals"] and (_PROGRAM.match(words) or " -" in words or " ." in words))

@@ -1,118 +1,197 @@
 """Replace secrets with placeholders: in text, in a stream and in events."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+import shlex
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any, Literal, TypeVar, get_origin
 
 from msgspec import Struct, structs
 
-from memex_cli.events import Call, Event, Index, Output, Reply
+from memex_cli.events import (
+    Call,
+    Event,
+    FilesChanged,
+    FileUse,
+    Index,
+    Output,
+    Reply,
+    Snapshot,
+    ToolSchema,
+    UserMessage,
+)
 from memex_cli.text import decode, encode
 from memex_cli.workspace import secrets
 from memex_cli.workspace.environment import provider_keys
-from memex_cli.workspace.secrets import Span
+from memex_cli.workspace.known_secrets import SHORTEST, KnownSecrets
+from memex_cli.workspace.secret_names import secret_name
+from memex_cli.workspace.secret_sources import EnvFiles, asked_for, in_environment
+from memex_cli.workspace.secret_values import is_secret
+from memex_cli.workspace.spans import Span, merged
 
 E = TypeVar("E", bound=Event)
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]+\]")
-_SECRET_VARIABLE = re.compile(
-    r"(?:\w+_)?(?:TOKEN|SECRET|PASSWORD|PASSWD|(?:SECRET|API|ACCESS)_?KEY)"
-)
-_SECRET_NAME = re.compile(r"(?i)passw|secret|token|key|auth|credential")
-_SHORTEST = 8  # Local servers take keys like "none", which would match ordinary words.
+_SHORTEST_KEY = 8  # Local servers take keys like "none", which would match ordinary words.
 _WORTH_KEEPING = 1000  # Characters.
 # Endings that would complete a secret that a read has cut in two.
 _ENDINGS = ["A1B2C3D4E5" * 7 + close for close in ("@", "<", ".A1B2C3D4E5")]
 
+# memex finds things again by these: hashes, paths and names. Any text can teach the redactor a
+# value, so what it has learned is not applied to them.
+_ADDRESS_TYPES = (FilesChanged, FileUse, Snapshot, ToolSchema)
+_ADDRESS_FIELDS = {"blob", "digest", "files", "folder", "identity", "model", "name", "prints"}
+_ADDRESS_FIELDS |= {"root", "store", "system", "tool"}
+
 
 class Redactor:
-    """Knows the secrets in the environment by value and, with `shapes`, others by their look."""
+    """Knows the secrets in the environment by value and, with `shapes`, others by their look.
+
+    What it has once found it adds to `known`, and finds again with no name beside it. It also
+    learns from `env_files`, which a command may print in part without ever showing a name.
+    """
 
     def __init__(
-        self, environ: Mapping[str, str], shapes: bool = True, named: Iterable[str] = ()
+        self,
+        environ: Mapping[str, str],
+        shapes: bool = True,
+        named: Iterable[str] = (),
+        known: KnownSecrets | None = None,
+        env_files: EnvFiles | None = None,
     ) -> None:
         self._shapes = shapes
-        values = {
-            name: value
-            for name, value in environ.items()
-            if shapes and _SECRET_VARIABLE.fullmatch(name) and re.search(r"^[^/].*\d|.{20}", value)
-        } | provider_keys(environ)
-        values |= {name: environ[name] for name in named if name in environ}
-        self._known = {v.strip(): name for name, v in values.items() if len(v.strip()) >= _SHORTEST}
-        self._clean = ""  # An output comes by as a stream, as a result and within its event.
+        self._known = KnownSecrets() if known is None or not shapes else known
+        self._env_files = env_files if shapes else None
+        keys = provider_keys(environ) | {name: environ[name] for name in named if name in environ}
+        self._keys = {
+            v.strip(): name for name, v in keys.items() if len(v.strip()) >= _SHORTEST_KEY
+        }
+        self._variables = KnownSecrets()
+        if shapes:
+            self._variables.learn(*in_environment(environ))
+        # An output comes by as a stream, as a result and within its event.
+        self._clean = ("", 0)  # The last long text with no secret, and how many were known then.
+        self._catch_up()
 
     def spans(self, text: str) -> list[Span]:
-        """Return where the secrets are, in order and apart."""
-        if text == self._clean:
+        """Return where the secrets are, in order and apart, and remember them."""
+        if (text, len(self._known)) == self._clean:
             return []
-        found = [*self._known_in(text), *(secrets.find(text) if self._shapes else ())]
+        found = self._evident(text)
+        if found and self._shapes:
+            self._known.learn(text, found)
+        found += self._known.find(text)
         if not found and len(text) >= _WORTH_KEEPING:
-            self._clean = text
-        merged: list[Span] = []
-        for span in sorted(found, key=lambda span: span.start):
-            if merged and span.start < merged[-1].end:
-                merged[-1] = Span(merged[-1].start, max(span.end, merged[-1].end), merged[-1].kind)
-            else:
-                merged.append(span)
-        return merged
-
-    def _known_in(self, text: str) -> Iterator[Span]:
-        for value, name in self._known.items():
-            yield from (Span(*match.span(), name) for match in re.finditer(re.escape(value), text))
+            self._clean = (text, len(self._known))
+        return merged(found)
 
     def text(self, text: str) -> str:
         return _replace(text, self.spans(text), 0, len(text))
 
     def output(self, output: Output) -> Output:
-        text = decode(output.data, output.encoding)
-        if not (spans := self.spans(text)):
-            return output
-        data = encode(_replace(text, spans, 0, len(text)), output.encoding)
-        return structs.replace(output, data=data, redacted=output.redacted + len(spans))
+        """Redact what a call has just returned. It may have made or changed an env file."""
+        self._catch_up(output.subject)
+        return self._output(output)
 
     def event(self, event: E) -> E:
+        if isinstance(event, UserMessage):
+            self._catch_up()
+        known = len(self._known)
         clean: E = self._walk(event)
+        if len(self._known) > known:  # One field may have named what an earlier one holds bare.
+            clean = self._walk(event)
         if isinstance(event, Reply) and self._walk(event.native) != event.native:
             # The provider signed its blocks, and would refuse them once they are changed.
             return structs.replace(clean, native={})
         return clean
-
-    def _entry(self, key: object, value: Any) -> Any:
-        """A password among a call's arguments shows for one only beside its name."""
-        if not (isinstance(value, str) and _SECRET_NAME.search(str(key))):
-            return self._walk(value)
-        name = f'"{key}": "'
-        return self.text(f'{name}{value}"').removeprefix(name).removesuffix('"')
-
-    def _walk(self, value: Any) -> Any:
-        match value:
-            case Index():
-                return value
-            case str():
-                return self.text(value) if len(value) >= _SHORTEST else value
-            case dict():
-                return {self._walk(key): self._entry(key, item) for key, item in value.items()}
-            case list() | tuple():
-                return type(value)(map(self._walk, value))
-            case Struct():
-                value = self.output(value) if isinstance(value, Output) else value
-                kept = ("id",) if isinstance(value, Call) else ("call_id",)
-                fields = {k: v for k, v in structs.asdict(value).items() if k not in kept}
-                return structs.replace(value, **{k: self._walk(v) for k, v in fields.items()})
-        return value
 
     def unfinished(self, text: str) -> int:
         """Return where a secret starts that more text could complete or extend, else the length."""
         starts = [
             span.start
             for ending in _ENDINGS
-            for span in self.spans(text + ending)
+            for span in self._evident(text + ending)
             if span.end > len(text)
         ]
-        for value in self._known:
+        for value in self._keys:
             lengths = range(4, len(value))  # Fewer characters say nothing, and end many words.
             starts += [len(text) - length for length in lengths if text.endswith(value[:length])]
-        return min([len(text), *starts])
+        return min([self._variables.unfinished(text), self._known.unfinished(text), *starts])
+
+    def _catch_up(self, command: str = "") -> None:
+        """Learn what other processes have, and what the env files now hold."""
+        self._known.load()
+        for text in self._env_files.changed(command) if self._env_files else ():
+            self._known.learn(text, list(secrets.find(text)))
+
+    def _evident(self, text: str) -> list[Span]:
+        """Return the secrets that can be told with nothing learned."""
+        found = [
+            Span(*match.span(), name)
+            for value, name in self._keys.items()
+            for match in re.finditer(re.escape(value), text)
+        ]
+        if self._shapes:
+            found += [*self._variables.find(text), *secrets.find(text)]
+        return found
+
+    def _output(self, output: Output) -> Output:
+        text = decode(output.data, output.encoding)
+        spans = self.spans(text)
+        command = f"cat {shlex.quote(output.file.path)}" if output.file else output.subject
+        if self._shapes and (asked := list(asked_for(command, text))):
+            self._known.learn(text, asked)
+            spans = merged(spans + asked)
+        if not spans:
+            return output
+        data = encode(_replace(text, spans, 0, len(text)), output.encoding)
+        return structs.replace(output, data=data, redacted=output.redacted + len(spans))
+
+    def _entry(self, key: object, value: Any, is_address: bool) -> Any:
+        """A password among a call's arguments shows for one only beside its name."""
+        if self._shapes and not is_address and isinstance(key, str) and isinstance(value, str):
+            name = secret_name(key[:200])
+            is_one = name and name.sort != "key" and is_secret(value, name, "string")
+            if name and is_one and not self.spans(value):
+                whole = [Span(0, len(value), name.kind)]
+                self._known.learn(value, whole)
+                return _replace(value, whole, 0, len(value))
+        return self._walk(value, is_address)
+
+    def _walk(self, value: Any, is_address: bool = False) -> Any:
+        match value:
+            case Index():
+                return value
+            case str() if len(value) < SHORTEST:
+                return value
+            case str() if is_address:
+                return _replace(value, merged(self._evident(value)), 0, len(value))
+            case str():
+                return self.text(value)
+            case dict():
+                return {
+                    self._walk(key, is_address): self._entry(key, item, is_address)
+                    for key, item in value.items()
+                }
+            case list() | tuple():
+                return type(value)(self._walk(item, is_address) for item in value)
+            case Struct():
+                value = self._output(value) if isinstance(value, Output) else value
+                is_address = is_address or isinstance(value, _ADDRESS_TYPES)
+                fields = {
+                    name: self._walk(getattr(value, name), is_address or name in _ADDRESS_FIELDS)
+                    for name in _open_fields(type(value))
+                }
+                return structs.replace(value, **fields)
+        return value
+
+
+@cache
+def _open_fields(record: type[Struct]) -> list[str]:
+    """Name the fields that could hold a secret: not a call's id, nor one of a few fixed words."""
+    kept = "id" if record is Call else "call_id"
+    fields = structs.fields(record)
+    return [f.name for f in fields if f.name != kept and get_origin(f.type) is not Literal]
 
 
 class RedactedStream:

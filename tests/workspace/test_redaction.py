@@ -63,7 +63,7 @@ def test_a_secret_is_replaced_and_nothing_around_it(setting, secret):
         f'"integrity": "sha512-{noise(86)}=="',
         f"golang.org/x/oauth2/token v0.1.0 h1:{noise(43)}=",
         f'"secret-token": "sha256:{noise(64, "0123456789abcdef")}"',
-        "token: 123e4567-e89b-12d3-a456-426614174000",
+        "request_id: 123e4567-e89b-12d3-a456-426614174000",
         f"cache_key = '{noise(32)}'",
         "password = request.form.password2",
         "token = refreshTokenFromStore(user)",
