@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from memex_cli.workspace.secret_names import STEMS, SecretName, secret_name
-from memex_cli.workspace.secret_values import DIGEST, Place, is_generated, is_secret
+from memex_cli.workspace.secret_values import DIGEST, Place, is_generated, is_secret, stands_out
 from memex_cli.workspace.spans import MARGIN, Span, line_before
 
-_NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b])")
+_NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b*`)])")
 _NAME_START = re.compile(r"[\w.-]*")  # It is matched backwards.
 _COLOUR_END = re.compile(r"[\d;]*[mK]")
 _QUOTE = r"""(?:\\{0,3}["']|`)"""
@@ -25,10 +25,11 @@ _JOINT = re.compile(
       (?P<pair> {_QUOTE}? (?: ,?(?:{_NEXT_LINE}|[ \t]{{0,40}}){_QUOTE}?(?i:\w{{0,9}}value){_QUOTE}?
                               [ ]{{0,20}}[:=][ ]?
                             | </(?:key|name)>(?:{_NEXT_LINE})?<(?:string|value)>
-                            | [ ]\{{[^{{}}]{{0,300}}?\s(?:default|value)[ ]{{1,20}}=[ ] ) )
+                            | (?:[ ]?[:=])?[ ]?\{{[^{{}}]{{0,300}}?[\s"](?:default|value)"?
+                              [ ]{{0,20}}[:=][ ]?(?={_QUOTE}) ) )
     | (?P<fallback> {_QUOTE}?[\])]?[ ](?:\|\||\?\?|\?:|or)[ ]{_STRING} )
     | (?P<argument> (?:{_QUOTE},[ ]?(?:default=)?|\(){_STRING} )
-    | (?P<element> (?:[ ][\w:]+="[^"\n]{{0,200}}")?>(?:<!\[CDATA\[)? )
+    | (?P<element> "?(?:[ ][\w:]+="[^"\n]{{0,200}}"){{0,3}}>(?:<!\[CDATA\[)? )
     | (?P<block> :[ ][|>][-+]?{_NEXT_LINE} | :[ \t]*+\r?\n(?=[^\n:]{{16,4000}}+(?:\n|\Z)){MARGIN} )
     | (?P<equals> =(?![= >\t]) | :-(?=[^\s}}]{{1,200}}\}}) )
     | (?P<assigned> {_QUOTE}?\]?[ \t]{{0,40}}
@@ -60,7 +61,27 @@ _UP_TO = {
     "}": re.compile(r"(?P<value>[^}\s]{0,200}+)"),
 }
 
+_STANDING_OUT = r"""(?P<value>[^\s"'`,;()\[\]{}<>\\|]{8,8000}+)(?![(\[{<\\]\w)"""
+# Between a name and its value may stand signs, a number, a few short words or a nested `value:`.
+_NEARBY = re.compile(
+    rf"""(?: [ \t"'`*:=>()\[\]{{}}|\\] | (?<=[ (\[])(?:[A-Za-z]{{1,7}}|\d{{1,2}})\b(?=[ :=)\]])
+           | (?<=[:\[]){_NEXT_LINE}
+             (?:-[ ]|(?<=-)[ ]|(?:value|default|plain\w*):[ ]|(?=["'])) ){{1,12}}+
+         {_STANDING_OUT}""",
+    re.VERBOSE,
+)
+_NEXT_ITEM = re.compile(
+    rf"""["']?(?:,[ ]?|[ ][-=]>[ ]|,{_NEXT_LINE}(?=["'])|{_NEXT_LINE}(?:-|(?<=-))[ ])["']?
+         (?![\w.-]{{1,40}}+(?:["']?[ ]?:|=[^=\s"'])){_STANDING_OUT}""",
+    re.VERBOSE,
+)
 _PLAIN = re.compile(r"(?!.*(?:pass|pw|secret|token|key|hash|str|ed$))[a-z]{8,}|@[a-z]{7,}")
+_VAGUE = re.compile(r"(?i)-*(?:keys?|salt|seed|licen[cs]e|tokens)")
+_KIND_OF_KEY = re.compile(
+    r"(?i)(?:api|access|secret|unseal|licen[cs]e|private|recovery|master|account|shared|signing) \Z"
+)
+_TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
+_IN_PROSE = re.compile(r"(?i)\b(?:the|and|or|via|with|use|using|when|if) (?:-|\Z)|[\"']\Z")
 _ADDED_LINE = re.compile(r"""["']?\r?\n[+>][ ]*value: """)
 _LINE_START = re.compile(rf"{MARGIN}(?:(?:#|//|;|-)[ ]*|export[ ]|set[ ])?")
 _NAMES_A_PAIR = re.compile(
@@ -94,6 +115,16 @@ class _Name:
         return self.text.startswith("-") and self.before[-1:] in ("", " ", "\t", '"', "'")
 
     @property
+    def is_vague(self) -> bool:
+        """Whether it is a word such as `key`, with none before it to say what kind."""
+        return bool(_VAGUE.fullmatch(self.text)) and not _KIND_OF_KEY.search(self.before[-12:])
+
+    @property
+    def takes_a_password(self) -> bool:
+        """Whether it may hold one, though it more often holds something else."""
+        return bool(re.search(r"(?i)(?:auth|community|passwords|secrets)\Z", self.text))
+
+    @property
     def is_variable(self) -> bool:
         return self.text.isupper()
 
@@ -105,26 +136,48 @@ def named_secrets(text: str) -> Iterator[Span]:
     for stem in STEMS:
         at = lowered.find(stem)
         while at >= 0:
-            spans, read = _after_stem(text, at)
+            spans, read = _at_stem(text, at)
             yield from spans
             # Going on from near the end of a long value keeps the search linear.
             at = lowered.find(stem, max(at + len(stem), read if spans else read - 100))
 
 
-def _after_stem(text: str, at: int) -> tuple[list[Span], int]:
+def _at_stem(text: str, at: int) -> tuple[list[Span], int]:
     """Return the secrets that the name at this place has, and how far the text was read."""
     end = _NAME_END.match(text, at)
-    joint = end and _JOINT.match(text, end.end())
-    name = end and joint and _name(text, at, end.end())
-    if not (joint and name) or (joint["pair"] and not _NAMES_A_PAIR.search(name.before[-40:])):
+    name = end and _name(text, at, end.end())
+    if not (end and name):
         return [], at
+    joint = _JOINT.match(text, end.end())
+    is_verdict = name.text == "PASS" and not (joint and "=" in joint[0])
+    if is_verdict or (name.text.lower() == "pass" and joint and joint["spaced"]):  # Or a verb.
+        return [], at
+    spans, read = _joined(text, name, joint) if joint else ([], at)
+    if name.meaning.is_last and not name.is_vague:
+        spans += _nearby(text, name, spans[-1].end if spans else end.end(), bool(spans))
+    return spans, max([read, *(span.end for span in spans)])
+
+
+def _nearby(text: str, name: _Name, position: int, has_one: bool) -> Iterator[Span]:
+    """Find what stands out as a secret just after a name, in any syntax, and the rest of a list."""
+    match = (_NEXT_ITEM if has_one else _NEARBY).match(text, position)
+    while match:
+        value = match["value"].rstrip(".")
+        is_made = is_generated(value) or name.meaning.sort != "key" or name.takes_a_password
+        is_type = _TYPE.fullmatch(value) and text[match.start("value") - 1] not in "\"'"
+        if is_type or not (is_made and stands_out(value)):
+            return
+        yield Span(match.start("value"), match.start("value") + len(value), name.meaning.kind)
+        match = _NEXT_ITEM.match(text, match.end())
+
+
+def _joined(text: str, name: _Name, joint: re.Match[str]) -> tuple[list[Span], int]:
+    if joint["pair"] and not (_NAMES_A_PAIR.search(name.before[-40:]) or "{" in joint["pair"]):
+        return [], joint.start()
     if "\n" in (joint["spaced"] or "") and not name.is_flag:  # Only arguments are listed so.
-        return [], at
-    is_verdict = name.text == "PASS" and "=" not in joint[0]
-    if is_verdict or (name.text.lower() == "pass" and joint["spaced"]):  # Or it is a verb.
-        return [], at
+        return [], joint.start()
     spans = []
-    while joint:
+    while True:
         if quoted := _QUOTED.match(text, joint.end()):
             start, stop = quoted.span("value")
             place = _place_of_string(name, joint, quoted["value"])
@@ -134,8 +187,10 @@ def _after_stem(text: str, at: int) -> tuple[list[Span], int]:
             spans.append(Span(start, stop, name.meaning.kind))
         # A diff shows a pair's name once, and then its old value and its new one.
         is_followed = joint["pair"] and _ADDED_LINE.match(text, stop)
-        joint = _JOINT.match(text, stop) if is_followed else None
-    return spans, stop
+        following = _JOINT.match(text, stop) if is_followed else None
+        if not following:
+            return spans, stop
+        joint = following
 
 
 def _name(text: str, at: int, end: int) -> _Name | None:
@@ -152,13 +207,14 @@ def _name(text: str, at: int, end: int) -> _Name | None:
 
 def _is_secret(value: str, name: _Name, joint: re.Match[str], place: Place | None) -> bool:
     if name.meaning.sort == "key":
+        if name.takes_a_password and place and stands_out(value.partition(":")[2]):
+            return True  # It is a user and a password.
         # Only a variable's name is reason enough to take an id, and a hash may be a checksum.
-        is_plain = name.text.lower().lstrip("-") in ("key", "keys", "salt")
         if DIGEST.fullmatch(value) and not name.is_variable:
             return False
         if not name.is_variable and place == "setting" and not name.is_flag:
             place = "string"
-        if is_plain and not (joint["equals"] or name.is_flag or len(value) >= 32):
+        if name.is_vague and not (joint["equals"] or name.is_flag or len(value) >= 32):
             return False
     if place is None:  # Nothing shows that this is the name's value, unless its look does.
         is_id = DIGEST.fullmatch(value) and name.text.lower() != "bearer"
@@ -243,12 +299,14 @@ def _place_of_word(name: _Name, joint: re.Match[str], word: re.Match[str]) -> Pl
     ends_line = following[:1] in ("", "\r", "\n") or following == " #"
     # Where no comma follows, a word that has nothing to do with passwords is hardly a variable.
     is_plain = name.meaning.sort == "password" and name.meaning.is_last and _PLAIN.fullmatch(value)
+    if name.text.lower() == "pass" and not (name.starts_line or joint["equals"]):
+        return None  # As in "second pass: characters".
     if joint["spaced"]:
         if value.startswith("-"):
             return None
         if _takes_next_word(name):  # Prose has flags too: "use --password instead".
-            is_prose = value.isalpha() and len(value) < 12 and not (ends_line or following == " -")
-            return "bare" if is_prose else "setting"
+            is_command = (ends_line or following == " -") and not _IN_PROSE.search(name.before)
+            return "setting" if is_command or not value.isalpha() or len(value) >= 12 else "bare"
         is_directive = name.starts_line and ends_line
         is_told = joint["spaced"].strip() and re.search(r"\d", value)
         return "bare" if name.meaning.is_last and (is_directive or is_told) else None

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from memex_cli.workspace.secret_names import SecretName, secret_name
-from memex_cli.workspace.secret_values import is_generated, is_secret
+from memex_cli.workspace.secret_values import is_generated, is_secret, stands_out
 from memex_cli.workspace.spans import MARGIN, Span, line_before
 
 _PASSWORD = SecretName("password", is_last=True)
@@ -39,6 +39,8 @@ _PASSWORDS = [
             rf"""echo (?:-n )?{_WORD}["']? ?\|[^\n|]{{0,100}}?(?:-stdin|sudo -S|with-token)""",
         ),
         ("convertto-securestring", rf"ConvertTo-SecureString (?:-String )?{_STRING}"),
+        ("wpa_passphrase ", rf"wpa_passphrase \S+ {_WORD}"),
+        ("acl setuser", r"(?i:acl setuser) [^\n>]{1,100}>([^\s\"']{4,200}+)"),
         ("auth", rf"""uth(?: ?= ?)?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
         ("credential", rf"""Credentials?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
         (".login(", rf"""\.login\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
@@ -60,6 +62,22 @@ _GENERATED = [
     ]
 ]
 
+# And for those that count only if they stand out.
+_STANDING_OUT = [
+    (literal, re.compile(pattern))
+    for literal, pattern in [
+        ("@", r"@(?<=\w@)[\w-]{1,60}+\.[a-z.]{2,60}+:([^\s\"'/]{8,200}+)(?!/)"),
+        ("net use", r"net user? [^\n]{0,100}?(?:/user:\S+|(?<=net user )\S+) ([^\s\"']{8,200}+)"),
+        ("send ", r'send (?:-- )?"([^\s"\\]{8,200}+)\\[rn]'),
+    ]
+]
+_LOGS_IN = ("connect", "login", "logon", "auth", "bind", "pdo(", "mysqli(", "sequelize(", "sign_in")
+_CALL = re.compile(r"\w{0,30}+\([^,()\n]{1,200}+,([^()\n]{8,400}+)")
+_ARGUMENT = re.compile(r"""(?<![=:])(?<![=:] )["']([^"'\s]{8,200}+)""")
+_INSERT = re.compile(r"\(([^()]{1,1000}+)\)\s*+(?:VALUES|values)\s*+")
+_TUPLE = re.compile(r",?\s*+\(((?:'[^']{0,400}+'|\(\)|[^'()]){1,4000}+)\)?")
+_FIELD = re.compile(r"(?:\A|,)\s*+(?:'([^']*+)'?|[^,']*+)")
+
 _FLAG = re.compile(
     rf"""-(?<=[ "']-)(?P<flag>[paPwNkuUb]|-user|-proxy-user|-auth|-body)(?P<gap>[ =]?){_WORD}"""
 )
@@ -80,6 +98,7 @@ _TAKEN_BY = {
 }
 _TAKES_IT_JOINED = re.compile(r"\b(?:mysql\w*|mariadb[\w-]*|7z[az]?|(?:un)?rar|sshpass)\b[^|;&]*\Z")
 _TAKES_A_LOGIN = re.compile(r"\b(?:curl|https?|xh|smbclient|rpcclient|lftp) [^|;]*\Z")
+_NAMES_A_USER = re.compile(r" (?:-[uU]|--?user(?:name)?)[ =]?\w[^|;&]*\Z")
 _LOGIN = re.compile(r"[\w.@\\/-]*[:%]")
 
 _PGPASS = re.compile(r":(?:\d{4,5}|\*):[A-Za-z_*][\w*-]{0,62}:[A-Za-z_*][\w.@*-]{0,62}:(.{4,200}+)")
@@ -113,6 +132,12 @@ def placed_secrets(text: str) -> Iterator[Span]:
     for match in _matches(_GENERATED, text, lowered):
         if is_generated(match[1]):
             yield Span(*match.span(1), "secret")
+    for match in _matches(_STANDING_OUT, text, lowered):
+        if stands_out(match[1]):
+            yield Span(*match.span(1), "password")
+    yield from _arguments(text, lowered)
+    if "insert into" in lowered:
+        yield from _inserted(text)
     yield from _flags(text)
     yield from _pgpass_lines(text)
     for header in _matches(_COOKIES, text, lowered):
@@ -148,6 +173,31 @@ def _password(text: str, start: int, end: int) -> Iterator[Span]:
         yield Span(start, end, "password")
 
 
+def _arguments(text: str, lowered: str) -> Iterator[Span]:
+    """A function that logs in takes a password after the host or the user."""
+    for word in _LOGS_IN:
+        at = lowered.find(word)
+        while at >= 0:
+            call = _CALL.match(text, at)
+            for argument in _ARGUMENT.finditer(text, *call.span(1)) if call else ():
+                if stands_out(argument[1]):
+                    yield Span(*argument.span(1), "password")
+            at = lowered.find(word, call.end() if call else at + 1)
+
+
+def _inserted(text: str) -> Iterator[Span]:
+    """In SQL's `INSERT`, the list of columns names the values."""
+    for statement in _INSERT.finditer(text):
+        names = [secret_name(column.strip()[:80]) for column in statement[1].split(",")]
+        row = _TUPLE.match(text, statement.end()) if any(names) else None
+        while row:
+            for name, field in zip(names, _FIELD.finditer(row[1]), strict=False):
+                if name and field[1] and is_secret(field[1], name, "string"):
+                    start = row.start(1) + field.start(1)
+                    yield Span(start, start + len(field[1]), name.kind)
+            row = _TUPLE.match(text, row.end())
+
+
 def _flags(text: str) -> Iterator[Span]:
     """A short flag means a password only to some programs: `-p` is also a port."""
     for match in _FLAG.finditer(text):
@@ -158,6 +208,9 @@ def _flags(text: str) -> Iterator[Span]:
         is_joined = flag == "p" and not match["gap"] and _TAKES_IT_JOINED.search(command)
         if is_joined or (match["gap"] and flag in _TAKEN_BY and _TAKEN_BY[flag].search(command)):
             yield from _password(text, start, end)
+        elif flag in ("p", "P", "w") and _NAMES_A_USER.search(command):
+            if stands_out(text[start:end]):
+                yield Span(start, end, "password")
         elif flag in ("u", "U", "a", "-user", "-proxy-user", "-auth"):
             user = _LOGIN.match(text, start, end)
             if user and _TAKES_A_LOGIN.search(command):

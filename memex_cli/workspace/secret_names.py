@@ -12,7 +12,8 @@ Sort = Literal["password", "secret", "key"]
 # Every secret's name holds one of these, so a search need look nowhere else.
 STEMS = (
     *(b"pass", b"pw", b"psk", b"secret", b"token", b"key", b"cred", b"auth", b"bearer"),
-    *(b"salt", b"pepper", b"mnemonic", b"_pat", b"phrase"),
+    *(b"salt", b"pepper", b"mnemonic", b"_pat", b"phrase", b"community"),
+    *(b"seed", b"hmac", b"cookie", b"jwt", b"otp", b"licen", b"_pin"),
 )
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -24,7 +25,10 @@ _SECRET = re.compile(
     r"[a-z]*(?:secret|token)|credentials?|creds|authorization|bearer|pepper"
     r"|(?:api|access|secret|priv|private|auth|app|license|master|signing|encryption)key"
 )
-_KEY = re.compile(r"key|auth|salt|pat|(?:secret|token|key|password)s")
+_KEY = re.compile(
+    r"key|auth|salt|pat|seed|hmac|cookie|jwt|t?otp|licen[cs]e|community"
+    r"|(?:secret|token|key|password)s"
+)
 
 
 def _words(text: str) -> frozenset[str]:
@@ -93,6 +97,8 @@ def secret_name(name: str) -> SecretName | None:
 
 def _sort(word: str, before: str) -> Sort | None:
     if _PASSWORD.fullmatch(word) or (word == "phrase" and before in ("pass", "seed", "recovery")):
+        return "password"
+    if word == "pin" and before in ("user", "admin", "so", "hsm", "card", "sim", "token", "key"):
         return "password"
     if _SECRET.fullmatch(word) or (word in ("key", "keys") and before in _PRIVATE):
         return "secret"

@@ -14,7 +14,7 @@ from pathlib import Path
 from memex_cli.text import decode
 from memex_cli.workspace import secrets
 from memex_cli.workspace.secret_names import SecretName, secret_name
-from memex_cli.workspace.secret_values import DIGEST, UUID, is_generated, is_secret
+from memex_cli.workspace.secret_values import is_secret, stands_out
 from memex_cli.workspace.spans import Span
 
 _ENV_FILE = re.compile(
@@ -126,7 +126,7 @@ def asked_for(command: str, text: str) -> Iterator[Span]:
         if is_all:
             is_one = any(is_secret(value, name, "setting") for name in names)
         else:  # Other commands printed some of the lines.
-            is_one = _stands_out(value) and any(is_secret(value, n, "bare") for n in names)
+            is_one = stands_out(value)
         if is_one and not is_message:
             start = line.start() + line[0].index(value)
             yield Span(start, start + len(value), names[0].kind)
@@ -140,11 +140,3 @@ def _names_asked(command: str) -> list[SecretName]:
     asked = (match[match.lastindex or 0].split() for match in _PRINTS_A_NAME.finditer(command))
     names = (secret_name(name) for words in asked for name in words if name != "PWD")
     return [name for name in names if name]
-
-
-def _stands_out(value: str) -> bool:
-    """Whether a line is unlike the names, paths and ids that commands print."""
-    if DIGEST.fullmatch(value) or UUID.fullmatch(value) or re.fullmatch("[0-9a-f]{7,12}", value):
-        return False
-    is_mixed = re.fullmatch(r"(?=.*\d)(?=.*[A-Z!@#$%^&*]|.*\d[a-z])[^\s/.]{8,}", value)
-    return bool(is_mixed) or is_generated(value)

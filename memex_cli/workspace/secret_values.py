@@ -61,6 +61,9 @@ _PROSE = frozenset(
     or and if as at by this that it your you enter invalid required password passwords token
     """.split()  # noqa: SIM905
 )
+_SPEAKS_OF_IT = re.compile(
+    r"pass|\b(?:the|this|must|should|can\w*|not|your?|enter|invalid|required|least|used?|be|too)\b"
+)
 _EXPRESSION = re.compile(
     r"[!&*(\[]*[$@]?[A-Za-z_]\w*(?:(?:[?!]?\.|::|->)[$#]?[A-Za-z_]\w*)+[.:!?,;)\]]*"
     r"|[!&*(\[]*[$@]?[A-Za-z_][\w.:!?>-]*(?:[(\[<](?:[\w\"'`$*&{\[)\]].*)?|\{)"
@@ -70,6 +73,14 @@ _VARIABLE = re.compile(
     r"(?i)(?=\w*(?:pass|pw|secret|token|key|hash|crypt|str|bytes|array|buf|_[a-z]))[a-z_]\w*"
 )
 _SNAKE = re.compile(r"_*(?:[a-z]+\d{0,4}|[a-z]\d[a-z])(?:_(?:[a-z]+\d{0,4}|[a-z]\d[a-z])){2,}")
+_ID = re.compile(
+    rf"(?:\w{{1,12}}[-_:=])?(?:(?:0x)?[0-9a-f]{{7,}}|{UUID.pattern[4:]})|\d{{4}}-\d\d-\d\d.*"
+)
+_TECHNICAL = re.compile(
+    r"(?i)sha-?\d|aes|utf|base\d\d|argon|pbkdf|md5|oauth|crypt|hmac|rsa|25519|secp|int\d|float\d"
+    r"|x509|pkcs|auth0|web3|k8s|i18n|e2e|2fa|v\d\b|(?-i:V\d)|^test"
+)
+_EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]")
 _SYMBOL = re.compile(r"[!@#$%^&*+=?~]")
 
@@ -100,6 +111,22 @@ def is_secret(value: str, name: SecretName, place: Place) -> bool:
     if place == "bare" and _VARIABLE.fullmatch(value):
         return False
     return bool(_MIXED.search(value) and (_SYMBOL.search(value) or not _is_words(value)))
+
+
+def stands_out(value: str) -> bool:
+    """Whether it is so unlike a word, a name or an id that a hint is enough to make it a secret."""
+    if not 8 <= len(value) <= 8000 or is_stand_in(value) or _ID.fullmatch(value):
+        return False
+    if _TECHNICAL.search(value) and (len(value) < 20 or _is_words(value)):
+        return False
+    if is_generated(value):
+        return True
+    if not re.fullmatch(r"(?=.*\d)(?=.*[a-z])[\w!@#$%^&*+~?.-]+", value, re.ASCII):
+        return False
+    if _SYMBOL.search(value[1:]) or re.search(r"[A-Za-z]\d[a-z]{2}", value):
+        return not (_is_code(value) or _SNAKE.fullmatch(value) or _EMAIL.fullmatch(value))
+    is_name = "." in value or _VARIABLE.fullmatch(value)
+    return not value.islower() and (_is_numbered(value) or not is_name)
 
 
 def is_stand_in(value: str) -> bool:
@@ -190,6 +217,8 @@ def _is_passphrase(value: str, place: Place) -> bool:
         return not re.search(r"(?:least|than|most|^\d+) \d+$", value)
     if any(re.search(r"[A-Za-z]\d+[a-z]", word) for word in words) and len(words) <= 6:
         return True
+    if place == "string" and len(words) >= 4 and re.fullmatch("[a-z ]+", value):
+        return not _SPEAKS_OF_IT.search(value)
     if any(word.lower().strip(".") in _PROSE for word in words):
         return False
     if any(map(str.isdigit, value)):
