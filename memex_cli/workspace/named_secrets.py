@@ -8,34 +8,34 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from memex_cli.workspace.nearby_secrets import near, rest_of_list
 from memex_cli.workspace.secret_names import STEMS, SecretName, secret_name
 from memex_cli.workspace.secret_values import DIGEST, Place, is_generated, is_secret, stands_out
-from memex_cli.workspace.spans import MARGIN, Span, line_before
+from memex_cli.workspace.spans import MARGIN, NEXT_LINE, Span, line_before
 
 _NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b*`)])")
 _NAME_START = re.compile(r"[\w.-]*")  # It is matched backwards.
 _COLOUR_END = re.compile(r"[\d;]*[mK]")
 _QUOTE = r"""(?:\\{0,3}["']|`)"""
 _STRING = rf"""(?=[bruNL@]?{_QUOTE})"""
-_NEXT_LINE = rf"""[ \t]*+\r?\n{MARGIN}"""
 
 # What may join a name to its value. The first that fits counts.
 _JOINT = re.compile(
     rf"""(?:\x1b\[[\d;]*[mK]){{0,3}}(?:
-      (?P<pair> {_QUOTE}? (?: ,?(?:{_NEXT_LINE}|[ \t]{{0,40}}){_QUOTE}?(?i:\w{{0,9}}value){_QUOTE}?
+      (?P<pair> {_QUOTE}? (?: ,?(?:{NEXT_LINE}|[ \t]{{0,40}}){_QUOTE}?(?i:\w{{0,9}}value){_QUOTE}?
                               [ ]{{0,20}}[:=][ ]?
-                            | </(?:key|name)>(?:{_NEXT_LINE})?<(?:string|value)>
+                            | </(?:key|name)>(?:{NEXT_LINE})?<(?:string|value)>
                             | (?:[ ]?[:=])?[ ]?\{{[^{{}}]{{0,300}}?[\s"](?:default|value)"?
                               [ ]{{0,20}}[:=][ ]?(?={_QUOTE}) ) )
     | (?P<fallback> {_QUOTE}?[\])]?[ ](?:\|\||\?\?|\?:|or)[ ]{_STRING} )
     | (?P<argument> (?:{_QUOTE},[ ]?(?:default=)?|\(){_STRING} )
     | (?P<element> "?(?:[ ][\w:]+="[^"\n]{{0,200}}"){{0,3}}>(?:<!\[CDATA\[)? )
-    | (?P<block> :[ ][|>][-+]?{_NEXT_LINE} | :[ \t]*+\r?\n(?=[^\n:]{{16,4000}}+(?:\n|\Z)){MARGIN} )
+    | (?P<block> :[ ][|>][-+]?{NEXT_LINE} | :[ \t]*+\r?\n(?=[^\n:]{{16,4000}}+(?:\n|\Z)){MARGIN} )
     | (?P<equals> =(?![= >\t]) | :-(?=[^\s}}]{{1,200}}\}}) )
     | (?P<assigned> {_QUOTE}?\]?[ \t]{{0,40}}
                     (?: (?::[ ]?[&\w.\[\]]{{1,20}}[ ]?|string[ ]|\[\][ ])=[ ]?{_STRING}
-                      | (?:[:?]=|=>|=(?!=)|:(?![:=]))[ \t]{{0,40}}(?:{_NEXT_LINE}{_STRING})? ) )
-    | (?P<spaced> {_QUOTE}?{_NEXT_LINE}(?:-[ ]|(?<=-)[ ])
+                      | (?:[:?]=|=>|=(?!=)|:(?![:=]))[ \t]{{0,40}}(?:{NEXT_LINE}{_STRING})? ) )
+    | (?P<spaced> {_QUOTE}?{NEXT_LINE}(?:-[ ]|(?<=-)[ ])
                 | [ \t]{{1,40}}(?:[|│][ ]{{1,40}}|is:?[ ]|to[ ])? )
     )(?:(?:\[\]byte|Some|Secret|SecretStr|Buffer\.from|String::from)\((?={_QUOTE}))?""",
     re.VERBOSE,
@@ -61,26 +61,11 @@ _UP_TO = {
     "}": re.compile(r"(?P<value>[^}\s]{0,200}+)"),
 }
 
-_STANDING_OUT = r"""(?P<value>[^\s"'`,;()\[\]{}<>\\|]{8,8000}+)(?![(\[{<\\]\w)"""
-# Between a name and its value may stand signs, a number, a few short words or a nested `value:`.
-_NEARBY = re.compile(
-    rf"""(?: [ \t"'`*:=>()\[\]{{}}|\\] | (?<=[ (\[])(?:[A-Za-z]{{1,7}}|\d{{1,2}})\b(?=[ :=)\]])
-           | (?<=[:\[]){_NEXT_LINE}
-             (?:-[ ]|(?<=-)[ ]|(?:value|default|plain\w*):[ ]|(?=["'])) ){{1,12}}+
-         {_STANDING_OUT}""",
-    re.VERBOSE,
-)
-_NEXT_ITEM = re.compile(
-    rf"""["']?(?:,[ ]?|[ ][-=]>[ ]|,{_NEXT_LINE}(?=["'])|{_NEXT_LINE}(?:-|(?<=-))[ ])["']?
-         (?![\w.-]{{1,40}}+(?:["']?[ ]?:|=[^=\s"'])){_STANDING_OUT}""",
-    re.VERBOSE,
-)
 _PLAIN = re.compile(r"(?!.*(?:pass|pw|secret|token|key|hash|str|ed$))[a-z]{8,}|@[a-z]{7,}")
 _VAGUE = re.compile(r"(?i)-*(?:keys?|salt|seed|licen[cs]e|tokens)")
 _KIND_OF_KEY = re.compile(
     r"(?i)(?:api|access|secret|unseal|licen[cs]e|private|recovery|master|account|shared|signing) \Z"
 )
-_TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
 _IN_PROSE = re.compile(r"(?i)\b(?:the|and|or|via|with|use|using|when|if) (?:-|\Z)|[\"']\Z")
 _ADDED_LINE = re.compile(r"""["']?\r?\n[+>][ ]*value: """)
 _LINE_START = re.compile(rf"{MARGIN}(?:(?:#|//|;|-)[ ]*|export[ ]|set[ ])?")
@@ -103,6 +88,7 @@ _DIRECTIVES = ("requirepass", "masterauth", "rootpw", "bindpw", "auth_pass", "wp
 @dataclass(frozen=True)
 class _Name:
     text: str
+    start: int
     meaning: SecretName
     before: str  # What its line holds up to it.
 
@@ -154,21 +140,12 @@ def _at_stem(text: str, at: int) -> tuple[list[Span], int]:
         return [], at
     spans, read = _joined(text, name, joint) if joint else ([], at)
     if name.meaning.is_last and not name.is_vague:
-        spans += _nearby(text, name, spans[-1].end if spans else end.end(), bool(spans))
+        found = rest_of_list(text, spans[-1].end) if spans else near(text, name.start, end.end())
+        for start, stop in found:
+            may_be_chosen = name.meaning.sort != "key" or name.takes_a_password
+            if may_be_chosen or is_generated(text[start:stop]):
+                spans.append(Span(start, stop, name.meaning.kind))
     return spans, max([read, *(span.end for span in spans)])
-
-
-def _nearby(text: str, name: _Name, position: int, has_one: bool) -> Iterator[Span]:
-    """Find what stands out as a secret just after a name, in any syntax, and the rest of a list."""
-    match = (_NEXT_ITEM if has_one else _NEARBY).match(text, position)
-    while match:
-        value = match["value"].rstrip(".")
-        is_made = is_generated(value) or name.meaning.sort != "key" or name.takes_a_password
-        is_type = _TYPE.fullmatch(value) and text[match.start("value") - 1] not in "\"'"
-        if is_type or not (is_made and stands_out(value)):
-            return
-        yield Span(match.start("value"), match.start("value") + len(value), name.meaning.kind)
-        match = _NEXT_ITEM.match(text, match.end())
 
 
 def _joined(text: str, name: _Name, joint: re.Match[str]) -> tuple[list[Span], int]:
@@ -202,7 +179,7 @@ def _name(text: str, at: int, end: int) -> _Name | None:
         colour = _COLOUR_END.match(text, start, at)
         start = colour.end() if colour else start
     meaning = secret_name(text[start:end])
-    return meaning and _Name(text[start:end], meaning, line_before(text, start))
+    return meaning and _Name(text[start:end], start, meaning, line_before(text, start))
 
 
 def _is_secret(value: str, name: _Name, joint: re.Match[str], place: Place | None) -> bool:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 from memex_cli.workspace.secret_names import SecretName, secret_name
 from memex_cli.workspace.secret_values import is_generated, is_secret, stands_out
-from memex_cli.workspace.spans import MARGIN, Span, line_before
+from memex_cli.workspace.spans import MARGIN, NEXT_LINE, Span, line_before
 
 _PASSWORD = SecretName("password", is_last=True)
 # A shell's word, or a string in code. It need not be closed: a stream may have been cut in it.
 _WORD = r"""(?:\\?'([^'\n]{4,200}+)|\\?"([^"\\\n]{4,200}+)|([^\s"'`\\;|]{4,200}+))"""
 _STRING = r"""(?:'([^'\n]{4,200}+)|\\?"([^"\\\n]{4,200}+))"""
-_GAP = rf"(?:[ \t]*+\r?\n{MARGIN}|[ \t]++)"
+_GAP = rf"(?:{NEXT_LINE}|[ \t]++)"
 
 # Each has a literal that a text must hold, in lower case, for the search to be worth making. The
 # last group that takes part in a match is the password.
@@ -68,6 +68,10 @@ _STANDING_OUT = [
     for literal, pattern in [
         ("@", r"@(?<=\w@)[\w-]{1,60}+\.[a-z.]{2,60}+:([^\s\"'/]{8,200}+)(?!/)"),
         ("net use", r"net user? [^\n]{0,100}?(?:/user:\S+|(?<=net user )\S+) ([^\s\"']{8,200}+)"),
+        *(
+            (f"{user}:", rf"{user}:(?<![\w/.-]{user}:)([^\s\"'/:@,]{{8,200}}+)(?![/:])")
+            for user in ("root", "admin", "ubuntu", "user", "deploy")
+        ),
         ("send ", r'send (?:-- )?"([^\s"\\]{8,200}+)\\[rn]'),
     ]
 ]

@@ -33,8 +33,8 @@ _REFERENCE = re.compile(
     re.VERBOSE,
 )
 _STAND_IN = re.compile(
-    r"\$\{\w+[}:.]|\{\{ ?[\w.$]+[ }]|\.\.\.|…|\*\*\*|•••|(?i:redacted|example|placeholder|xxxx"
-    r"|dummy|change[_ -]?(?:me|it|this)"
+    r"\$\{\w+[}:.]|\$\([a-z]{3}|\{\{ ?[\w.$]+[ }]|\.\.\.|…|\*\*\*|•••"
+    r"|(?i:redacted|example|placeholder|xxxx|dummy|change[_ -]?(?:me|it|this)"
     r"|replace[_ -]?(?:me|with|this)|(?<![a-z])your[_ -]|[_ -]here$)"
 )
 # As a whole value, each is a type, a keyword or a default that everyone knows.
@@ -206,7 +206,7 @@ def _is_password(value: str, name: SecretName, place: Place) -> bool:
         return bool(
             re.fullmatch(r"[a-z]{10,}|[A-Za-z]+(?:-[A-Za-z]+){2,}|(?:[A-Z][a-z]+){3,}", value)
         )
-    return len(value) >= 8 and value.isascii() and not value.istitle()
+    return len(value) >= 8 and value.isascii() and not (value.istitle() or _is_code(value))
 
 
 def _is_passphrase(value: str, place: Place) -> bool:

@@ -52,9 +52,16 @@ _KINDS = [*_TOKENS, "api-key", "api-key"]  # By the number of the group.
 # Tokens are looked for only in long words, and those in a copy whose every word is a run of `x`.
 _MASK = re.sub(rb"[^x]", b" ", re.sub(rb"[\w.~+/=:-]", b"x", bytes(range(256))))
 _LONG_WORD = re.compile(b"x" * 20 + b"x*")
-_PASSWORD_HASH = re.compile(
-    r"\$(?:2[abxy]\$\d\d|apr1|[156y]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,8})\$[\w./+=,$]{20,}"
-)
+# A password can be guessed from its hash. Each pattern starts with a literal, for speed.
+_PASSWORD_HASHES = [
+    re.compile(pattern)
+    for pattern in (
+        r"\$(?:2[abxy]\$\d\d|apr1|[156y]|argon2(?:id|i|d)|scrypt|pbkdf2[\w-]{0,8})\$[\w./+=,$]{20,}",
+        r"\$(?:(?<=pbkdf2_sha256\$)|(?<=SCRAM-SHA-256\$))\d+[\w+/=:$]{30,}",
+        r"\{S?SHA\d*\}[\w+/=]{20,}",
+        r"""md5(?<=["']md5)[0-9a-f]{32,}""",
+    )
+]
 
 _KEY_BEGIN = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
@@ -77,7 +84,8 @@ def find(text: str) -> Iterator[Span]:
     yield from _private_keys(text)
     for match in _PUTTY_KEY.finditer(text):
         yield Span(match.start(1), match.start(1) + len(match[1].rstrip()), "private-key")
-    yield from (Span(*match.span(), "password-hash") for match in _PASSWORD_HASH.finditer(text))
+    for pattern in _PASSWORD_HASHES:
+        yield from (Span(*match.span(), "password-hash") for match in pattern.finditer(text))
     yield from placed_secrets(text)
     yield from named_secrets(text)
 

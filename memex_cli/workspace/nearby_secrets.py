@@ -1,0 +1,60 @@
+"""Find a value close to a secret's name, whatever syntax or sentence joins the two.
+
+Closeness is weak evidence, so only a value that stands out from words, names and ids counts.
+"""
+
+import re
+from collections.abc import Iterator
+
+from memex_cli.workspace.secret_values import stands_out
+from memex_cli.workspace.spans import NEXT_LINE, line_before
+
+_REACH = 120  # Characters.
+_VALUE = r"""(?P<value>[^\s"'`,;()\[\]{}<>\\|]{8,8000}+)(?![(\[{<\\]\w)"""
+# Between a name and its value may stand signs, a number, a few short words or a nested `value:`.
+_NEARBY = re.compile(
+    rf"""(?: [ \t"'`*:=>()\[\]{{}}|\\]
+           | (?<=[ (\[])(?!import|as\b)(?:[A-Za-z]{{1,7}}|\d{{1,2}})\b(?=[ :=)\]])
+           | (?<=[:\[]){NEXT_LINE}
+             (?:-[ ]|(?<=-)[ ]|(?:value|default|plain\w*):[ ]|(?=["'])) ){{1,12}}+
+         {_VALUE}""",
+    re.VERBOSE,
+)
+_NEXT_ITEM = re.compile(
+    rf"""["']?(?:,[ ]?|[ ][-=]>[ ]|,{NEXT_LINE}(?=["'])|{NEXT_LINE}(?:-|(?<=-))[ ])["']?
+         (?![\w.-]{{1,40}}+(?:["']?[ ]?:|=[^=\s"'])){_VALUE}""",
+    re.VERBOSE,
+)
+# A string that has no name of its own, and is not one.
+_ARGUMENT = re.compile(r"""(?<![=:>\w])(?<![=:>] )(["'])(?P<value>[^\s"'\\]{8,200}+)\1(?! ?[:=])""")
+# A sentence that announces a secret, which follows alone on a line or after the colon.
+_ANNOUNCED = re.compile(
+    rf"""[^\n:]{{0,{_REACH}}}+:(?:[ ]|(?:{NEXT_LINE}){{1,3}}){_VALUE}[ ]*(?:[\r\n]|\Z)"""
+)
+_TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
+
+
+def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each value around the name at that place."""
+    for match in (_NEARBY.match(text, end), _ANNOUNCED.match(text, end)):
+        if match and (place := _standing_out(match)):
+            yield place
+            yield from rest_of_list(text, match.end("value"))
+            return
+    first = start - len(line_before(text, start)[-_REACH:])
+    last = end + len(text[end : end + _REACH].partition("\n")[0])
+    yield from filter(None, map(_standing_out, _ARGUMENT.finditer(text, first, last)))
+
+
+def rest_of_list(text: str, position: int) -> Iterator[tuple[int, int]]:
+    """Yield the values that follow a secret in a list, or replace it as in `"old" -> "new"`."""
+    match = _NEXT_ITEM.match(text, position)
+    while match and (place := _standing_out(match)):
+        yield place
+        match = _NEXT_ITEM.match(text, match.end())
+
+
+def _standing_out(match: re.Match[str]) -> tuple[int, int] | None:
+    start, value = match.start("value"), match["value"].rstrip(".")
+    is_type = _TYPE.fullmatch(value) and match.string[start - 1] not in "\"'"
+    return (start, start + len(value)) if stands_out(value) and not is_type else None
