@@ -178,8 +178,10 @@ def _name(text: str, at: int, end: int) -> _Name | None:
     elif "\x1b[" in text[max(start - 12, 0) : start]:
         colour = _COLOUR_END.match(text, start, at)
         start = colour.end() if colour else start
+    if text.endswith("[REDACTED:", 0, start):
+        return None
     meaning = secret_name(text[start:end])
-    return meaning and _Name(text[start:end], start, meaning, line_before(text, start))
+    return _Name(text[start:end], start, meaning, line_before(text, start)) if meaning else None
 
 
 def _is_secret(value: str, name: _Name, joint: re.Match[str], place: Place | None) -> bool:
@@ -282,8 +284,9 @@ def _place_of_word(name: _Name, joint: re.Match[str], word: re.Match[str]) -> Pl
         if value.startswith("-"):
             return None
         if _takes_next_word(name):  # Prose has flags too: "use --password instead".
+            is_word = re.fullmatch(r"[A-Za-z]{0,11}[.,;:)]*", value)
             is_command = (ends_line or following == " -") and not _IN_PROSE.search(name.before)
-            return "setting" if is_command or not value.isalpha() or len(value) >= 12 else "bare"
+            return "setting" if is_command or not is_word else "bare"
         is_directive = name.starts_line and ends_line
         is_told = joint["spaced"].strip() and re.search(r"\d", value)
         return "bare" if name.meaning.is_last and (is_directive or is_told) else None

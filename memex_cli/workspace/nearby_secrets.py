@@ -31,12 +31,20 @@ _ARGUMENT = re.compile(r"""(?<![=:>\w])(?<![=:>] )(["'])(?P<value>[^\s"'\\]{8,20
 _ANNOUNCED = re.compile(
     rf"""[^\n:]{{0,{_REACH}}}+:(?:[ ]|(?:{NEXT_LINE}){{1,3}}){_VALUE}[ ]*(?:[\r\n]|\Z)"""
 )
+# The `value` of the record, element or call that the name is in, or the body of a form's part.
+_ITS_VALUE = re.compile(
+    rf"""(?: (?:(?!\n[ +]*-|</|(?i:name|key)["']?[ ]?[:=])[^}})\]]){{0,{_REACH}}}?
+             [Vv]alue["']?[ ]?[:=>][ ]?["']?
+           | "\r?\n\r?\n ){_VALUE}""",
+    re.VERBOSE,
+)
 _TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
 
 
 def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each value around the name at that place."""
-    for match in (_NEARBY.match(text, end), _ANNOUNCED.match(text, end)):
+    for pattern in (_NEARBY, _ANNOUNCED, _ITS_VALUE):
+        match = pattern.match(text, end)
         if match and (place := _standing_out(match)):
             yield place
             yield from rest_of_list(text, match.end("value"))

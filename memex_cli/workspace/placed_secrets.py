@@ -13,67 +13,64 @@ _WORD = r"""(?:\\?'([^'\n]{4,200}+)|\\?"([^"\\\n]{4,200}+)|([^\s"'`\\;|]{4,200}+
 _STRING = r"""(?:'([^'\n]{4,200}+)|\\?"([^"\\\n]{4,200}+))"""
 _GAP = rf"(?:{NEXT_LINE}|[ \t]++)"
 
-# Each has a literal that a text must hold, in lower case, for the search to be worth making. The
+# Each has a literal that a text must hold, in lower case, for it to be compiled and tried. The
 # last group that takes part in a match is the password.
 _PASSWORDS = [
-    (literal, re.compile(pattern))
-    for literal, pattern in [
-        ("://", r"""://[^\s/:"']{0,100}+:([^\s/"'<>`]{4,200})@(?=[\w\[$/{]|\Z)"""),
-        ("://", r"""://[\w.-]{1,60}+:(?![\d$%{*:])([^\s/"'<>`]{1,40}+/[^\s"'<>`@]{1,40}+)@\w"""),
-        ("machine ", rf"machine \S+{_GAP}(?:login \S+{_GAP})?password (\S{{4,200}}+)"),
-        ("@tcp(", r""":([^\s:"']{4,200})@tcp\("""),
-        ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/([^\s@]{4,200}+)@"),
-        ("sqlplus", r"sqlplus (?:-\w+ )?\w+/([^\s@]{4,200}+)"),
-        ("identified ", rf"IDENTIFIED (?:WITH \w+ )?BY (?:PASSWORD )?{_STRING}"),
-        ("identified ", rf"identified (?:with \w+ )?by (?:password )?{_STRING}"),
-        ("identified by", r"IDENTIFIED BY (?!PASSWORD|RANDOM)([\w#$]{4,200}+)"),
-        (" pass:", r""" pass:([^\s"']{4,200}+)"""),
-        ("htpasswd -", rf"htpasswd -(?=[a-zA-Z]*b)(?:[a-zA-Z]*n[a-zA-Z]*|\w+ \S+) \S+ {_WORD}"),
-        ("rabbitmqctl", rf"rabbitmqctl (?:add_user|change_password) \S+ {_WORD}"),
-        ("mysqladmin", rf"mysqladmin [^\n]{{0,100}}?password {_WORD}"),
-        ("mc alias set", rf"mc alias set \S+ \S+ \S+ {_WORD}"),
-        ("vault login", rf"vault login (?!-){_WORD}"),
-        ("chpasswd", r"""echo ["']?\w+:([^\s"']{4,200}+)["']? ?\| ?(?:sudo )?chpasswd"""),
-        (
-            "echo ",
-            rf"""echo (?:-n )?{_WORD}["']? ?\|[^\n|]{{0,100}}?(?:-stdin|sudo -S|with-token)""",
-        ),
-        ("convertto-securestring", rf"ConvertTo-SecureString (?:-String )?{_STRING}"),
-        ("wpa_passphrase ", rf"wpa_passphrase \S+ {_WORD}"),
-        ("acl setuser", r"(?i:acl setuser) [^\n>]{1,100}>([^\s\"']{4,200}+)"),
-        ("auth", rf"""uth(?: ?= ?)?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
-        ("credential", rf"""Credentials?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
-        (".login(", rf"""\.login\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
-        ("getconnection(", rf"""getConnection\([^,\n]{{1,200}}, ?"\w+", ?{_STRING}"""),
-        ("temporary password", r"temporary password[^\n:]{0,60}: (\S{8,200}+)"),
-    ]
+    ("://", r"""://[^\s/:"'\[]{0,100}+:([^\s/"'<>`]{4,200})@(?=[\w\[$/{]|\Z)"""),
+    ("://", r"""://[\w.-]{1,60}+:(?![\d$%{*:])([^\s/"'<>`]{1,40}+/[^\s"'<>`@]{1,40}+)@\w"""),
+    ("machine ", rf"machine \S+{_GAP}(?:login \S+{_GAP})?password (\S{{4,200}}+)"),
+    ("@tcp(", r""":([^\s:"']{4,200})@tcp\("""),
+    ("jdbc:oracle", r"jdbc:oracle:\w+:\w+/([^\s@]{4,200}+)@"),
+    ("sqlplus", r"sqlplus (?:-\w+ )?\w+/([^\s@]{4,200}+)"),
+    ("identified ", rf"IDENTIFIED (?:WITH \w+ )?BY (?:PASSWORD )?{_STRING}"),
+    ("identified ", rf"identified (?:with \w+ )?by (?:password )?{_STRING}"),
+    ("identified by", r"IDENTIFIED BY (?!PASSWORD|RANDOM)([\w#$]{4,200}+)"),
+    (" pass:", r""" pass:([^\s"']{4,200}+)"""),
+    ("htpasswd -", rf"htpasswd -(?=[a-zA-Z]*b)(?:[a-zA-Z]*n[a-zA-Z]*|\w+ \S+) \S+ {_WORD}"),
+    ("rabbitmqctl", rf"rabbitmqctl (?:add_user|change_password) \S+ {_WORD}"),
+    ("mysqladmin", rf"mysqladmin [^\n]{{0,100}}?password {_WORD}"),
+    ("mc alias set", rf"mc alias set \S+ \S+ \S+ {_WORD}"),
+    ("vault login", rf"vault login (?!-){_WORD}"),
+    ("chpasswd", r"""echo ["']?\w+:([^\s"']{4,200}+)["']? ?\| ?(?:sudo )?chpasswd"""),
+    (
+        "echo ",
+        rf"""echo (?:-n )?{_WORD}["']? ?\|[^\n|]{{0,100}}?(?:-stdin|sudo -S|with-token)""",
+    ),
+    ("convertto-securestring", rf"ConvertTo-SecureString (?:-String )?{_STRING}"),
+    ("wpa_passphrase ", rf"wpa_passphrase \S+ {_WORD}"),
+    ("acl setuser", r"(?i:acl setuser) [^\n>]{1,100}>([^\s\"']{4,200}+)"),
+    ("auth", rf"""uth(?: ?= ?)?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
+    ("credential", rf"""Credentials?\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
+    (".login(", rf"""\.login\(["'][^"'\n]{{1,80}}["'], ?{_STRING}"""),
+    ("getconnection(", rf"""getConnection\([^,\n]{{1,200}}, ?"\w+", ?{_STRING}"""),
+    ("temporary password", r"temporary password[^\n:]{0,60}: (\S{8,200}+)"),
 ]
 # The same for values that count only if a machine made them.
 _GENERATED = [
-    (literal, re.compile(pattern))
-    for literal, pattern in [
-        ("://", r"://(?<!ssh://)([\w.-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
-        ("sig=", r"sig=(?<=[?&;]sig=)([\w%+/=-]{16,400}+)"),
-        ("signature=", r"Signature=(?<=[?&;-]Signature=)([\w%+/=~-]{16,800}+)"),
-        ("hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,}+)"),
-        ("/api/webhooks/", r"/api/webhooks/\d+/([\w-]{20,}+)"),
-        ("/incomingwebhook/", r"/IncomingWebhook/([\w/-]{20,}+)"),
-        ('"kty"', r'"(?:d|p|q|dp|dq|qi|k)": ?"([\w-]{20,}+)'),
-    ]
+    ("://", r"://(?<!ssh://)([\w.-]{16,200}+)(?::(?:x-oauth-basic)?)?@"),
+    ("sig=", r"sig=(?<=[?&;]sig=)([\w%+/=-]{16,400}+)"),
+    ("signature=", r"Signature=(?<=[?&;-]Signature=)([\w%+/=~-]{16,800}+)"),
+    ("hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,}+)"),
+    ("/api/webhooks/", r"/api/webhooks/\d+/([\w-]{20,}+)"),
+    ("/incomingwebhook/", r"/IncomingWebhook/([\w/-]{20,}+)"),
+    (
+        "bundle_",
+        r"""BUNDLE_(?=\w{1,80}__)\w{1,99}+(?:: |=)["']?(?:[\w.@-]+:)?([\w+/=-]{16,400}+)""",
+    ),
+    ('-oauth"', r'-oauth": ?\{\s*+"[\w.-]+": ?"(\w{16,400}+)'),
+    ('"keyname"', r'"keyName": ?"[^{}]{1,200}?"value": ?"([\w+/=-]{16,400}+)'),
+    ('"kty"', r'"(?:d|p|q|dp|dq|qi|k)": ?"([\w-]{20,}+)'),
 ]
 
 # And for those that count only if they stand out.
 _STANDING_OUT = [
-    (literal, re.compile(pattern))
-    for literal, pattern in [
-        ("@", r"@(?<=\w@)[\w-]{1,60}+\.[a-z.]{2,60}+:([^\s\"'/]{8,200}+)(?!/)"),
-        ("net use", r"net user? [^\n]{0,100}?(?:/user:\S+|(?<=net user )\S+) ([^\s\"']{8,200}+)"),
-        *(
-            (f"{user}:", rf"{user}:(?<![\w/.-]{user}:)([^\s\"'/:@,]{{8,200}}+)(?![/:])")
-            for user in ("root", "admin", "ubuntu", "user", "deploy")
-        ),
-        ("send ", r'send (?:-- )?"([^\s"\\]{8,200}+)\\[rn]'),
-    ]
+    ("@", r"@(?<=\w@)[\w-]{1,60}+\.[a-z.]{2,60}+:([^\s\"'/]{8,200}+)(?!/)"),
+    ("net use", r"net user? [^\n]{0,100}?(?:/user:\S+|(?<=net user )\S+) ([^\s\"']{8,200}+)"),
+    *(
+        (f"{user}:", rf"{user}:(?<![\w/.-]{user}:)([^\s\"'/:@,]{{8,200}}+)(?![/:])")
+        for user in ("root", "admin", "ubuntu", "user", "deploy")
+    ),
+    ("send ", r'send (?:-- )?"([^\s"\\]{8,200}+)\\[rn]'),
 ]
 _LOGS_IN = ("connect", "login", "logon", "auth", "bind", "pdo(", "mysqli(", "sequelize(", "sign_in")
 _CALL = re.compile(r"\w{0,30}+\([^,()\n]{1,200}+,([^()\n]{8,400}+)")
@@ -105,12 +102,15 @@ _TAKES_A_LOGIN = re.compile(r"\b(?:curl|https?|xh|smbclient|rpcclient|lftp) [^|;
 _NAMES_A_USER = re.compile(r" (?:-[uU]|--?user(?:name)?)[ =]?\w[^|;&]*\Z")
 _LOGIN = re.compile(r"[\w.@\\/-]*[:%]")
 
+# AWS's secret and its session token have no mark, but they follow the key's id.
+_AWS_ID = re.compile(r"IA(?<=A[KS]IA)[A-Z0-9]{16}\b([^\n]{0,2000}+)")
+_AWS_SECRET = re.compile(r"(?<![\w+/%-])[A-Za-z0-9+/]{40,}+=*")
 _PGPASS = re.compile(r":(?:\d{4,5}|\*):[A-Za-z_*][\w*-]{0,62}:[A-Za-z_*][\w.@*-]{0,62}:(.{4,200}+)")
 _PGPASS_HOST = re.compile(
     rf"{MARGIN}(?:echo [\"']?)?(?!\S*\.(?:py|go|[jt]sx?|rs|log|txt)\Z)[\w.*-]+"
 )
 _COOKIES = [
-    (literal, re.compile(rf"""{start}["']?([^\s=]{{1,80}}+=[^\n"']{{8,8000}}+)"""))
+    (literal, rf"""{start}["']?([^\s=]{{1,80}}+=[^\n"']{{8,8000}}+)""")
     for literal, start in [("cookie", r"""ookie(?:["']?: ?| )"""), ("curl ", " -b ")]
 ]
 _COOKIE = re.compile(r"(?<![^\s;])([\w.-]{1,80}+)=([^\s;]{12,}+)")
@@ -144,6 +144,7 @@ def placed_secrets(text: str) -> Iterator[Span]:
         yield from _inserted(text)
     yield from _flags(text)
     yield from _pgpass_lines(text)
+    yield from _after_aws_ids(text)
     for header in _matches(_COOKIES, text, lowered):
         yield from _cookies(header)
     for pair in _VALUE_THEN_NAME.finditer(text):
@@ -160,12 +161,10 @@ def placed_secrets(text: str) -> Iterator[Span]:
             yield from _columns(text, word.finditer(lowered))
 
 
-def _matches(
-    rules: list[tuple[str, re.Pattern[str]]], text: str, lowered: str
-) -> Iterator[re.Match[str]]:
+def _matches(rules: list[tuple[str, str]], text: str, lowered: str) -> Iterator[re.Match[str]]:
     for literal, pattern in rules:
         if literal in lowered:
-            yield from pattern.finditer(text)
+            yield from re.finditer(pattern, text)
 
 
 def _last_group(match: re.Match[str]) -> tuple[int, int]:
@@ -230,6 +229,13 @@ def _pgpass_lines(text: str) -> Iterator[Span]:
         if _PGPASS_HOST.fullmatch(before) and not match[1].startswith(" "):
             password = re.split("[\"']", match[1])[0] if "echo " in before else match[1].rstrip()
             yield from _password(text, match.start(1), match.start(1) + len(password))
+
+
+def _after_aws_ids(text: str) -> Iterator[Span]:
+    for line in _AWS_ID.finditer(text):
+        for match in _AWS_SECRET.finditer(text, *line.span(1)):
+            if stands_out(match[0]):
+                yield Span(*match.span(), "aws-key")
 
 
 def _cookies(header: re.Match[str]) -> Iterator[Span]:

@@ -10,10 +10,12 @@ from msgspec import Struct, structs
 
 from memex_cli.events import (
     Call,
+    Checked,
     Event,
     FilesChanged,
     FileUse,
     Index,
+    JobEnded,
     Output,
     Reply,
     Snapshot,
@@ -32,6 +34,7 @@ from memex_cli.workspace.spans import Span, merged
 E = TypeVar("E", bound=Event)
 
 PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]+\]")
+_OPEN_PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]*\Z")
 _SHORTEST_KEY = 8  # Local servers take keys like "none", which would match ordinary words.
 _WORTH_KEEPING = 1000  # Characters.
 # Endings that would complete a secret that a read has cut in two.
@@ -81,6 +84,7 @@ class Redactor:
         if found and self._shapes:
             self._known.learn(text, found)
         found += self._known.find(text)
+        found = [span for span in found if not _is_in_placeholder(text, span)]
         if not found and len(text) >= _WORTH_KEEPING:
             self._clean = (text, len(self._known))
         return merged(found)
@@ -94,7 +98,7 @@ class Redactor:
         return self._output(output)
 
     def event(self, event: E) -> E:
-        if isinstance(event, UserMessage):
+        if isinstance(event, UserMessage | Checked | JobEnded):  # These do not pass `output`.
             self._catch_up()
         known = len(self._known)
         clean: E = self._walk(event)
@@ -178,12 +182,17 @@ class Redactor:
             case Struct():
                 value = self._output(value) if isinstance(value, Output) else value
                 is_address = is_address or isinstance(value, _ADDRESS_TYPES)
+                record: type = type(value)
                 fields = {
                     name: self._walk(getattr(value, name), is_address or name in _ADDRESS_FIELDS)
-                    for name in _open_fields(type(value))
+                    for name in _open_fields(record)
                 }
                 return structs.replace(value, **fields)
         return value
+
+
+def _is_in_placeholder(text: str, span: Span) -> bool:
+    return bool(_OPEN_PLACEHOLDER.search(text, max(span.start - 80, 0), span.start))
 
 
 @cache

@@ -13,7 +13,7 @@ Sort = Literal["password", "secret", "key"]
 STEMS = (
     *(b"pass", b"pw", b"psk", b"secret", b"token", b"key", b"cred", b"auth", b"bearer"),
     *(b"salt", b"pepper", b"mnemonic", b"_pat", b"phrase", b"community"),
-    *(b"seed", b"hmac", b"cookie", b"jwt", b"otp", b"licen", b"_pin"),
+    *(b"seed", b"hmac", b"cookie", b"jwt", b"otp", b"licen", b"_pin", b"_login"),
 )
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
@@ -26,7 +26,7 @@ _SECRET = re.compile(
     r"|(?:api|access|secret|priv|private|auth|app|license|master|signing|encryption)key"
 )
 _KEY = re.compile(
-    r"key|auth|salt|pat|seed|hmac|cookie|jwt|t?otp|licen[cs]e|community"
+    r"key|o?auth|salt|pat|seed|hmac|cookie|jwt|t?otp|licen[cs]e|community"
     r"|(?:secret|token|key|password)s"
 )
 
@@ -59,6 +59,7 @@ _ABOUT = _words("""
     fingerprint thumbprint digest sha checksum alias user username email login domain issuer
     audience scope scopes realm region reset change changed input button form stdin source manager
     rate strength code down up press pair space word column table mint contract ident rule mount
+    encrypted wrapped sealed
 """)
 
 
@@ -101,6 +102,8 @@ def _sort(word: str, before: str) -> Sort | None:
     if word == "pin" and before in ("user", "admin", "so", "hsm", "card", "sim", "token", "key"):
         return "password"
     if _SECRET.fullmatch(word) or (word in ("key", "keys") and before in _PRIVATE):
+        return "secret"
+    if word == "login" and before == "sonar":
         return "secret"
     return "key" if _KEY.fullmatch(word) else None
 

@@ -41,7 +41,7 @@ _PRINTS_A_NAME = re.compile(
       | \b(?:config(?:ure)?[ :](?:--)?get|output[ ]-raw)[ ]\S*?([\w-]+)(?:[ ]|\Z)
       | \bgrep[ ](?:-\w+[ ])*["']?\^?(\w+)[^|]{0,200}\|[ ]*(?:cut|awk|sed)\b
       | \b(?:print|log)\((?:os\.environ(?:\[|\.get\()|os\.getenv\(|process\.env\.)\W{0,2}(\w+)
-      | \bcat[ ](?:\S*/)?([\w.-]+?)(?:\.txt)?[ ]*\Z""",
+      | \bcat[ ](?:\S*/)?(\.?[\w-]++(?:\.(?:key|token|secret))?)(?:\.txt)?[ ]*\Z""",
     re.VERBOSE,
 )
 _SILENT = re.compile(r"\s*(?:(?:cd|source|\.|export|set)\s.*)?")

@@ -34,7 +34,7 @@ _REFERENCE = re.compile(
 )
 _STAND_IN = re.compile(
     r"\$\{\w+[}:.]|\$\([a-z]{3}|\{\{ ?[\w.$]+[ }]|\.\.\.|…|\*\*\*|•••"
-    r"|(?i:redacted|example|placeholder|xxxx|dummy|change[_ -]?(?:me|it|this)"
+    r"|(?i:redacted|example|placeholder|xxxx|deadbeef|dummy|change[_ -]?(?:me|it|this)"
     r"|replace[_ -]?(?:me|with|this)|(?<![a-z])your[_ -]|[_ -]here$)"
 )
 # As a whole value, each is a type, a keyword or a default that everyone knows.
@@ -77,8 +77,8 @@ _ID = re.compile(
     rf"(?:\w{{1,12}}[-_:=])?(?:(?:0x)?[0-9a-f]{{7,}}|{UUID.pattern[4:]})|\d{{4}}-\d\d-\d\d.*"
 )
 _TECHNICAL = re.compile(
-    r"(?i)sha-?\d|aes|utf|base\d\d|argon|pbkdf|md5|oauth|crypt|hmac|rsa|25519|secp|int\d|float\d"
-    r"|x509|pkcs|auth0|web3|k8s|i18n|e2e|2fa|v\d\b|(?-i:V\d)|^test"
+    r"(?i)sha-?\d|aes-?\d|utf-?\d|base\d\d|argon|pbkdf|md5|oauth|crypt|hmac|rsa-?\d|25519|secp|int\d|float\d"
+    r"|x509|pkcs|auth0|web3|k8s|i18n|e2e|2fa\b|v\d\b|(?-i:V\d)|^test"
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]")

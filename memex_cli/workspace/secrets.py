@@ -73,7 +73,10 @@ _KEY_REST = re.compile(
     r"(?:[^\n]{0,6}?(?:\n|\\n)[^\n]{0,200}?[A-Za-z0-9+/=]{16,}+)*"
     r"(?:\r?\n[A-Za-z0-9+/=]+(?=\r?\n(?:-|\Z))|\r?\n[A-Za-z0-9+/]+=+)?"
 )
-_PUTTY_KEY = re.compile(r"Private-Lines: \d+\r?\n((?:[A-Za-z0-9+/=]++\r?(?:\n|\Z))++)")
+_OTHER_KEYS = [
+    re.compile(rf"{start}\r?\n((?:[A-Za-z0-9+/=]++\r?(?:\n|\Z))++)")
+    for start in (r"Private-Lines: \d+", "-----BEGIN OpenVPN Static key V1-----")  # PuTTY's first.
+]
 
 
 def find(text: str) -> Iterator[Span]:
@@ -82,7 +85,7 @@ def find(text: str) -> Iterator[Span]:
         return
     yield from _tokens(text)
     yield from _private_keys(text)
-    for match in _PUTTY_KEY.finditer(text):
+    for match in (match for pattern in _OTHER_KEYS for match in pattern.finditer(text)):
         yield Span(match.start(1), match.start(1) + len(match[1].rstrip()), "private-key")
     for pattern in _PASSWORD_HASHES:
         yield from (Span(*match.span(), "password-hash") for match in pattern.finditer(text))

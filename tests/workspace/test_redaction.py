@@ -6,6 +6,8 @@ import string
 
 import pytest
 
+from benchmarks.redaction import is_redacted
+from benchmarks.secret_forms import LISTS, read_forms
 from memex_cli.events import Reply
 from memex_cli.workspace.redaction import RedactedStream, Redactor
 from tests.support.script import Answer, call, shell, text_of
@@ -44,8 +46,17 @@ SECRETS = [
     ('"auth": "{}"', noise(30) + "=="),
     ("client-key-data: {}", noise(200)),
     ("api_key: {}", noise(32, "0123456789abcdef")),
+    ("- name: DB_PASSWORD\n  value: {}\n", "@" + noise(10) + "7"),
+    ('BACKUP_PASSPHRASE="{}"', "violet anchor mango drift"),
+    ("mysql -u root -p{} shop", noise(10) + "7"),
+    ("deploy --token {}", "123e4567-e89b-12d3-a456-426614174000"),
+    ("Server=db;Pwd={};Encrypt=True", "Azure Sky 19!"),
+    ("{}", "dckr_pat_" + noise(27)),
 ]
-redact = Redactor({}).text
+
+
+def redact(text):
+    return Redactor({}).text(text)
 
 
 @pytest.mark.parametrize(("setting", "secret"), SECRETS)
@@ -72,6 +83,17 @@ def test_a_secret_is_replaced_and_nothing_around_it(setting, secret):
         "PASSWORD=DEFAULT_PASSWORD TOKEN=$(cat token) KEY_FILE=/run/secrets/key1 PWD=/home/user1",
         f"GPG_KEY={noise(40, '0123456789ABCDEF')} API_TOKEN=os.environ.get(name)",
         "max_tokens = 1000000000",
+        'password = request.form["password"]\ntoken: string\nmax_tokens=4096\n',
+        'password = getpass("Password: ") or input("Password:").strip()',
+        "connect(\n    password=hashed_password,\n    API_KEY=self.api_key,\n)",
+        '{"password": "Enter your password", "generate-password": "^1.7.1-rc1"}',
+        "password: ${{ secrets.DB }}\nsecretName: tls-cert-2024\nPASSWORD_MIN_LENGTH=12345678\n",
+        "Use --password instead. The --token option is required.",
+        "docker run -u app -p 8080:80 nginx; mysql -u root -p mydatabase; mkdir -p Build2024",
+        "--- PASS: TestHelperConn_PostRPC_V2 (0.00s)",
+        '{"idempotency_key": "123e4567-e89b-12d3-a456-426614174000"}',
+        f"the token {noise(40, '0123456789abcdef')} names a commit",
+        "kind: ConfigMap\ndata:\n  mode: Fast2024\n---\nkind: Secret\ndata:\n  key: {{ .key }}\n",
         "task-runner-configuration-for-tests sk-folding-cube-spinner-large",
         f"begin = '{BEGIN}'\nend_of_the_block = '{END}'",
     ],
@@ -109,6 +131,18 @@ def test_no_split_of_a_stream_lets_a_secret_through(setting, secret):
         text = (stream.feed(data[:cut], False)[0] + stream.feed(data[cut:], True)[0]).decode()
         assert text.startswith("start ") and text.endswith(" end\n")
         assert not any(tail[n : n + 6] in text for n in range(len(tail) - 5)), (cut, text)
+
+
+@pytest.mark.parametrize("path", LISTS, ids=lambda path: path.stem)
+def test_the_listed_forms_are_redacted(path):
+    assert [form.name for form in read_forms(path) if not is_redacted(form)] == []
+
+
+def test_redacting_twice_changes_nothing_more_and_keeps_the_lines():
+    for form in (form for path in LISTS for form in read_forms(path)):
+        clean = Redactor({}).text(form.text)
+        assert Redactor({}).text(clean) == clean
+        assert clean.count("\n") == form.text.count("\n")
 
 
 def test_a_stream_holds_back_nothing_ordinary():
