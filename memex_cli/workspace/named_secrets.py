@@ -15,6 +15,7 @@ from memex_cli.workspace.spans import MARGIN, NEXT_LINE, Span, line_before
 
 _NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b*`)])")
 _NAME_START = re.compile(r"[\w.-]*")  # It is matched backwards.
+_SECTION = re.compile(r"\b[A-Z][a-z]+:\Z")  # As .NET writes `Jwt:Key`.
 _COLOUR_END = re.compile(r"[\d;]*[mK]")
 _QUOTE = r"""(?:\\{0,3}["']|`)"""
 _STRING = rf"""(?=[bruNL@]?{_QUOTE})"""
@@ -54,6 +55,7 @@ _ITEM = re.compile(
     rf"{_SCHEME}(?P<value>(?:(?![,;&][\w.-]{{1,40}}+[=:]|&&|</){_CHARACTER}){{0,8000}}+)"
 )
 _MORE_WORDS = re.compile(r"(?: [\w!@%&*'.?-]{1,40}+){1,23}+(?=[ \t]*(?:[\r\n]|\Z| #))")
+_GROUPS = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}(?=\r?\n|\Z)")  # An app password for mail.
 _UP_TO = {
     "<": re.compile(r"(?P<value>[^<\n\]]{0,8000}+)(?=</|\]\]>|<?\Z)"),
     ";": re.compile(r"""(?P<value>[^;"'\r\n]{0,400}+)"""),
@@ -103,7 +105,8 @@ class _Name:
     @property
     def is_vague(self) -> bool:
         """Whether it is a word such as `key`, with none before it to say what kind."""
-        return bool(_VAGUE.fullmatch(self.text)) and not _KIND_OF_KEY.search(self.before[-12:])
+        is_plain = self.meaning.sort == "key" and _VAGUE.fullmatch(self.text)
+        return bool(is_plain) and not _KIND_OF_KEY.search(self.before[-12:])
 
     @property
     def takes_a_password(self) -> bool:
@@ -180,7 +183,8 @@ def _name(text: str, at: int, end: int) -> _Name | None:
         start = colour.end() if colour else start
     if text.endswith("[REDACTED:", 0, start):
         return None
-    meaning = secret_name(text[start:end])
+    section = _SECTION.search(text, max(start - 30, 0), start)
+    meaning = secret_name(text[section.start() if section else start : end])
     return _Name(text[start:end], start, meaning, line_before(text, start)) if meaning else None
 
 
@@ -247,6 +251,8 @@ def _unquoted(text: str, name: _Name, joint: re.Match[str]) -> tuple[int, int, P
     assert word
     start, stop = word.span("value")
     place = _place_of_word(name, joint, word)
+    if groups := _GROUPS.match(text, start):
+        return start, groups.end(), "setting"
     if place and is_whole_line and not joint["spaced"]:
         more = _MORE_WORDS.match(text, stop)
         if more and name.meaning.sort == "password" and not _is_command(more[0], joint):

@@ -6,7 +6,8 @@ Closeness is weak evidence, so only a value that stands out from words, names an
 import re
 from collections.abc import Iterator
 
-from memex_cli.workspace.secret_values import stands_out
+from memex_cli.workspace.secret_names import is_about, words_of
+from memex_cli.workspace.secret_values import is_generated, stands_out
 from memex_cli.workspace.spans import NEXT_LINE, line_before
 
 _REACH = 120  # Characters.
@@ -38,6 +39,14 @@ _ITS_VALUE = re.compile(
            | "\r?\n\r?\n ){_VALUE}""",
     re.VERBOSE,
 )
+# A word with both cases and a digit, anywhere in the next lines.
+_JUMBLE = re.compile(
+    r"""(?<=[\s"'`=>])(?=\w)(?=[^\s"'`A-Z]*+[A-Z])(?=[^\s"'`\d]*+\d)(?=[^\s"'`a-z]*+[a-z])"""
+    r"""(?P<value>[\w!@#$%^&*+~?/-]{8,}+=*+)(?![.:(\[]\S)"""
+)
+# It has a digit in place of a letter, or a symbol, and is no identifier.
+_DISGUISED = re.compile(r"(?=.*\W)(?:.*[A-Za-z]\d[a-z].*|[A-Z].*[!@#$^*].*)")
+_OWN_NAME = re.compile(r"""([A-Za-z_-]+)\\?["']?[ ]?[:= ][ ]*\\?["']?\Z""")
 _TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
 
 
@@ -52,6 +61,13 @@ def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     first = start - len(line_before(text, start)[-_REACH:])
     last = end + len(text[end : end + _REACH].partition("\n")[0])
     yield from filter(None, map(_standing_out, _ARGUMENT.finditer(text, first, last)))
+    for match in _JUMBLE.finditer(text, end, end + 2 * _REACH):
+        is_whole = match.end() < end + 2 * _REACH
+        is_fact = _names_a_fact(text[max(match.start() - 40, end) : match.start()])
+        if match.start() < end + _REACH and is_whole and not is_fact:
+            is_odd = is_generated(match[0]) or _DISGUISED.fullmatch(match[0])
+            if is_odd and "/" not in match[0] and (place := _standing_out(match)):
+                yield place
 
 
 def rest_of_list(text: str, position: int) -> Iterator[tuple[int, int]]:
@@ -60,6 +76,12 @@ def rest_of_list(text: str, position: int) -> Iterator[tuple[int, int]]:
     while match and (place := _standing_out(match)):
         yield place
         match = _NEXT_ITEM.match(text, match.end())
+
+
+def _names_a_fact(before: str) -> bool:
+    """Whether what follows has a name of its own, such as `id` or `user`."""
+    name = _OWN_NAME.search(before)
+    return bool(name and is_about(words_of(name[1])[-1:]))
 
 
 def _standing_out(match: re.Match[str]) -> tuple[int, int] | None:

@@ -16,7 +16,7 @@ _GAP = rf"(?:{NEXT_LINE}|[ \t]++)"
 # Each has a literal that a text must hold, in lower case, for it to be compiled and tried. The
 # last group that takes part in a match is the password.
 _PASSWORDS = [
-    ("://", r"""://[^\s/:"'\[]{0,100}+:([^\s/"'<>`]{4,200})@(?=[\w\[$/{]|\Z)"""),
+    ("://", r"""://[^\s/:"'\[]{0,100}+:(?!\d+,)([^\s/"'<>`]{4,200})@(?=[\w\[$/{]|\Z)"""),
     ("://", r"""://[\w.-]{1,60}+:(?![\d$%{*:])([^\s/"'<>`]{1,40}+/[^\s"'<>`@]{1,40}+)@\w"""),
     ("machine ", rf"machine \S+{_GAP}(?:login \S+{_GAP})?password (\S{{4,200}}+)"),
     ("@tcp(", r""":([^\s:"']{4,200})@tcp\("""),
@@ -36,6 +36,8 @@ _PASSWORDS = [
         "echo ",
         rf"""echo (?:-n )?{_WORD}["']? ?\|[^\n|]{{0,100}}?(?:-stdin|sudo -S|with-token)""",
     ),
+    ("<<<", rf"(?:-stdin|sudo -S|with-token)[^\n<]{{0,100}}+<<< ?{_WORD}"),
+    ("::add-mask::", r"""::add-mask::([^\s"']{4,400}+)"""),
     ("convertto-securestring", rf"ConvertTo-SecureString (?:-String )?{_STRING}"),
     ("wpa_passphrase ", rf"wpa_passphrase \S+ {_WORD}"),
     ("acl setuser", r"(?i:acl setuser) [^\n>]{1,100}>([^\s\"']{4,200}+)"),
@@ -51,6 +53,8 @@ _GENERATED = [
     ("sig=", r"sig=(?<=[?&;]sig=)([\w%+/=-]{16,400}+)"),
     ("signature=", r"Signature=(?<=[?&;-]Signature=)([\w%+/=~-]{16,800}+)"),
     ("hooks.slack.com", r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,}+)"),
+    ("alchemy.com/", r"alchemy\.com/v\d/([\w-]{20,}+)"),
+    ("infura.io/", r"infura\.io/(?:ws/)?v\d/(\w{20,}+)"),
     ("/api/webhooks/", r"/api/webhooks/\d+/([\w-]{20,}+)"),
     ("/incomingwebhook/", r"/IncomingWebhook/([\w/-]{20,}+)"),
     (

@@ -19,7 +19,8 @@ STEMS = (
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD = re.compile(
     r"[a-z]*(?:password|passwd|passphrase|passcode|pwd)|pass|pw|psk|mnemonic|masterauth"
-    r"|(?:require|store|key|db|ssh|root|admin|user|bind|smtp|pg|sql|mysql)(?:pass|pw)"
+    r"|(?!(?:by|com|sur|tres|over|under|multi|sub|render|high|low|band|one|encom|first)pass)"
+    r"[a-z]{2,}pass|(?:db|root|admin|user|bind)pw"
 )
 _SECRET = re.compile(
     r"[a-z]*(?:secret|token)|credentials?|creds|authorization|bearer|pepper"
@@ -79,6 +80,11 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(name)]
 
 
+def is_about(words: list[str]) -> bool:
+    """Whether any of a name's words makes it a fact about something, as `id` and `path` do."""
+    return not _ABOUT.isdisjoint(words)
+
+
 @lru_cache(maxsize=4096)
 def secret_name(name: str) -> SecretName | None:
     """The last word that speaks of a secret decides, with those around it."""
@@ -87,10 +93,10 @@ def secret_name(name: str) -> SecretName | None:
         before = words[position - 1] if position else ""
         if sort := _sort(words[position], before):
             after = words[position + 1 :]
-            is_about = _ABOUT.intersection(after) or (after and words[position] in ("auth", "pat"))
+            is_fact = is_about(after) or (after and words[position] in ("auth", "pat"))
             if after and not before and words[position] == "pass":  # As in `pass_through`.
                 return None
-            if is_about or (before in _PUBLIC and not _is_anyway(words[position], before)):
+            if is_fact or (before in _PUBLIC and not _is_anyway(words[position], before)):
                 return None
             return SecretName(sort, is_last=not after, is_qualified=bool(before))
     return None

@@ -78,7 +78,7 @@ _ID = re.compile(
 )
 _TECHNICAL = re.compile(
     r"(?i)sha-?\d|aes-?\d|utf-?\d|base\d\d|argon|pbkdf|md5|oauth|crypt|hmac|rsa-?\d|25519|secp|int\d|float\d"
-    r"|x509|pkcs|auth0|web3|k8s|i18n|e2e|2fa\b|v\d\b|(?-i:V\d)|^test"
+    r"|\bs3(?!c)|\bec2|aws|x509|pkcs|auth0|web3|k8s|i18n|e2e|2fa\b|v\d\b|(?-i:V\d)|^test"
 )
 _EMAIL = re.compile(r"[\w.+-]+@[\w-]+\.[\w.-]+")
 _MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]")
@@ -106,7 +106,8 @@ def is_secret(value: str, name: SecretName, place: Place) -> bool:
         return _is_password(value, name, place)
     if not (name.is_last and len(value) >= 10 and value.isascii()):
         return False
-    if name.is_qualified and _is_numbered(value) and not _FOR_TESTS.search(value):
+    is_numbered = _is_numbered(value) or (len(value) >= 24 and re.search(r"-\d+-", value))
+    if name.is_qualified and is_numbered and not _FOR_TESTS.search(value):
         return True
     if place == "bare" and _VARIABLE.fullmatch(value):
         return False
@@ -117,11 +118,13 @@ def stands_out(value: str) -> bool:
     """Whether it is so unlike a word, a name or an id that a hint is enough to make it a secret."""
     if not 8 <= len(value) <= 8000 or is_stand_in(value) or _ID.fullmatch(value):
         return False
-    if _TECHNICAL.search(value) and (len(value) < 20 or _is_words(value)):
+    if _TECHNICAL.search(value) and (len(value) < 20 or not is_generated(value)):
         return False
     if is_generated(value):
         return True
     if not re.fullmatch(r"(?=.*\d)(?=.*[a-z])[\w!@#$%^&*+~?.-]+", value, re.ASCII):
+        return False
+    if re.search("%[0-9A-F]{2}|&&", value):
         return False
     if _SYMBOL.search(value[1:]) or re.search(r"[A-Za-z]\d[a-z]{2}", value):
         return not (_is_code(value) or _SNAKE.fullmatch(value) or _EMAIL.fullmatch(value))
