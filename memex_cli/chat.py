@@ -98,7 +98,8 @@ class Chat:
         with suppress(MemexError), Store(self._home.store) as store, store.driving(session):
             # The end of a job names its command, which the user may have had forgotten.
             known = [e for e in ended if not store.resolve(str(e.output.job)).erased]
-            Recorder(store, session, redactor_for(self.terms.settings)).record(*known)
+            redactor = redactor_for(self.terms.settings, self.terms.repository)
+            Recorder(store, session, redactor).record(*known)
 
     async def _disconnect(self) -> None:
         self._connected = None

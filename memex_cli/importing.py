@@ -149,6 +149,7 @@ class Importer:
         now = self._redactor.event(next(islice(transcript.events(), step, None)))
         if not (isinstance(was, Reply) and isinstance(now, Reply)):
             return False
+        was = self._redactor.event(was)  # More secrets may be known than when it was stored.
         kept = [call for call in was.calls if call.arguments]  # The user may have erased some.
         return was.erased or (was.text in now.text and all(call in now.calls for call in kept))
 

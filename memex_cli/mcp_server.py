@@ -62,7 +62,7 @@ class Archive:
         self, repository: Repository, settings: Settings, warn: Callable[[str], None]
     ) -> None:
         self._repository, self._with_user = repository, settings.memory_user
-        self._redactor = redactor_for(settings)
+        self._redactor = redactor_for(settings, repository)
         self._finder: Callable[[Store], Finder] = lambda s: Finder(s, settings.embedder, warn)
 
     async def call(self, name: str, arguments: dict[str, Any]) -> tuple[str, bool]:

@@ -134,7 +134,7 @@ def _commands(
     if kept and kept.commands:
         return kept.commands
     sandbox = open_sandbox(repository, settings, name, observer.warn)
-    commands = sandbox, Shell(sandbox, redactor_for(settings), keeps_jobs=bool(kept))
+    commands = sandbox, Shell(sandbox, redactor_for(settings, repository), keeps_jobs=bool(kept))
     if kept:
         kept.commands = commands
     else:
@@ -156,7 +156,7 @@ def _take_up(
         limits.observe(event)
         observer.on_event(event)
 
-    recorder = Recorder(store, session, redactor_for(settings), publish)
+    recorder = Recorder(store, session, redactor_for(settings, repository), publish)
     checkpoints = Checkpoints(repository, observer.warn)
     recover(recorder, checkpoints, observer.warn)
     if not recorder.context.step:

@@ -40,7 +40,7 @@ class Sideline:
         self._settings = settings
         self._library = replace(library, with_user=settings.memory_user)
         self._limits = Limits(settings.max_steps, settings.max_cost)
-        self._redactor = redactor_for(settings)
+        self._redactor = redactor_for(settings, terms.repository)
         self._finder = finders(settings, self._progress.on_delta)
 
     def _observe(self, event: Event) -> None:

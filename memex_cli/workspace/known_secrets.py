@@ -109,7 +109,7 @@ class KnownSecrets:
         """Return the line for the file, if the value is new."""
         outline, digest = _outline(value[:_OUTLINED]), self._hash(value)
         # A run of one character would fit at every place in a rule or an indentation.
-        is_dull = len(set(value[:_OUTLINED])) < 3 or b"-" in outline
+        is_dull = len(set(value[:_OUTLINED])) == 1 or b"-" in outline
         if is_dull or not SHORTEST <= len(value) <= _LONGEST or digest in self._kinds:
             return []
         self._note(outline, len(value), digest, kind, is_alone)

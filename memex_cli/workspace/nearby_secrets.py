@@ -46,12 +46,17 @@ _JUMBLE = re.compile(
 )
 # It has a digit in place of a letter, or a symbol, and is no identifier.
 _DISGUISED = re.compile(r"(?=.*\W)(?:.*[A-Za-z]\d[a-z].*|[A-Z].*[!@#$^*].*)")
+_ID_OR_PATH = re.compile(r"[a-z]{2,10}_[A-Za-z0-9]+|.*/.*")
+_NEXT_WORD = re.compile(r" ([a-z]{2,12})\b")
 _OWN_NAME = re.compile(r"""([A-Za-z_-]+)\\?["']?[ ]?[:= ][ ]*\\?["']?\Z""")
 _TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
 
 
 def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield the start and end of each value around the name at that place."""
+    following = _NEXT_WORD.match(text, end)
+    if following and is_about([following[1]]):  # As in "token count".
+        return
     for pattern in (_NEARBY, _ANNOUNCED, _ITS_VALUE):
         match = pattern.match(text, end)
         if match and (place := _standing_out(match)):
@@ -61,13 +66,21 @@ def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     first = start - len(line_before(text, start)[-_REACH:])
     last = end + len(text[end : end + _REACH].partition("\n")[0])
     yield from filter(None, map(_standing_out, _ARGUMENT.finditer(text, first, last)))
-    for match in _JUMBLE.finditer(text, end, end + 2 * _REACH):
-        is_whole = match.end() < end + 2 * _REACH
-        is_fact = _names_a_fact(text[max(match.start() - 40, end) : match.start()])
-        if match.start() < end + _REACH and is_whole and not is_fact:
-            is_odd = is_generated(match[0]) or _DISGUISED.fullmatch(match[0])
-            if is_odd and "/" not in match[0] and (place := _standing_out(match)):
-                yield place
+    # Logs speak of tokens all the time, and have ids on the next line.
+    is_telling = re.search("(?i)passw|secret", text[start:end])
+    yield from _odd_words(text, end, end + _REACH if is_telling else last)
+
+
+def _odd_words(text: str, start: int, last: int) -> Iterator[tuple[int, int]]:
+    """Yield those that start between two places, and are not named as something else."""
+    for match in _JUMBLE.finditer(text, start, last + _REACH):
+        if match.start() >= last or match.end() == last + _REACH:
+            return
+        is_odd = is_generated(match[0]) or _DISGUISED.fullmatch(match[0])
+        is_fact = _names_a_fact(text[max(match.start() - 40, start) : match.start()])
+        place = _standing_out(match)
+        if place and is_odd and not (is_fact or _ID_OR_PATH.fullmatch(match[0])):
+            yield place
 
 
 def rest_of_list(text: str, position: int) -> Iterator[tuple[int, int]]:

@@ -17,7 +17,7 @@ _REFERENCE = re.compile(
     r"""
     # A variable, in a shell or a template.
       \$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|[a-z]+(?:[A-Z][a-z]+)+|\d|env:\w+)(?:[-.:/\[,;)"'\\ ].*)?
-    | (?:\$[({]|\{[{%\w.]*[}\[( ]|[#]\{|%[({]|\\\(|<[%\w].*>|<[a-z][a-z_ -]*$).*
+    | (?:\$[({]|\{[{%\w.]*[}\[( ]|[#]\{|%[({]|\\\(|<[%\w].*>|\\+u003c|<[a-z][a-z_ -]*$).*
     | %\w+% | %[-\d.]*[a-z](?:[^A-Za-z0-9].*)? | @[\w.]+@ | __\w+__ | \[\D*\] | \(\D*\)
     | [*&@:](?=\w*(?:_|pass|pw|secret|token|key))[a-z_]+
     # A path or an address.
@@ -134,7 +134,7 @@ def stands_out(value: str) -> bool:
 
 def is_stand_in(value: str) -> bool:
     """Whether this refers to a secret or illustrates one."""
-    if value.lower().rstrip(".,;:!?)") in _NO_SECRET or len(set(value)) < 3:
+    if value.lower().rstrip(".,;:!?)") in _NO_SECRET or len(set(value)) < 2:
         return True
     return bool(_STAND_IN.search(value) or _REFERENCE.fullmatch(value))
 

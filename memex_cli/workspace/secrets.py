@@ -40,7 +40,7 @@ _PREFIXES = """
 """
 _TOKEN = re.compile(
     # A token starts a word, unless it follows an escape or a colour.
-    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\[\d][mK]))(?:"
+    r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\[\d][A-Za-z]))(?:"
     + "".join(f"({pattern})|" for pattern in _TOKENS.values())
     + rf"(?:{'|'.join(map(re.escape, _PREFIXES.split()))})(?P<rest>[\w.+/-]{{19,}}[\w=]=?)"
     # Terraform's, Azure's, Telegram's and Discord's have their mark in the middle.
@@ -111,8 +111,8 @@ def _is_words(token: str) -> bool:
 def _is_within_data(text: str, start: int, word_start: int) -> bool:
     """Enough base64 holds any short prefix by chance, and `2m` without the start of a colour."""
     before = text[max(start - 12, 0) : start]
-    if re.search(r"[\[\d][mK]\Z", before):
-        return not re.search(r"\[[\d;]*[mK]\Z", before)
+    if re.search(r"(?<!%)[\[\d][A-Za-z]\Z", before):
+        return not re.search(r"\[[\d;]*[A-Za-z]\Z", before)
     data = text[max(start - 40, word_start) : start]
     return bool(re.fullmatch(r"[\w+/-]{40}", data)) and is_generated(data) and not data.islower()
 
