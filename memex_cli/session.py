@@ -143,7 +143,7 @@ def _commands(
     if kept and kept.commands:
         return kept.commands
     sandbox = open_sandbox(repository, settings, name, observer.warn, observer.ask is not None)
-    commands = sandbox, Shell(sandbox, redactor_for(settings), keeps_jobs=bool(kept))
+    commands = sandbox, Shell(sandbox, redactor_for(settings, repository), keeps_jobs=bool(kept))
     if kept:
         kept.commands = commands
     else:
@@ -186,7 +186,7 @@ def _take_up(
         limits.observe(event)
         observer.on_event(event)
 
-    recorder = Recorder(store, session, redactor_for(settings), publish)
+    recorder = Recorder(store, session, redactor_for(settings, repository), publish)
     recover(recorder, checkpoints, observer.warn)
     if not recorder.context.step:
         sharing.warn_of_waiting(checkpoints.shadow.root, store, recorder.redactor, observer.warn)
