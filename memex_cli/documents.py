@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from memex_cli.charsets import charset_of, decode_file
 from memex_cli.errors import UsageError
-from memex_cli.text import UTF16, decode, detect_encoding, encode, valid
+from memex_cli.text import encode, valid
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -30,7 +31,7 @@ def is_there(path: Path) -> bool:
 
 def decode_document(data: bytes) -> str:
     """Read a file that a person saved, whatever its encoding, mark and line ends."""
-    text = decode(data, detect_encoding(data)).removeprefix("\ufeff")
+    text = decode_file(data).removeprefix("\ufeff")
     return valid(re.sub(r"\r\n?", "\n", text))
 
 
@@ -46,11 +47,15 @@ def read_document(path: Path) -> str:
 
 
 def document_lines(path: Path, longest: int) -> Iterator[str]:
-    """Read a document of any size by lines. One longer than `longest` comes in pieces."""
+    """Read a document of any size by lines. One longer than `longest` comes in pieces.
+
+    Each line is decoded by itself, so that one that is damaged or half written spoils no other.
+    """
     with path.open("rb") as raw:
-        wide = UTF16.get(raw.read(2))
-    errors = "replace" if wide else "surrogateescape"
-    with path.open(encoding=wide or "utf-8", errors=errors) as file:
+        marked = charset_of(raw.read(2)).name
+    is_wide = marked.startswith("utf-16")
+    encoding, errors = (marked, "replace") if is_wide else ("utf-8", "surrogateescape")
+    with path.open(encoding=encoding, errors=errors) as file:
         while line := file.readline(longest):
             yield line if line.isascii() else decode_document(encode(line))
 

@@ -1,6 +1,5 @@
 """Turn any bytes into text that is safe for a model, a database or a terminal."""
 
-import codecs
 import hashlib
 import re
 from urllib.parse import urlsplit
@@ -9,21 +8,6 @@ _UNREADABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 LINE = re.compile(r"[^\n]*\n|[^\n]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-
-
-def detect_encoding(data: bytes) -> str:
-    """Name the encoding of a file: UTF-16 by its mark, else UTF-8, else Windows-1252."""
-    if wide := UTF16.get(data[:2]):
-        try:
-            data.decode(wide)
-        except UnicodeDecodeError:
-            return "utf-8"
-        return wide
-    # One valid multi-byte character is unlikely in a legacy file, so it outweighs stray bytes.
-    if data.isascii() or not data.decode(errors="ignore").isascii():
-        return "utf-8"
-    return "cp1252"
 
 
 def decode(data: bytes, encoding: str = "utf-8") -> str:
