@@ -13,10 +13,12 @@ from memex_cli.excerpts import select
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.sandbox.process import OUTPUT_LIMIT
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.text import byte_size, count_lines, decode, detect_encoding, encode, readable
+from memex_cli.text import byte_size, count_lines, encode, readable
 from memex_cli.tools.edits import apply_edit, describe_change, refuse_broken_python
 from memex_cli.tools.paths import suggestion, without_invented_start
+from memex_cli.tools.textfile import TextFile
 from memex_cli.tools.typed import Lines, TypedTool
+from memex_cli.tracking import Tracker
 from memex_cli.workspace.files import save
 from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 from memex_cli.workspace.repository import open_named
@@ -48,7 +50,7 @@ class EditCall(Struct):
 
 
 class WriteCall(Struct):
-    """Create a file, or replace all of it."""
+    """Create a file, or replace all of one that you have read."""
 
     path: str
     content: str
@@ -60,9 +62,11 @@ _OnFile = TypeVar("_OnFile", ReadCall, EditCall)
 class Files:
     """`guided` is for small models, which guess paths and ranges, and repeat what failed."""
 
-    def __init__(self, sandbox: Sandbox, redactor: Redactor, guided: bool) -> None:
+    def __init__(
+        self, sandbox: Sandbox, redactor: Redactor, tracker: Tracker, guided: bool
+    ) -> None:
         self._repository, self._sandbox, self._redactor = sandbox.repository, sandbox, redactor
-        self._guided = guided
+        self._tracker, self._guided = tracker, guided
 
     def tools(self) -> list[Tool]:
         return [
@@ -83,9 +87,9 @@ class Files:
         if not path.exists():  # The user may mean a file in the /tmp that the sandbox covers.
             path = self._repository.resolve(call.path)
         data = self._load(path, call.path)
-        encoding = detect_encoding(data)
+        file = TextFile(data)
         # All of it is redacted first, since a range may hold part of a key and neither marker.
-        original = decode(data, encoding)
+        original, encoding, binary = file.whole, file.encoding, file.is_binary
         whole = self._redactor.text(original)
         is_ranged = call.lines and not (self._guided and len(whole) < _SHORT_FILE)
         text, first = select(whole, call.lines) if is_ranged else (whole, 1)
@@ -93,12 +97,11 @@ class Files:
         status = use.path
         if text != whole:
             status += f", lines {use.start}:{use.end} of {count_lines(whole)}"
-        binary = "\0" in whole[:8000]
         return Outcome(
             Output(
                 status=status + ("" if encoding == "utf-8" or binary else f", {encoding}"),
                 file=use,
-                data=encode(text, encoding),
+                data=data if text == original else encode(text, encoding),
                 encoding=encoding,
                 first_line=first,
                 redacted=len(PLACEHOLDER.findall(text)) if whole != original else 0,
@@ -120,10 +123,8 @@ class Files:
         return self._describe(before, after, call.path)[0]
 
     def _preview_write(self, call: WriteCall) -> str:
-        path = self._sandbox.locate(call.path)
-        data = self._load(path, call.path) if path.exists() else b""
-        before = decode(data, detect_encoding(data))
-        return "" if before == call.content else self._describe(before, call.content, call.path)[0]
+        _, before, after = self._plan_write(call, self._sandbox.locate(call.path))
+        return "" if before == after else self._describe(before, after, call.path)[0]
 
     def _describe(self, before: str, after: str, name: str) -> tuple[str, int, int]:
         return describe_change(self._redactor.text(before), self._redactor.text(after), name)
@@ -135,27 +136,18 @@ class Files:
             edits = list({(e.old, e.new): e for e in (Edit(call.old, call.new), *edits)}.values())
         elif not edits or call.old or call.new:
             raise ToolError("Give both `old` and `new`, or a list of `edits`.")
-        data = self._load(path, call.path)
-        encoding = detect_encoding(data)
-        whole = decode(data, encoding)
-        before = whole.removeprefix("\ufeff")
-        after = self._edited(before, edits, call.all)
+        file = TextFile(self._load(path, call.path))
+        before, after = file.text, self._edited(file, edits, call.all)
         if after == before:
             raise ToolError("Nothing was changed: the file already reads so.")
         if self._guided and path.suffix == ".py":
             refuse_broken_python(before, after)
-        try:
-            data = encode(whole[: len(whole) - len(before)] + after, encoding)
-        except UnicodeEncodeError as error:
-            character = error.object[error.start]
-            raise ToolError(
-                f"Nothing was changed. {encoding} cannot hold {character!r}."
-            ) from error
-        return data, before, after
+        return file.encoded(after), before, after
 
-    def _edited(self, text: str, edits: list[Edit], everywhere: bool) -> str:
+    def _edited(self, file: TextFile, edits: list[Edit], everywhere: bool) -> str:
+        text = file.text
         for number, edit in enumerate(edits, 1):
-            old, new = edit.old.removeprefix("\ufeff"), edit.new.removeprefix("\ufeff")
+            old, new = file.plain(edit.old), file.plain(edit.new)
             try:
                 _refuse_placeholders(old + new, text, self._redactor)
                 text = apply_edit(text, old, new, everywhere, self._redactor.text)
@@ -165,17 +157,32 @@ class Files:
         return text
 
     async def _write(self, call: WriteCall, turn: Turn) -> Outcome:
-        path, data = self._sandbox.locate(call.path), call.content.encode()
-        if call.path.endswith("/") or (path.exists() and not path.is_file()):
-            raise ToolError(f"{call.path} is not a regular file.")
-        if PLACEHOLDER.search(call.content):
-            existing = decode(self._load(path, call.path)) if path.exists() else ""
-            _refuse_placeholders(call.content, existing, self._redactor)
+        path = self._sandbox.locate(call.path)
+        data, _, _ = self._plan_write(call, path)  # Again, as the user may have saved meanwhile.
         verb = "replaced" if path.exists() else "created"
         save(path, data)
         use = self._use(path, data, 1, count_lines(call.content), changed=True)
+        content = call.content.encode()
+        kept = "" if data == content else ", keeping its encoding and line ends"
         # The record holds the content, which the model has just written and need not see again.
-        return Outcome(Output(status=f"{verb} {use.path}", file=use, data=data, view="none"))
+        output = Output(status=f"{verb} {use.path}{kept}", file=use, data=content, view="none")
+        return Outcome(output)
+
+    def _plan_write(self, call: WriteCall, path: Path) -> tuple[bytes, str, str]:
+        """Return the file's new bytes, and its text before and after."""
+        if call.path.endswith("/") or (path.exists() and not path.is_file()):
+            raise ToolError(f"{call.path} is not a regular file.")
+        file = TextFile(self._load(path, call.path) if path.exists() else b"")
+        _refuse_placeholders(call.content, file.text, self._redactor)
+        if file.is_binary or file.has_stray_bytes:
+            raise ToolError(
+                f"{call.path} was not replaced, as it holds bytes that are not text, which would "
+                "be lost. Change a part of it with edit_file, or delete it first."
+            )
+        if path.exists():
+            self._tracker.refuse_unseen(path, file.data)
+        after = file.fitted(call.content)
+        return file.encoded(after), file.text, after
 
     def _use(self, path: Path, data: bytes, start: int, end: int, changed: bool = False) -> FileUse:
         name = readable(self._repository.name(path))

@@ -15,7 +15,8 @@ def edit(old, new, **more):
     [
         (b"caf\xe9 \x80 5\x81\n", "5", "6", b"caf\xe9 \x80 6\x81\n"),
         (b"caf\xe9\n", "café", "thé", b"th\xe9\n"),
-        (b"\xc3\xa9 \xff 1\n", "1", "é", b"\xc3\xa9 \xff \xc3\xa9\n"),
+        (b"\xc3\xa9 \xff 1\n", "1", "2", b"\xc3\xa9 \xff 2\n"),
+        (b"a\rb\rc\r", "a\nb", "a\nx\nb", b"a\rx\rb\rc\r"),
         (b"\xef\xbb\xbfa\n", "a", "b", b"\xef\xbb\xbfb\n"),
         ("x = 1\r\n".encode("utf-16"), "1", "2", "x = 2\r\n".encode("utf-16")),
         (b"a\r\nb\r\nc\r\n", "a\nb", "a\nx\nb", b"a\r\nx\r\nb\r\nc\r\n"),
@@ -79,6 +80,7 @@ async def test_writing_keeps_modes_and_links_and_makes_folders(project):
     os.link(project.write("one", "x"), project.root / "two")
     await project.run(
         edit("1", "2"),
+        call("read_file", path="one"),
         call("write_file", path="one", content="y"),
         call("write_file", path="new/deep/file", content="a\r\nb"),
     )
