@@ -34,6 +34,7 @@ from memex_cli.protocols import Action, Approve, Delta, Model, OnDelta, Outcome,
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
+from memex_cli.tracking import Tracker
 from memex_cli.workspace.checkpoints import Checkpoints
 
 _OVERFLOW_TRIES = 6
@@ -50,6 +51,7 @@ class Agent:
     policies: Policies
     approve: Approve
     checkpoints: Checkpoints
+    tracker: Tracker
     on_delta: OnDelta
     inbox: deque[Errand] = field(default_factory=deque)
     _calls: tuple[Call, ...] = ()  # As the model made them; the log has them redacted.
@@ -137,7 +139,7 @@ class Agent:
         )
 
     async def _call(self, call: Call) -> None:
-        subject, snapshot = "", None
+        subject, snapshot, before = "", None, None
         try:
             action = self._prepare(call)
             subject = action.subject
@@ -149,6 +151,7 @@ class Agent:
                 snapshot = self.checkpoints.before_call(action)
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
+                before = self.tracker.before(call, action)
                 outcome = await action.run(turn)
         except ToolError as error:
             outcome = _failure("error", str(error), error.instead)
@@ -159,6 +162,8 @@ class Agent:
         output = replace(outcome.output, subject=outcome.output.subject or subject)
         # Redacted first, or a preview could cut a secret into pieces that no longer look like one.
         output = previews.present(self.recorder.redactor.output(output), self.context)
+        if before:
+            output = self.tracker.after(before, output, outcome.sources)
         result = ToolResult(call.id, call.name, output, sources=outcome.sources)
         changes = self.checkpoints.after(snapshot, self.context.step)
         self.recorder.record(result, *outcome.events, *changes)

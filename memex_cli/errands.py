@@ -41,7 +41,7 @@ class Run:
         turn = Turn(agent.context.next_index, previews.page_size(agent.context))
         output = (await agent.tools["shell"].prepare(arguments).run(turn)).output
         output = previews.present(agent.recorder.redactor.output(output), agent.context)
-        agent.recorder.record(UserCommand(output))
+        agent.recorder.record(UserCommand(agent.tracker.after_user(output)))
 
 
 @dataclass(frozen=True)

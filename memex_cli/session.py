@@ -33,6 +33,7 @@ from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
+from memex_cli.tracking import Tracker
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.checkpoints import Checkpoints
 from memex_cli.workspace.environment import command_environment
@@ -96,7 +97,8 @@ async def open_agent(
             close_lost_jobs(recorder)
 
         mind = Mind(recorder, repository, settings, choice, observer.on_delta)
-        files = Files(sandbox, recorder.redactor, guided=choice.is_local)
+        tracker = Tracker(recorder, sandbox)
+        files = Files(sandbox, recorder.redactor, tracker, guided=choice.is_local)
         own = _accustomed([*shell.tools(), *files.tools(), *mind.tools], choice.habits.tools)
         tools = _distinct([*own, *more_tools(sandbox)])
         servers = kept.servers if kept else await stack.enter_async_context(aclosing(Servers()))
@@ -112,8 +114,10 @@ async def open_agent(
         advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
         writable = [repository.root, *map(repository.resolve, settings.add_dir)]
         gate = Gate(sandbox, rules, writable, settings.approve, observer.ask)
-        policies = Policies(recorder, [*guards, *advisers, shell])
-        yield Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
+        policies = Policies(recorder, [*guards, *advisers, tracker, shell])
+        yield Agent(
+            recorder, model, offer.tools, policies, gate, checkpoints, tracker, observer.on_delta
+        )
 
 
 def _claim(stack: AsyncExitStack, store: Store, session: int) -> int:

@@ -96,6 +96,7 @@ class Reminder(_Record, frozen=True, tag="reminder"):
     trigger: str  # What set the pass off.
     subject: str = ""  # Its author speaks of this once.
     transient: bool = False  # It leaves the context with the next reply, which is a reset.
+    files: dict[str, str] = {}  # Those that it says have changed, with their new digests.
 
 
 class Silence(_Record, frozen=True, tag="silence"):
@@ -179,6 +180,7 @@ class FilesChanged(_Record, frozen=True, tag="files_changed"):
     unsaved: tuple[str, ...] = ()  # Those of `files` whose content one of the trees lacks.
     uncertain: bool = False  # `after` was taken once memex had died, and so may hold later edits.
     undoes: tuple[Index, ...] = ()
+    doubt: str = ""
 
 
 Author = Literal["user", "team", "agent", "tool"]

@@ -60,6 +60,24 @@ class FileUse(Struct, frozen=True):
     changed: bool = False
 
 
+LineRanges = tuple[tuple[int, int], ...]  # Each with its first and its last line.
+How = Literal["shown", "written", "edited", "changed"]
+
+
+class Sighting(Struct, frozen=True):
+    """What a result told the model of a file, in the state that has this digest.
+
+    The file was `shown` in it, `written` whole from the model's own text, `edited` by edit_file,
+    or `changed` in some other way while the call ran.
+    """
+
+    path: str  # From the root, unless it lies outside.
+    digest: str
+    how: How
+    unseen: LineRanges = ()  # Of one that was shown, the lines that were not.
+    was: str = ""  # Of one that was not, the digest just before the call.
+
+
 class Output(Struct, frozen=True, kw_only=True):
     """Archived bytes, with where they came from and what the model was shown of them."""
 
@@ -74,6 +92,7 @@ class Output(Struct, frozen=True, kw_only=True):
     running: bool = False
     recalled: bool = False  # It repeats the archive, so it is not searched or listed again.
     instead: str = ""  # The tool that the call should have gone to.
+    sightings: tuple[Sighting, ...] = ()
 
     data: bytes = b""  # Held only until the store swaps it for `blob`.
     blob: str = ""

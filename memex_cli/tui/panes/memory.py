@@ -33,6 +33,7 @@ _RULES = {
     "regression": "a fixed error came back",
     "forbidden": "a call touches what is forbidden",
     "reread": "the same lines were read again",
+    "changed": "someone else changed a file that was read",
     "loop": "calls are going in circles",
     "unchecked": "edits have not been checked",
 }

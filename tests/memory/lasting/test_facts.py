@@ -162,7 +162,11 @@ def test_an_episode_tells_what_fixed_what_and_is_recalled_for_a_like_task(projec
         "test -e up || { echo 'error: could not resolve host of the registry'; exit 1; }"
     )
     steps = [outage, call("write_file", path="up", content=""), outage, shell("sh test.sh")]
-    steps += [call("write_file", path="flag", content="on"), shell("sh test.sh"), "Turned it on."]
+    steps += [
+        call("edit_file", path="flag", old="off", new="on"),
+        shell("sh test.sh"),
+        "Turned it on.",
+    ]
     [episode] = play(*steps, task="Make the handshake check pass").of(Episode)
     assert episode.outcome == "done after 7 steps: Turned it on."
     assert episode.check.startswith("`sh test.sh` passed") and "flag (s1." in episode.approach

@@ -40,7 +40,12 @@ def write(path, content="x = 1\n"):
     return call("write_file", path=path, content=content)
 
 
-FIX, BREAK = write("tax.py", "def rate():\n    return 1\n"), write("tax.py", BROKEN)
+def edit_tax(old, new):
+    return call("edit_file", path="tax.py", old=old, new=new)
+
+
+FIXED = "def rate():\n    return 1\n"
+FIX, BREAK = edit_tax(BROKEN, FIXED), edit_tax(FIXED, BROKEN)
 
 
 async def test_repeat_speaks_once_and_records_why_it_then_keeps_quiet(play):
@@ -142,7 +147,7 @@ async def test_regression_says_what_fixed_it(play, same_session):
     edit = next(
         e.index
         for e in first.events
-        if getattr(e, "tool", "") == "write_file" and hasattr(e, "output")
+        if getattr(e, "tool", "") == "edit_file" and hasattr(e, "output")
     )
     assert f"tax.py ({edit})" in said.text and "standard_vat_rate" in said.text
 
@@ -150,9 +155,9 @@ async def test_regression_says_what_fixed_it(play, same_session):
 @pytest.mark.parametrize(
     "steps",
     [
-        [TEST, write("tax.py", BROKEN + "\n"), TEST],
+        [TEST, edit_tax(BROKEN, BROKEN + "\n"), TEST],
         [TEST, FIX, BREAK, TEST],
-        [TEST, FIX, TEST, write("tax.py", BROKEN.replace("standard", "reduced")), TEST],
+        [TEST, FIX, TEST, edit_tax(FIXED, BROKEN.replace("standard", "reduced")), TEST],
         [TEST, FIX, TEST, BREAK, shell("python3 -B -c 'import tax; tax.rate()'")],
     ],
 )
@@ -189,7 +194,7 @@ async def test_the_user_can_lift_a_ban(play):
     [
         ([FIX], "no test, build or lint has run"),
         ([FIX, TEST, shell("sed -i s/1/2/ tax.py")], "The last check was"),
-        ([write("tax.py", BROKEN + "\n"), TEST], "failed"),
+        ([edit_tax(BROKEN, BROKEN + "\n"), TEST], "failed"),
         ([write("a.py", "1/0"), shell("python3 a.py")], "failed"),
         ([write("a.py"), TEST, shell("python3 -m py_compile a.py")], "failed"),
         ([FIX, shell("python3 --version")], "no test"),
