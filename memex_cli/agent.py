@@ -35,6 +35,7 @@ from memex_cli.protocols import Action, Approve, Delta, Model, OnDelta, Outcome,
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_open_calls
 from memex_cli.text import readable
+from memex_cli.tracking import Tracker
 
 _OVERFLOW_TRIES = 6
 
@@ -50,6 +51,7 @@ class Agent:
     policies: Policies
     approve: Approve
     checkpoints: Checkpoints
+    tracker: Tracker
     on_delta: OnDelta
     inbox: deque[Errand] = field(default_factory=deque)
     changed_tests: Callable[[], tuple[str, ...]] = tuple  # For the stop to name.
@@ -141,7 +143,7 @@ class Agent:
         )
 
     async def _call(self, call: Call) -> None:
-        subject, watch = "", None
+        subject, watch, before = "", None, None
         try:
             action = self._prepare(call)
             subject = action.subject
@@ -156,6 +158,7 @@ class Agent:
                 snapshot = watch.snapshot if watch else None
                 self.recorder.record(CallStarted(call.id, call.name, subject, snapshot))
                 turn = Turn(self.context.next_index, previews.page_size(self.context))
+                before = self.tracker.before(call, action)
                 outcome = await action.run(turn)
         except ToolError as error:
             outcome = _failure("error", str(error), error.instead)
@@ -167,6 +170,8 @@ class Agent:
         output = replace(outcome.output, subject=outcome.output.subject or subject)
         # Redacted first, or a preview could cut a secret into pieces that no longer look like one.
         output = previews.present(self.recorder.redactor.output(output), self.context)
+        if before:
+            output = self.tracker.after(before, output, outcome.sources)
         result = ToolResult(call.id, call.name, output, sources=outcome.sources)
         self.recorder.record(result, *outcome.events, *changes)
         _stop_if_interrupted()

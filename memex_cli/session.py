@@ -37,6 +37,7 @@ from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
+from memex_cli.tracking import Tracker
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.repository import Repository
 from memex_cli.workspace.rules import Rules
@@ -102,7 +103,8 @@ async def open_agent(
             close_lost_jobs(recorder)
 
         mind = Mind(recorder, repository, settings, choice, observer.on_delta)
-        files = Files(sandbox, recorder.redactor, guided=choice.is_local)
+        tracker = Tracker(recorder, sandbox)
+        files = Files(sandbox, recorder.redactor, tracker, guided=choice.is_local)
         own = _accustomed([*shell.tools(), *files.tools(), *mind.tools], choice.habits.tools)
         tools = _distinct([*own, *more_tools(sandbox)])
         servers = kept.servers if kept else await stack.enter_async_context(aclosing(Servers()))
@@ -119,8 +121,10 @@ async def open_agent(
         guards = [limits, offer, mind.compaction(model), AskAgain(), gate.refusals]
         guards += [*check, *more_policies]
         advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
-        policies = Policies(recorder, [*guards, *advisers, shell])
-        agent = Agent(recorder, model, offer.tools, policies, gate, checkpoints, observer.on_delta)
+        policies = Policies(recorder, [*guards, *advisers, tracker, shell])
+        agent = Agent(
+            recorder, model, offer.tools, policies, gate, checkpoints, tracker, observer.on_delta
+        )
         agent.changed_tests = tests.paths
         yield agent
 
@@ -186,10 +190,11 @@ def _take_up(
         limits.observe(event)
         observer.on_event(event)
 
+    repository = checkpoints.snapshots.repository
     recorder = Recorder(store, session, redactor_for(settings, repository), publish)
     recover(recorder, checkpoints, observer.warn)
     if not recorder.context.step:
-        sharing.warn_of_waiting(checkpoints.shadow.root, store, recorder.redactor, observer.warn)
+        sharing.warn_of_waiting(repository.root, store, recorder.redactor, observer.warn)
     return recorder
 
 

@@ -20,7 +20,8 @@ def repository() -> Repository:
 
 @contextmanager
 def read_store() -> Iterator[Store]:
-    with Store(repository().store, write=False) as store:
+    here = repository()
+    with Store(here.store, write=False, is_here=here.is_worktree_of) as store:
         yield store
         if store.damaged:
             remark(f"Damaged in the store: {', '.join(sorted(store.damaged))}. See `memex doctor`.")
@@ -33,7 +34,7 @@ def open_library(write: bool = False, create: bool = True) -> Iterator["Library"
 
     here = repository()
     if (write and create) or here.has_store:
-        with Store(here.store, write=write) as store:
+        with Store(here.store, write=write, is_here=here.is_worktree_of) as store:
             yield Library(store, here.root)
     elif write:
         with throwaway_store() as store:

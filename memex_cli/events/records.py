@@ -114,6 +114,7 @@ class Reminder(_Record, frozen=True, tag="reminder"):
     trigger: str  # What set the pass off.
     subject: str = ""  # Its author speaks of this once.
     transient: bool = False  # It leaves the context with the next reply, which is a reset.
+    files: dict[str, str] = {}  # Those that it says have changed, with their new digests.
 
 
 class Silence(_Record, frozen=True, tag="silence"):

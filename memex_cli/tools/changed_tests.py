@@ -73,7 +73,8 @@ class ChangedTests(Policy):
         store, session = self._recorder.store, self._recorder.session
         events = store.of_type(session, FilesChanged, Checked, Stopped)
         recorded = [e for e in events if isinstance(e, FilesChanged) and not e.erased]
-        own = {e.index for e in changes.in_effect(recorded) if not (e.doubt or e.moved)}
+        standing = {event.index for event in changes.in_effect(recorded)}
+        own = {e.index for e in recorded if e.index in standing and not (e.doubt or e.moved)}
         task: list[FilesChanged] = []
         checked = 0  # The number of the latest check, or of the last change that it made itself.
         for event in events:
