@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
+from memex_cli.errors import MemexError
 from memex_cli.events import Block, Changed, Configured, Forked, Index, Notice, Reply, Summary
 from memex_cli.recorder import Recorder
 from memex_cli.recovery import close_lost_jobs, close_open_calls
 from memex_cli.store import Store
 from memex_cli.text import readable
-from memex_cli.workspace.repository import Repository, find_repository
+from memex_cli.workspace.repository import Repository, find_repository, linked_worktrees
 
 
 def workplace(
@@ -18,10 +19,10 @@ def workplace(
     """Return where a session worked: in its own worktree and folder, if they are still there."""
     if not isinstance(setup := store.latest(session, Configured), Configured):
         return here
-    if (
-        Path(setup.root).is_dir()
-        and (there := find_repository(Path(setup.root))).store == here.store
-    ):
+    root = Path(setup.root)
+    if not root.is_dir():  # `git worktree move` keeps its name.
+        root = linked_worktrees(here).get(setup.worktree, root)
+    if root.is_dir() and (there := find_repository(root)).store == here.store:
         if there.root != here.root:
             warn(f"Session s{session} works in another worktree: {readable(str(there.root))}")
         here = there
@@ -29,6 +30,25 @@ def workplace(
         warn(f"Session s{session} worked in {setup.root}. {here.root} is used in its place.")
     folder = here.root / setup.folder
     return dataclasses.replace(here, folder=folder if folder.is_dir() else here.root)
+
+
+def own_workplace(
+    store: Store, session: int, here: Repository, warn: Callable[[str], None]
+) -> Repository:
+    """The same, for an undo: another worktree's files and HEAD cannot stand in for its own."""
+    remarks: list[str] = []
+    there, setup = (
+        workplace(store, session, here, remarks.append),
+        store.latest(session, Configured),
+    )
+    if isinstance(setup, Configured) and not setup.erased and not there.is_worktree_of(setup):
+        raise MemexError(
+            f"Session s{session} worked in {setup.root}, which is gone, so nothing was undone. "
+            f"`memex diff s{session}` shows what it changed."
+        )
+    for remark in remarks:
+        warn(remark)
+    return there
 
 
 def step_of(store: Store, session: int, index: Index) -> int:

@@ -12,6 +12,17 @@ from memex_cli.events import Doubt
 
 # memex's death is noted a moment after it happens, in nanoseconds.
 _DEATH_MARGIN = 50_000_000
+# What each of these commands of git's can write in HEAD's reflog. Any other may write anything.
+_REFLOG_VERBS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["add", "rm", "mv", "restore", "apply", "clean", "tag", "gc"], ()),
+    **dict.fromkeys(["fetch", "push", "remote", "config"], ()),
+    "branch": ("branch",),
+    "commit": ("commit",),
+    "checkout": ("checkout",),
+    "switch": ("checkout",),
+    "reset": ("reset",),
+    "stash": ("reset", "checkout"),
+}
 
 
 @dataclass(frozen=True)
@@ -56,25 +67,49 @@ class Evidence:
         return "" if claim == Claim.NAMED or changed < self.died - _DEATH_MARGIN else "crash"
 
     def doubt_of_git(self, noticed: Noticed, changed: int) -> Doubt:
-        """Judge a change to git's state. `changed` is when its refs were last written."""
+        """Judge a change to git's state. `changed` is when git last wrote it down."""
         change, reach = noticed.change, self.reach
         if change.kind in ("destroyed", "pruned"):  # Whoever did it, nobody wants it.
             return ""
-        if self.has_crashed and (self.died is None or changed > self.died):
+        is_named = reach.writes_git and reach.mentions(_as_typed(change.name))
+        # A ref that has gone leaves no file to tell the time by.
+        is_dated = self.has_crashed and not (is_named and change.kind == "deleted")
+        if is_dated and (self.died is None or changed > self.died):
             return "later" if self.died else "crash"
-        is_named = reach.mentions(change.name.split("/", 2)[-1].partition(":")[0] or "git")
-        if not (reach.writes_git and is_named) and any(r.reach.writes_git for r in self.rivals):
+        if not is_named and any(rival.reach.writes_git for rival in self.rivals):
             # Another worktree has a HEAD of its own, but shares all other refs.
             is_here = any(rival.reach.writes_git and rival.files for rival in self.rivals)
             if is_here or not (reach.writes_git and noticed.concerns_head):
                 return "session"
-        if reach.writes_git and (is_named or noticed.concerns_head or change.kind != "moved"):
-            return ""
-        # People commit and switch branches while a script runs. They seldom throw work away.
-        destroys = change.kind == "deleted" or (noticed.orphans and noticed.concerns_head)
-        if destroys and (reach.is_unbounded or reach.mentions(".git")):
+        if _is_work_of_git(reach, noticed, is_named) or _is_work_of_a_script(reach, noticed):
             return ""
         return "job" if any(job.writes_git for job in self.jobs) else "command"
+
+
+def _as_typed(ref: str) -> str:
+    return ref.split("/", 2)[-1].partition(":")[0] or "git"
+
+
+def _is_work_of_git(reach: Reach, noticed: Noticed, is_named: bool) -> bool:
+    """Whether the git commands of a call can have made a change."""
+    if not reach.writes_git:
+        return False
+    known = [_REFLOG_VERBS.get(verb) for verb in reach.git_verbs]
+    can_do_anything = None in known
+    if noticed.concerns_head:
+        return can_do_anything or noticed.verbs <= {v for verbs in known for v in verbs or ()}
+    if noticed.applied:
+        return can_do_anything or "stash" in reach.git_verbs
+    if noticed.change.kind == "moved" and not is_named:
+        return (can_do_anything or "branch" in reach.git_verbs) and not noticed.is_elsewhere
+    return True
+
+
+def _is_work_of_a_script(reach: Reach, noticed: Noticed) -> bool:
+    """People commit, rebase and pop stashes while a script runs. They seldom throw work away."""
+    is_reset = noticed.orphans and noticed.concerns_head and noticed.verbs <= {"reset"}
+    is_deletion = noticed.change.kind in ("deleted", "settings") and not noticed.applied
+    return (is_reset or is_deletion) and (reach.is_unbounded or reach.mentions(".git"))
 
 
 def changed_at(path: Path) -> int:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from memex_cli.checkpoints.git_changes import is_reversible
 from memex_cli.checkpoints.shadow import Change, Shadow, Version
 from memex_cli.events import Changed, Doubt, FilesChanged, GitChange, GitChanged, Index
-from memex_cli.events.git_words import describe_git_change
+from memex_cli.events.git_words import describe_git_change, ref_label
 from memex_cli.store import Store
 from memex_cli.text import readable
 
@@ -90,7 +90,9 @@ def aftermath(events: Sequence[Changed], lost: Sequence[str]) -> list[str]:
     lines = [f"In git, the agent {words}" for words in git_summary(events)]
     if len(lines) > _LISTED:
         lines[_LISTED:] = [f"In git, it made {len(lines) - _LISTED:,} more such changes"]
-    if doubtful := doubts(events):
+    git = (e for e in in_effect(events) if isinstance(e, GitChanged) and e.doubt)
+    doubtful = [*doubts(events), *(ref_label(c.name) or "git" for e in git for c in e.changes)]
+    if doubtful:
         lines.append(f"Also changed, perhaps not by the agent: {some(doubtful)}")
     if lost:
         lines.append(f"Undo cannot restore: {some(lost)}")
@@ -105,7 +107,10 @@ def some(names: Iterable[str]) -> str:
 
 
 def git_summary(events: Sequence[Changed]) -> list[str]:
-    """Say what the agent has moved or deleted in git, in all. Its own new refs do not count."""
+    """Say what the agent has moved or deleted in git, in all.
+
+    Its own new refs do not count, but for a stash, since that may hold the user's work.
+    """
     net: dict[tuple[str, str], GitChange] = {}
     made: set[tuple[str, str]] = set()
     for event in (e for e in in_effect(events) if isinstance(e, GitChanged) and not e.doubt):
@@ -113,6 +118,8 @@ def git_summary(events: Sequence[Changed]) -> list[str]:
             key = change.repository, change.name
             if change.kind == "created" and key not in net:
                 made.add(key)
+                if change.name.startswith("stash:"):
+                    net[key] = change
             elif key in net and change.name and change.kind != "advanced":
                 net[key] = replace(change, before=net[key].before)
             elif is_reversible(change) and change.kind != "staged":

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -10,6 +11,7 @@ from memex_cli.checkpoints import losses
 from memex_cli.checkpoints.attribution import Evidence
 from memex_cli.checkpoints.death import DeathWatch
 from memex_cli.checkpoints.drafts import Span
+from memex_cli.checkpoints.git_state import has_content
 from memex_cli.checkpoints.reach import Reach, reach_of_command, reach_of_write
 from memex_cli.checkpoints.rivals import reach_of_call, rivals
 from memex_cli.checkpoints.snapshots import Snapshots
@@ -33,6 +35,7 @@ class Watch:
     earlier: list[Changed] = field(default_factory=list)  # What jobs changed before it began.
     exposed: dict[str, tuple[int, ...]] = field(default_factory=dict)
     has_spare: bool = False
+    pointer: bytes = b""  # The `.git` file by which a linked worktree or submodule finds the store.
 
 
 class Checkpoints:
@@ -62,16 +65,19 @@ class Checkpoints:
     @property
     def lost(self) -> tuple[str, ...]:
         """What the calls so far have destroyed, or may have, that `undo` cannot bring back."""
-        generated = self._first.generated if self._first else ()
-        # A folder of dependencies or output is no loss if the run made it, or made it again.
-        names = [
-            name
-            for name, is_generated in self._lost.items()
-            if not is_generated or (name in generated and not (self.shadow.root / name).exists())
-        ]
+        names = [name for name in self._lost if self._first and self._is_missed(name, self._first)]
         if self._missed:
             names.append(f"whatever {plural(self._missed, 'call')} with no checkpoint changed")
         return tuple(names)
+
+    def _is_missed(self, name: str, first: Snapshot) -> bool:
+        """A generated folder or a worktree is no loss if the run made it, or made it again."""
+        if self._lost[name]:
+            return name in first.generated and not has_content(self.shadow.root / name)
+        if name.endswith("/.git") and not name.startswith("/"):
+            with suppress(CheckpointError):
+                return name in self.snapshots.git_states.read(first.git).files
+        return True
 
     def before_call(self, tool: str, action: Action, step: int) -> Watch | None:
         """Take the snapshot before a call, unless the call can change nothing."""
@@ -105,7 +111,7 @@ class Checkpoints:
         if latest and jobs:
             named = Reach(written=reach.written, removed=reach.removed) if is_waiting else Reach()
             watch.earlier = self._of_jobs(latest, snapshot, step, named, jobs)
-        watch.exposed = losses.exposed(reach, self.shadow.root, snapshot)
+        watch.exposed = losses.exposed(reach, self.shadow.root, snapshot, self._first.taken)
         if not is_confined:
             self._keep_spare(watch)
         return watch
@@ -196,6 +202,8 @@ class Checkpoints:
         return [reach_of_command(line, self._repository.folder) for line in self._list_jobs()]
 
     def _keep_spare(self, watch: Watch) -> None:
+        with suppress(OSError):
+            watch.pointer = (self._repository.top / ".git").read_bytes()
         try:
             self._spare.update()
             watch.has_spare = True
@@ -210,6 +218,9 @@ class Checkpoints:
                 self._spare.restore(is_store_replaced=not self._store.is_in_place)
         except OSError as error:
             self._report(f"The checkpoints were deleted, and cannot be put back: {error}.")
+        if watch.pointer and self._repository.git and self._repository.git.exists():
+            with suppress(OSError), (self._repository.top / ".git").open("xb") as pointer:
+                pointer.write(watch.pointer)
         self._store.revive()
 
     def _report(self, warning: str) -> None:

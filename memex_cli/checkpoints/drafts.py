@@ -34,7 +34,8 @@ class Span:
         self._states = GitState(), GitState()
         if self.before.git != self.after.git:
             self._states = states.read(self.before.git), states.read(self.after.git)
-        self.git: Comparison = git_changes.compare(states, *self._states)
+        changed = {change.path for change in self.files}
+        self.git: Comparison = git_changes.compare(states, *self._states, changed)
         if not self.before.git:  # A snapshot of format 1, which holds no git state to compare with.
             self.git = Comparison()
 
@@ -42,13 +43,16 @@ class Span:
         """Sort the changes by whose they are. `lost` is what the call destroyed out of sight."""
         git: dict[Doubt, list[GitChange]] = defaultdict(list)
         head_doubt: Doubt | None = None
+        popped: dict[str, Doubt] = {}  # The files of a stash that someone else may have popped.
         for noticed in [*self.git.changes, *self._staged(evidence)]:
-            doubt = evidence.doubt_of_git(noticed, self._refs_written())
+            doubt = evidence.doubt_of_git(noticed, self._time_of(noticed.change))
+            if doubt:
+                popped |= dict.fromkeys(noticed.applied, doubt)
             if git_changes.is_reversible(noticed.change) and noticed.concerns_head:
                 head_doubt = doubt
             if git_changes.is_reversible(noticed.change) or not doubt:
                 git[doubt].append(noticed.change)
-        moved, written = self._sorted_files(evidence, has_moved=head_doubt is not None)
+        moved, written = self._sorted_files(evidence, popped, has_moved=head_doubt is not None)
 
         events: list[Changed] = []
         for doubt, changes in sorted(git.items()):
@@ -87,7 +91,7 @@ class Span:
         return events
 
     def _sorted_files(
-        self, evidence: Evidence, has_moved: bool
+        self, evidence: Evidence, popped: dict[str, Doubt], has_moved: bool
     ) -> tuple[list[Change], dict[Doubt, list[Change]]]:
         """Return the files that came with a move of HEAD, and the rest by the doubt about them."""
         root, reach = evidence.root, evidence.reach
@@ -99,23 +103,27 @@ class Span:
         moved, written = [], defaultdict(list)
         for change in (*self.files, *unlisted):
             is_new_and_ignored = not change.before and change.path in self.snapshots.ignored.saved
-            if (
-                has_moved
-                and self.git.came_with_a_move(change.path)
-                and not reach.targets(root, change)
-            ):
+            if has_moved and self.git.came_with_a_move(change) and not reach.targets(root, change):
                 moved.append(change)
             # Programs leave ignored files all the time, and making one destroys nothing.
             elif (
                 not is_new_and_ignored
                 or reach.claim(root, change) == Claim.NAMED
                 or self._is_rename(change)
+                or self._is_journal(change)
             ):
-                written[evidence.doubt_of_file(change)].append(change)
+                written[popped.get(change.path) or evidence.doubt_of_file(change)].append(change)
         return moved, written
 
     def _is_rename(self, change: Change) -> bool:
         return any(other.before == change.after and not other.after for other in self.files)
+
+    def _is_journal(self, change: Change) -> bool:
+        """SQLite's journal is part of its database, and would be played into the restored one."""
+        database, _, suffix = change.path.rpartition("-")
+        is_new = any(other.path == database and not other.before for other in self.files)
+        is_saved = database in self.snapshots.ignored.saved and not is_new
+        return suffix in ("wal", "shm", "journal") and is_saved
 
     def _files_changed(
         self, changes: list[Change], doubt: Doubt, moved: bool = False
@@ -151,8 +159,10 @@ class Span:
             and self.snapshots.git_states.staged_between(name, before, after)
         ]
 
-    def _refs_written(self) -> int:
+    def _time_of(self, change: GitChange) -> int:
+        """Return when git last wrote that ref or its log; failing such files, any ref."""
         before, after = self._states
         files = {name for name, _ in before.files.items() ^ after.files.items()}
-        path = self.snapshots.git_states.path
-        return max((changed_at(path(n)) for n in files if not n.endswith("/index")), default=0)
+        own = [name for name in files if name.endswith(f"/{change.name.partition(':')[0]}")]
+        own = own or [name for name in files if not name.endswith("/index")]
+        return max((changed_at(self.snapshots.git_states.path(name)) for name in own), default=0)

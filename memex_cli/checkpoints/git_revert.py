@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from memex_cli.checkpoints.git_changes import is_reversible
+from memex_cli.checkpoints.git_changes import is_reversible, lost_settings
 from memex_cli.checkpoints.git_state import (
     GitState,
     GitStates,
@@ -64,7 +64,24 @@ def plan(
     found = planner.plan
     moved = {(change.repository, change.name) for change in found.taken}
     found.kept = [change for change in found.kept if (change.repository, change.name) not in moved]
+    for name in found.restorations.keys() & now.repositories.keys():
+        _drop_what_cancels_out(states, now, found, name)
     return found
+
+
+def _drop_what_cancels_out(states: GitStates, now: GitState, found: GitPlan, name: str) -> None:
+    """Leave out of a plan what ends where it began, as a stash that was pushed and popped does."""
+    restoration, values = found.restorations[name], now.repositories[name].values()
+    if restoration.is_rebuilt or restoration.needs_objects:
+        return
+    same = {key for key, value in restoration.values.items() if values.get(key, "") == value}
+    idle = {(readable(name), readable(key)) for key in same}
+    found.taken = [change for change in found.taken if (change.repository, change.name) not in idle]
+    if restoration.staged and not states.staged_between(name, *restoration.staged):
+        restoration.staged = None
+    if len(same) == len(restoration.values) and not (restoration.files or restoration.staged):
+        del found.restorations[name]
+        found.taken = [change for change in found.taken if change.repository != readable(name)]
 
 
 class _Planner:
@@ -90,7 +107,8 @@ class _Planner:
         elif name in before.repositories and name in after.repositories:
             if not self._move_back(name, taken, before, after):
                 self.plan.blocked.add(event.index)
-            self._pass_over(name, [change for change in changes if change not in taken], is_chosen)
+            passed = [change for change in changes if change not in taken]
+            self._pass_over(name, passed, before, is_chosen)
 
     def _restoration(self, name: str, refs: Refs | None) -> Restoration:
         directory = refs.directory if refs else name
@@ -132,9 +150,13 @@ class _Planner:
         of_head = {"HEAD", "operation", old.head, new.head}
         moves_head = any(keys.get(change.name) in of_head for change in changes)
         is_as_left = all(values.get(key) == left.get(key) for key in of_head)
+        is_as_left &= self._is_free(name, old.head)
         for change in changes:
             key = keys.get(change.name, change.name)
             if change.kind == "staged" and not self._states.staged_between(name, before, self._now):
+                continue
+            if change.kind == "settings":
+                self._restore_settings(name, change, before, after)
                 continue
             if not key:
                 restoration = self._restoration(name, old)
@@ -143,7 +165,11 @@ class _Planner:
                     restoration.staged = before, (restoration.staged or (after, after))[1]
             elif values.get(key) == was.get(key):  # It has been put back by hand.
                 continue
-            elif values.get(key) != left.get(key) or (key in of_head and not is_as_left):
+            elif (
+                values.get(key) != left.get(key)
+                or (key in of_head and not is_as_left)
+                or not self._is_free(name, key)
+            ):
                 self.plan.conflicts.append(change)
                 continue
             else:
@@ -152,6 +178,28 @@ class _Planner:
         if moves_head and is_as_left:
             self._restore_checkout(name, before)
         return is_as_left or not moves_head or all(values.get(k) == was.get(k) for k in of_head)
+
+    def _is_free(self, name: str, ref: str) -> bool:
+        """Whether no other worktree is on a ref, and no `a/b` is in the way of an `a`."""
+        now = self._now.repositories.get(name)
+        if now and ref in now.elsewhere:
+            return False
+        others = self._values.get(name, {})
+        return not any(one.startswith(f"{ref}/") or ref.startswith(f"{one}/") for one in others)
+
+    def _restore_settings(
+        self, name: str, change: GitChange, before: GitState, after: GitState
+    ) -> None:
+        planned = self.plan.restorations.get(name, Restoration(name)).files
+        files = {**self._now.files, **planned}
+        lost = lost_settings(self._states, name, before, after)
+        pending = [path for path in lost if files.get(path) != before.files[path]]
+        if any(files.get(path) != after.files.get(path) for path in pending):
+            self.plan.conflicts.append(change)
+        elif pending:
+            restoration = self._restoration(name, before.repositories[name])
+            restoration.files |= {path: before.files[path] for path in pending}
+            self.plan.taken.append(change)
 
     def _set(self, name: str, old: Refs, key: str) -> None:
         restoration, value = self._restoration(name, old), old.values().get(key, "")
@@ -172,13 +220,17 @@ class _Planner:
             if _UNFINISHED.fullmatch(path.removeprefix(f"{old.directory}/")):
                 restoration.files[path] = before.files.get(path)
 
-    def _pass_over(self, name: str, changes: list[GitChange], is_chosen: bool) -> None:
+    def _pass_over(
+        self, name: str, changes: list[GitChange], before: GitState, is_chosen: bool
+    ) -> None:
         """Go back over new commits and refs, which stay unless an earlier move is taken back."""
         values = self._values.setdefault(name, {})
         restoration = self.plan.restorations.get(name)
         for change in (change for change in changes if values.get(change.name) == change.after):
             del values[change.name]
-            if change.before:
+            if is_chosen and restoration and change.name == "HEAD" and "HEAD" in restoration.values:
+                self._restore_checkout(name, before)  # HEAD must not stop on a branch that goes.
+            elif change.before:
                 values[change.name] = change.before
             elif is_chosen and restoration and change.name in restoration.values:
                 restoration.values[change.name] = ""  # The agent both made and deleted it.

@@ -30,6 +30,7 @@ _BULKY = ("lfs", "annex", "memex")  # Other programs' stores, which are named if
 _ELSEWHERE = ("objects", "modules", *_BULKY)
 # These come back with the next fetch, or last only as long as one of git's commands.
 _PASSING_REFS = ("refs/remotes/", "refs/prefetch/", "refs/bisect/", "refs/rewritten/")
+_REF_FORMAT = "%(refname) %(objectname) %(symref) %(if)%(worktreepath)%(then)1%(end)"
 _OPERATIONS = {
     "rebase-merge/head-name": "rebase",
     "rebase-apply/next": "rebase",
@@ -60,6 +61,7 @@ class Refs(Struct, frozen=True):
     refs: dict[str, str] = {}
     stashes: list[LogEntry] = []  # The newest first, as in `log`.
     log: list[LogEntry] = []  # The latest moves of HEAD.
+    elsewhere: list[str] = []  # The branches that other worktrees are on.
     operation: str = ""  # A merge or the like that waits to be finished.
     losses: int = 0  # How often it has lost objects.
     is_whole: bool = True  # All its objects have been copied.
@@ -140,13 +142,18 @@ class GitStates:
             tempfile.NamedTemporaryFile(dir=self._shadow.folder) as file,
             suppress(CheckpointError),
         ):
-            file.write(self._shadow.read([index.content])[index.content])
+            file.write(self.content(index))
             file.flush()
             listed = git_at(
                 self.path(directory), "ls-files", "--stage", "-z", index=Path(file.name)
             )
             return set(paths(listed))
         return set()
+
+    def content(self, file: SavedFile) -> bytes:
+        if stat.S_ISLNK(file.mode):
+            return os.fsencode(file.content)
+        return self._shadow.read([file.content])[file.content]
 
     def path(self, name: str) -> Path:
         return Path(os.path.normpath(self._root / name))
@@ -174,7 +181,7 @@ class GitStates:
             own = dict(_walk(str(place.common), name))
             stamps |= own
             repositories[name] = self._refs(name, place, own, is_thorough)
-            unsaved += [f"{name}/{one}/" for one in _BULKY if _has_content(place.common / one)]
+            unsaved += [f"{name}/{one}/" for one in _BULKY if has_content(place.common / one)]
         unsaved += [name for name, stamp in stamps.items() if stamp and stamp[1] > _LARGEST_FILE]
         stamps = {name: stamp for name, stamp in stamps.items() if stamp and name not in unsaved}
         files = self._state.files if stamps == self._stamps else self._save_files(stamps)
@@ -249,9 +256,9 @@ class GitStates:
 def read_refs(git: Path) -> Refs:
     """Ask git for the refs of a git directory. If it cannot tell, they are not readable."""
     try:
-        listed = git_at(git, "for-each-ref", "--format=%(refname) %(objectname) %(symref)")
+        listed = git_at(git, "for-each-ref", f"--format={_REF_FORMAT}")
         rows = [line.split(" ") for line in os.fsdecode(listed).split("\n")[:-1]]
-        refs = {n: value for n, value, link in rows if not link and not n.startswith(_PASSING_REFS)}
+        refs = {n: at for n, at, link, _ in rows if not link and not n.startswith(_PASSING_REFS)}
         try:
             head = git_at(git, "symbolic-ref", "--quiet", "HEAD")
         except CheckpointError:
@@ -260,7 +267,9 @@ def read_refs(git: Path) -> Refs:
         return Refs("", None)
     stashes = _reflog(git, "refs/stash") if refs.pop("refs/stash", "") else []
     log = _reflog(git, f"--max-count={_LOG_ENTRIES}", "HEAD")
-    return Refs("", None, True, os.fsdecode(head).strip(), refs, stashes, log)
+    own = os.fsdecode(head).strip()
+    elsewhere = [name for name, _, _, is_checked_out in rows if is_checked_out and name != own]
+    return Refs("", None, True, own, refs, stashes, log, elsewhere)
 
 
 def _reflog(git: Path, *which: str) -> list[LogEntry]:
@@ -310,7 +319,7 @@ def _is_folder(path: Path) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)  # noqa: PTH112, PTH114 (never raise)
 
 
-def _has_content(folder: Path) -> bool:
-    with suppress(OSError):
-        return any(folder.iterdir())
+def has_content(folder: Path) -> bool:
+    with suppress(OSError), os.scandir(folder) as entries:
+        return any(entries)
     return False

@@ -2,6 +2,8 @@
 
 import os
 import re
+import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,6 +14,8 @@ from memex_cli.workspace.repository import PLAIN_FOLDER
 LARGEST_FILE = 20_000_000
 MOST_FILES, MOST_BYTES = 10_000, 500_000_000  # Of all the ignored files together.
 _LARGEST_LOG = 1_000_000  # A log that grows would be stored again at every step.
+_MOST_COUNTED = 200  # Folders, within one that is past the limits.
+_SETTLED_NS = 2_000_000_000  # Within one tick of its clock, a folder can change and keep its time.
 
 # Nobody misses these, so their deletion is not even named.
 _CACHE_FOLDER = re.compile(
@@ -19,7 +23,7 @@ _CACHE_FOLDER = re.compile(
     r"|.*\.egg-info|htmlcov"
 )
 _CACHE_FILE = re.compile(
-    r".*\.(py[co]|o|obj|a|so|dylib|class|gcda|gcno|tsbuildinfo|sw[op])"
+    r".*\.(py[co]|o|a|so|dylib|class|gcda|gcno|tsbuildinfo|sw[op])"
     r"|\.coverage(\..*)?|\.eslintcache|\.DS_Store"
 )
 # Names that mean dependencies wherever they stand in a path.
@@ -53,6 +57,7 @@ class IgnoredFiles:
         self.generated: set[str] = set()
         self.oversized: set[str] = set()
         self.folders: list[str] = []
+        self._listings: dict[str, tuple[int, tuple[int, list[str]]]] = {}
 
     def note_saved(self, files: Iterable[str]) -> None:
         """Count files that an earlier process has chosen against the limits."""
@@ -83,13 +88,33 @@ class IgnoredFiles:
             chosen.update(one.sizes)
         return chosen
 
-    def entries_of_oversized(self) -> dict[str, int]:
-        """Count what each holds at its top, which is all that can be afforded at every step."""
-        counts = dict.fromkeys(self.oversized, 1)
-        for name in counts:
-            with suppress(OSError):
-                counts[name] = len(os.listdir(self._root / name))  # noqa: PTH208
-        return counts
+    def sizes_of_oversized(self) -> dict[str, int]:
+        """Return each file's bytes and each folder's entries, so that a loss shows as a decline."""
+        return {
+            name: self._count(name) if name.endswith("/") else _size(self._root / name)
+            for name in self.oversized
+        }
+
+    def _count(self, top: str) -> int:
+        """Count the entries of the folders nearest the top: more would cost too much each step."""
+        count, waiting = 0, deque([top])
+        for _ in range(_MOST_COUNTED):
+            with suppress(OSError, IndexError):
+                entries, folders = self._listing(waiting.popleft())
+                count += entries
+                waiting += folders
+        return count
+
+    def _listing(self, folder: str) -> tuple[int, list[str]]:
+        changed = (self._root / folder).stat().st_ctime_ns
+        if folder in self._listings and self._listings[folder][0] == changed:
+            return self._listings[folder][1]
+        with os.scandir(self._root / folder) as found:
+            entries = list(found)
+        inner = sorted(f"{folder}{e.name}/" for e in entries if e.is_dir(follow_symlinks=False))
+        if time.time_ns() - changed > _SETTLED_NS:
+            self._listings[folder] = changed, (len(entries), inner)
+        return len(entries), inner
 
     def _walk(self, entry: str) -> Found:
         found, parts = Found(), entry.removesuffix("/").split("/")

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from memex_cli.checkpoints.birthtime import birth_of
+from memex_cli.checkpoints.git_state import has_content
 from memex_cli.checkpoints.reach import Reach
 from memex_cli.checkpoints.shadow import Change, Shadow
 from memex_cli.checkpoints.survey import is_before
@@ -37,7 +38,7 @@ def unsaved_between(
         for name, count in before.oversized.items()
         if after.oversized.get(name, count) < count or not os.path.lexists(shadow.root / name)
     }
-    gone = {name for name in before.generated if not os.path.lexists(shadow.root / name)}
+    gone = {name for name in before.generated if not has_content(shadow.root / name)}
     uncovered = set(map(readable, _uncovered(shadow, changes, before, after)))
     return Unsaved(large | uncovered | shrunk, lost | shrunk | gone)
 
@@ -66,17 +67,25 @@ def _uncovered(
     return older - (edited and edited & shadow.descendants(before.tree, after.tree))
 
 
-def exposed(reach: Reach, root: Path, snapshot: Snapshot) -> dict[str, tuple[int, ...]]:
-    """Stamp what a call names for writing or removal, exists, and is in no snapshot."""
+def exposed(reach: Reach, root: Path, snapshot: Snapshot, began: int) -> dict[str, tuple[int, ...]]:
+    """Stamp what a call names for writing or removal, is older than the run, and is not saved."""
     left_out = tuple(str(root / name) + "/" for name in (*snapshot.generated, *snapshot.oversized))
     found = {}
     for pattern in (*reach.removed, *reach.written):
         if pattern.startswith(left_out) or not Path(pattern).is_relative_to(root):
             for path in islice(glob.iglob(pattern), _MOST_WATCHED):  # noqa: PTH207
                 # Writing to a folder only adds to it.
-                if (stamp := _stamp(path)) and (pattern in reach.removed or Path(path).is_file()):
-                    found[path] = stamp
+                is_at_risk = pattern in reach.removed or Path(path).is_file()
+                if is_at_risk and _is_older(Path(path), began):
+                    found[path] = _stamp(path)
     return found
+
+
+def _is_older(path: Path, moment: int) -> bool:
+    try:
+        return (birth_of(path, path.lstat()) or 0) <= moment
+    except OSError:
+        return False
 
 
 def lost_among(stamps: dict[str, tuple[int, ...]], root: Path) -> set[str]:

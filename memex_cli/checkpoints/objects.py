@@ -128,7 +128,7 @@ class ObjectCopy:
 
     def _is_sound(self, name: str) -> bool:
         if name.startswith("pack/"):
-            return has_its_checksum(self._source / name, _algorithm_of(name))
+            return _has_its_checksum(self._source / name, _algorithm_of(name))
         return _has_its_name(self._source / name, _algorithm_of(name))
 
     # Copying
@@ -210,6 +210,10 @@ class ObjectCopy:
 
     def restore(self) -> None:
         """Replace the repository's corrupt objects, and give it those that it lacks."""
+        for folder in (self._source, *map(self._source.joinpath, self.manifest.files)):
+            with suppress(OSError):  # As after `chmod -R 644`.
+                if not folder.is_symlink():
+                    folder.chmod(folder.stat().st_mode | 0o700)
         self.update(is_thorough=True)
         if not self.manifest.algorithm:
             return
@@ -318,7 +322,7 @@ def _has_its_name(path: Path, algorithm: str) -> bool:
     return inflater.eof and digest.hexdigest() == path.parent.name + path.name
 
 
-def has_its_checksum(path: Path, algorithm: str) -> bool:
+def _has_its_checksum(path: Path, algorithm: str) -> bool:
     """Whether a pack or an index ends in the hash of all that comes before."""
     digest = hashlib.new(algorithm)
     try:

@@ -4,11 +4,10 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import replace
 
-from memex_cli.charsets import decode_file
 from memex_cli.checkpoints.changes import contents, is_binary, net_changes
 from memex_cli.checkpoints.shadow import LINK, Change, Shadow, Version, quoted
 from memex_cli.events import Changed
-from memex_cli.text import split_lines
+from memex_cli.text import decode, split_lines
 from memex_cli.workspace.redaction import Redactor
 
 ONLY_A_SECRET = "Only a redacted secret differs\n"
@@ -44,7 +43,7 @@ def patch(change: Change, before: bytes, after: bytes, redactor: Redactor) -> st
     if is_binary(before) or is_binary(after):
         return "".join(lines) + f"Binary files {old} and {new} differ\n" * (before != after)
     # Whole files are redacted, since a hunk may hold the middle of a key and neither marker.
-    texts = [split_lines(redactor.text(decode_file(data))) for data in (before, after)]
+    texts = [split_lines(redactor.text(decode(data))) for data in (before, after)]
     if before != after and texts[0] == texts[1]:
         lines.append(ONLY_A_SECRET)
     for line in difflib.unified_diff(texts[0], texts[1], old, new):

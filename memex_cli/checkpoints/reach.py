@@ -22,7 +22,10 @@ _READS = re.compile(
     r"|echo|printf|seq|yes|sleep|wait|true|false|:|test|\[|exit|return|break|continue|read|set|shift"
     r"|cd|pushd|popd|pwd|which|type|env|printenv|export|unset|date|whoami|id|uname|nproc|stat|file"
     r"|du|df|free|ps|pgrep|kill|pkill|jobs|lsof|basename|dirname|realpath|readlink|mktemp|od"
-    r"|hexdump|strings|(md5|sha\d*)sum|find|sort|uniq|sed|awk|curl"
+    r"|hexdump|strings|(md5|sha\d*)sum|find|sort|uniq|sed|awk|curl|\S+(?= (--version|--help)$)"
+    r"|(source|\.) \S*activate|deactivate|(conda|pyenv|nvm) (activate|shell|use)|coverage report"
+    r"|(pip[\d.]*|uv pip|npm|pnpm|conda|go) (list|ls|show|freeze|check|why|env)|cargo (clippy|tree)"
+    r"|gh \w+ (view|list|status|diff|checks)|(docker|podman)( compose)? (ps|logs|images|inspect)"
     r"|mypy|pyright|flake8|pylint|eslint|shellcheck|ruff check|go vet|tsc(?=.* --noEmit)"
     r"|(ruff format|black|isort|prettier|cargo fmt)(?=.* --(check|diff))"
     r"|git( --no-pager)? (status|diff|log|show|blame|grep|ls-files|ls-tree|rev-parse|rev-list"
@@ -33,30 +36,38 @@ _READS = re.compile(
 # With these, one of the programs above writes files after all, or runs another.
 _WRITING_OPTION = re.compile(
     r"find .* -(delete|exec|execdir|ok|fprint\w*|fls)\b|(sort|tree|curl) (.* )?-[a-zA-Z]*[oO]"
-    r"|uniq( -\S+)* [^-]\S* [^-]|awk .*(>|system|inplace)|sed (.* )?(-[a-zA-Z]*i|--in-place)"
-    r"|(?!echo|printf|[ef]?grep|rg).* --(output|remote-name|fix|write)"
+    r"|uniq( -\S+)* [^-]\S* [^-]|awk .*(print[^}]*[>|]|system|inplace)"
+    r"|sed (.* )?(-[a-zA-Z]*i|--in-place)"
+    r"|(?!echo|printf|[ef]?grep|rg).* --(output|remote-name|fix(?!tures)|write)"
 )
 _TESTS = re.compile(
     r"((yarn|pnpm|bun) )?(py\.?test|unittest|doctest|tox|nox|jest|vitest|mocha|rspec|phpunit|ctest"
     r"|bats)( |$)|node( -\S+)* --test( |$)"
     r"|(go|cargo|npm|pnpm|yarn|bun|deno|make|just|task|nx|turbo|mvn|dotnet|swift|mix|rake|bazel|zig"
-    r"|dune|stack|sbt|playwright|django|(\./)?(gradlew?|mvnw|manage\.py))"
+    r"|dune|hatch|stack|sbt|playwright|django|(\./)?(gradlew?|mvnw|manage\.py))"
     r"( (run|(-C|-F|--filter|--prefix|-w) \S+|-\S+))* (t|tests?|spec|nextest|check)(:\S+)?( |$)"
     r"|\./((run[_-]?)?tests?(\.\w+)?|test_\S+\.\w+|\S+[._](test|spec)\.\w+)( |$)"
 )
 # With these, tests rewrite what they expect.
 _UPDATING = re.compile(
-    r"(?i)(?<!\S)(-u|--?\S*(update|regen|bless|accept|record|fix|write)\S*"
-    r"|\w*(update|regen|bless|overwrite)\w*=\S*|\S+:(update|fix)\S*)(?!\S)"
+    r"(?i)(?<!\S)(-u|--?\S*(update|regen|bless|accept|record(?!-mode=none)|fix(?!tures)|write)\S*"
+    r"|[\w-]+:(update|fix)\S*)(?!\S)"
 )
+_UPDATING_VARIABLE = re.compile(r"(?i)(?<!\S)\w*(update|regen|bless|overwrite)\w*=")
 # These write just the paths that they are given.
 _WRITES_ITS_PATHS = re.compile(
     r"(rm|rmdir|unlink|shred|touch|truncate|tee|mkdir|chmod|cp|mv|ln)\b(?!.* (-[a-z]*t\b|--target))"
     r"|sed (.* )?(-[a-zA-Z]*i|--in-place)"
 )
-_GIT_ALONE = re.compile(r"git (add|branch|tag|fetch|gc|prune|reflog|update-ref|remote|config)\b")
-_UNSTAGES = re.compile(r"git (reset|restore|checkout|rm|mv|stash|read-tree|update-index)\b")
-_EXPANDED = re.compile(r"[$`{]")
+_GIT_ALONE = re.compile(
+    r"git (add|branch|tag|fetch|push|gc|prune|reflog|update-ref|remote|config)\b"
+)
+_UNSTAGES = re.compile(
+    r"git (reset|restore|checkout|rm|mv|stash|read-tree|update-index|merge|apply|cherry-pick"
+    r"|revert)\b"
+)
+# A path that the shell works out may be any, unless it is plainly a temporary file.
+_EXPANDED = re.compile(r"(?!(/tmp|\$\{?TMPDIR\}?)/([\w.-]|\$\$)+$).*[$`{]")
 _SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|cs|exs?|sh|bats|toml|ini|cfg)")
 
 
@@ -77,8 +88,12 @@ class Reach:
     removed: tuple[str, ...] = ()
     given_to_tests: tuple[str, ...] = ()  # Their arguments, among which a report may be.
     is_unbounded: bool = False  # It runs a program that may write any file.
-    writes_git: bool = False  # It runs git, other than to read.
+    git_verbs: frozenset[str] = frozenset()  # The commands of git's that it runs, but to read.
     unstages: bool = False
+
+    @property
+    def writes_git(self) -> bool:
+        return bool(self.git_verbs)
 
     def claim(self, root: Path, change: Change) -> Claim:
         if self.targets(root, change):
@@ -123,8 +138,9 @@ def reach_of_command(line: str, folder: Path) -> Reach:
     is_unbounded = (
         not effects.is_whole
         or not all(map(_is_bounded, programs))
-        or any(_EXPANDED.search(path) for path in (*written, *effects.removed))
-        or bool(tests and _UPDATING.search(line))
+        or any(_EXPANDED.match(path) for path in (*written, *effects.removed))
+        or any(_UPDATING.search(" ".join(words)) for words in tests)
+        or bool(tests and _UPDATING_VARIABLE.search(line))
         or (_is_fed(effects.commands) and any(map(_WRITES_ITS_PATHS.match, programs)))
     )
     # After a `cd` in a subshell, or to a variable, the folder is not known.
@@ -138,7 +154,11 @@ def reach_of_command(line: str, folder: Path) -> Reach:
         _placed(effects.removed, folder),
         _placed(effects.place(arguments), folder),
         is_unbounded=is_unbounded or (is_adrift and bool(written or effects.removed)),
-        writes_git=any(text.startswith("git ") and not _READS.match(text) for text in programs),
+        git_verbs=frozenset(
+            text.split(" ")[1]
+            for text in programs
+            if text.startswith("git ") and not _READS.match(text)
+        ),
         unstages=any(map(_UNSTAGES.match, programs)),
     )
 

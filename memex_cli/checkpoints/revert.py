@@ -44,7 +44,8 @@ def plan(shadow: Shadow, changes: Sequence[Change]) -> list[Reversal]:
     deleted = {shadow.root / r.path for r in reversals if r and r.action == "delete"}
     return [
         Reversal(r.path, "conflict", r.found)
-        if r.wanted and _is_blocked(shadow.root, r.path, deleted)
+        if _is_read_only((shadow.root / r.path).parent)
+        or (r.wanted and _is_blocked(shadow.root, r.path, deleted))
         else r
         for r in reversals
         if r
@@ -74,6 +75,8 @@ def _look(root: Path, name: str) -> _File | None:
     path = root / name
     if os.path.realpath(path.parent) != str(path.parent):  # Never act through a link.
         return None
+    if os.path.lexists(path.parent) and not os.access(path.parent, os.X_OK):
+        return _File(_OTHER, b"") if path.parent.is_dir() else None
     if path.is_symlink():
         return _File(LINK, os.readlink(bytes(path)))  # noqa: PTH115 (it would tidy the spelling)
     if not path.exists() or path.is_dir():
@@ -81,6 +84,11 @@ def _look(root: Path, name: str) -> _File | None:
     if not path.is_file() or not os.access(path, os.R_OK):
         return _File(_OTHER, b"")
     return _File(EXECUTABLE if path.stat().st_mode & 0o100 else _PLAIN, path.read_bytes())
+
+
+def _is_read_only(folder: Path) -> bool:
+    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    return nearest.is_dir() and not os.access(nearest, os.W_OK | os.X_OK)
 
 
 def _is_blocked(root: Path, name: str, deleted: Collection[Path]) -> bool:

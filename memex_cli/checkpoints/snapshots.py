@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from memex_cli.checkpoints import ignored
-from memex_cli.checkpoints.git_state import GitStates
+from memex_cli.checkpoints.git_state import GitStates, has_content
 from memex_cli.checkpoints.ignored import IgnoredFiles
 from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.checkpoints.survey import Survey, TooManyFoldersError
@@ -75,8 +75,9 @@ class Snapshots:
                 self.git_states.forget()
             large = self._take_files(taken, is_ours)
             git = self.git_states.take(sorted(self._nested), is_thorough)
-        generated = tuple(sorted(map(readable, self.ignored.generated)))
-        oversized = {readable(name): n for name, n in self.ignored.entries_of_oversized().items()}
+        filled = (name for name in self.ignored.generated if has_content(self.shadow.root / name))
+        generated = tuple(sorted(map(readable, filled)))
+        oversized = {readable(name): n for name, n in self.ignored.sizes_of_oversized().items()}
         return Snapshot(self._tree[1], taken, large, git, generated, oversized)
 
     def _take_files(self, taken: int, is_ours: bool) -> dict[str, str]:

@@ -17,7 +17,7 @@ from memex_cli.text import readable
 
 _NOTES = {
     "merge": "edited since; those edits stay",
-    "conflict": "edited since in the same place; left as it is",
+    "conflict": "edited since in the same place, or its folder is read-only; left as it is",
 }
 
 Row = tuple[str, str, str]  # What would be done, to what, and a note.
@@ -133,8 +133,10 @@ def plan_undo(
         )
     standing, passed = changes.in_effect(events), list[Changed]()
     last_undo = max((event.index.number for event in events if event.undoes), default=0)
-    for step in sorted({event.step for event in standing}, reverse=True):
-        own = [event for event in standing if event.step == step]
+    while standing:
+        start = _start_of_last_step(standing)
+        own = [event for event in standing if event.step >= start]
+        standing = [event for event in standing if event.step < start]
         # A step is passed over if the user has reverted it by hand, or it has nothing certain.
         # But once an undo has listed what it left, `--all` means that and no more.
         is_listed = with_doubtful and own[0].index.number < last_undo
@@ -142,6 +144,21 @@ def plan_undo(
             return planner.plan([*own, *passed], with_doubtful)
         passed = [*(event for event in own if event.doubt or _only_lost(event)), *passed]
     return planner.plan(passed, with_doubtful)
+
+
+def _start_of_last_step(events: Sequence[Changed]) -> int:
+    """Return the last step; but popping a stash goes together with all since it was pushed.
+
+    To undo the pop alone would put the user's uncommitted work back into the stash.
+    """
+    start, popped = max(event.step for event in events), set()
+    for event in (e for e in reversed(events) if isinstance(e, GitChanged) and not e.doubt):
+        for change in (c for c in event.changes if c.name.startswith("stash:")):
+            if change.kind == "deleted" and event.step >= start:
+                popped.add(change.name)
+            elif change.name in popped:
+                start = min(start, event.step)
+    return start
 
 
 class _Planner:

@@ -26,11 +26,11 @@ def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Snapshot
     from memex_cli.checkpoints.snapshots import Snapshots
     from memex_cli.recorder import Recorder
     from memex_cli.recovery import recover
-    from memex_cli.rewind import workplace
+    from memex_cli.rewind import own_workplace
 
     with store.driving(session):
         recorder = Recorder(store, session, load_redactor())
-        snapshots = Snapshots(workplace(store, session, repository(), remark))
+        snapshots = Snapshots(own_workplace(store, session, repository(), remark))
         recover(recorder, Checkpoints(snapshots, store, session, remark), remark)
         yield recorder, snapshots
 

@@ -5,6 +5,7 @@ from memex_cli.events.values import GitChange
 _WHOLE = {
     "created": "made a repository",
     "staged": "changed what is staged",
+    "settings": "overwrote git's settings or hooks",
     "pruned": "deleted or corrupted git objects",
     "destroyed": "deleted or damaged git's directory",
     "rebuilt": "rebuilt git's directory",

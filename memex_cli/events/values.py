@@ -128,11 +128,19 @@ class Snapshot(Struct, frozen=True):
     large: dict[str, str] = {}  # Each path's size and time.
     git: str = ""  # The tree that holds git's own state.
     generated: tuple[str, ...] = ()  # The ignored dependency and build folders, which are left out.
-    oversized: dict[str, int] = {}  # What is ignored and past the limits, with its entries' number.
+    oversized: dict[str, int] = {}  # What is ignored and past the limits, and its entries or bytes.
 
 
 GitChangeKind = Literal[
-    "created", "advanced", "moved", "deleted", "staged", "pruned", "destroyed", "rebuilt"
+    "created",
+    "advanced",
+    "moved",
+    "deleted",
+    "staged",
+    "settings",
+    "pruned",
+    "destroyed",
+    "rebuilt",
 ]
 
 
@@ -140,7 +148,8 @@ class GitChange(Struct, frozen=True):
     """One change to git's own state.
 
     A ref has `advanced` if it only gained commits of the call's own, and else it has `moved`.
-    To `prune` is to delete or corrupt objects. Only an undo `rebuilt` a git directory.
+    To `prune` is to delete or corrupt objects. `settings` have lost a line of the configuration,
+    a hook or the like. Only an undo `rebuilt` a git directory.
     """
 
     repository: str  # Its git directory, from the root.

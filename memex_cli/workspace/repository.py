@@ -73,7 +73,7 @@ class Repository:
             return setup.worktree == self.worktree
         holders = [
             (len(tree.parts), readable(name))
-            for name, tree in _linked_worktrees(self).items()
+            for name, tree in linked_worktrees(self).items()
             if Path(setup.root).is_relative_to(readable(str(tree)))
         ]
         return max(holders, default=(0, ""))[1] == self.worktree
@@ -153,10 +153,10 @@ def worktree_folders(repository: Repository) -> list[Path]:
 
 
 def worktrees(repository: Repository) -> list[Path]:
-    return list(_linked_worktrees(repository).values())
+    return list(linked_worktrees(repository).values())
 
 
-def _linked_worktrees(repository: Repository) -> dict[str, Path]:
+def linked_worktrees(repository: Repository) -> dict[str, Path]:
     links = {folder.name: _follow(folder / "gitdir") for folder in worktree_folders(repository)}
     return {name: link.parent for name, link in links.items() if link}
 

@@ -10,30 +10,8 @@ from memex_cli.checkpoints import changes, objects
 from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.events import Changed, GitChanged
 from tests.support.harness import Project, git
-from tests.support.rewinding import PAUSE, commit, during_the_pause, history, state, undo
+from tests.support.rewinding import PAUSE, commit, during_the_pause, history, undo, whole
 from tests.support.script import shell, text_of
-
-
-@pytest.fixture
-def repo(project, home):
-    """On branch x, which has parted from main; they disagree about `both`."""
-    Project(home).write(".gitconfig", "[user]\nname = test\nemail = test@example.invalid\n")
-    git(project.root, "symbolic-ref", "HEAD", "refs/heads/main")
-    commit(project, "a", "one\n")
-    git(project.root, "branch", "x")
-    commit(project, "upstream", "theirs\n")
-    git(project.root, "branch", "clean")
-    commit(project, "both", "theirs\n")
-    git(project.root, "switch", "-q", "x")
-    commit(project, "both", "ours\n")
-    git(project.root, "tag", "-am", "First", "v1")
-    project.write("a", "stashed\n")
-    git(project.root, "stash", "-q")
-    return project
-
-
-def whole(project):
-    return history(project.root), state(project.root), git(project.root, "status")
 
 
 @pytest.mark.parametrize(
@@ -58,6 +36,9 @@ def whole(project):
         "echo junk >.git/index",
         "echo junk >.git/refs/heads/main",
         ": >.git/HEAD",
+        "sed -i s/both/bath/ .git/index",
+        "git merge --squash clean",
+        "for b in $(git branch --format='%(refname:short)'); do git branch -f $b v1^0; done",
     ],
 )
 def test_it_is_undone_exactly(repo, command):
@@ -79,6 +60,30 @@ def test_the_undo_is_reversed_exactly(repo, command):
     assert whole(repo) != after
     undo(repo, index.number)
     assert whole(repo) == after
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "switch -c fix, commit --allow-empty -m Fix, switch x, merge fix, branch -d fix",
+        "switch -c fix, switch main, branch -D fix",
+    ],
+)
+def test_head_never_ends_on_a_branch_that_the_agent_made_and_deleted(repo, steps):
+    before = whole(repo)
+    repo.play(*(shell(f"git {step}") for step in steps.split(", ")))
+    undo(repo, since=1)
+    assert whole(repo) == before
+
+
+@pytest.mark.parametrize("command", ["git remote remove origin", "echo '[core]' >.git/config"])
+def test_lost_settings_come_back_and_added_ones_are_no_change(repo, command):
+    git(repo.root, "remote", "add", "origin", "../elsewhere")
+    assert not repo.play(shell("git config a.b c"), sandbox="off").of(GitChanged)
+    before = repo.read(".git/config")
+    repo.play(shell(command), sandbox="off")
+    undo(repo, session=2)
+    assert repo.read(".git/config") == before
 
 
 def test_a_repository_made_anew_gives_way_to_the_old_one(repo):

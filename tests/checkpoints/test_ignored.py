@@ -1,5 +1,8 @@
 """Ignored files: those kept by hand are saved, and the loss of any other is named."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from memex_cli.checkpoints import ignored
@@ -100,9 +103,11 @@ def test_undo_keeps_the_only_copy_of_a_file_that_was_out_of_sight(project, comma
     ("command", "lost"),
     [
         ("rm -r data", ("data/",)),
-        ("rm data/sub/f", ("data/sub/f",)),
+        ("rm data/sub/f", ("data/", "data/sub/f")),
         ("find data -name 3 -delete", ("data/",)),
+        ("sh -c 'cd data/sub && find . -type f | xargs rm'", ("data/",)),
         ("touch data/new", ()),
+        ("rm -r dist; mkdir dist", ("dist/",)),
         ("rm -r dist", ("dist/",)),
         ("rm -r dist; mkdir dist; touch dist/b", ()),
         ("rm -r __pycache__", ()),
@@ -120,6 +125,35 @@ def test_a_loss_among_what_is_left_out_is_named(project, monkeypatch, command, l
 def test_output_that_the_run_made_and_removed_is_no_loss(project):
     project.write(".gitignore", "dist/\n")
     assert project.play(shell("mkdir dist; touch dist/a"), shell("rm -r dist")).stop.lost == ()
+
+
+def test_a_scratch_file_of_the_runs_own_is_no_loss(project, tmp_path):
+    if not birth_of(tmp_path, tmp_path.stat()):
+        pytest.skip("this file system does not say when a file was made")
+    scratch = tmp_path / "scratch"
+    steps = [f"sleep 0.05; echo x >{scratch}", f"echo other >{scratch}", f"rm {scratch}"]
+    assert project.play(*map(shell, steps), sandbox="off").stop.lost == ()
+
+
+def test_a_long_log_that_is_emptied_is_named(project):
+    project.write(".gitignore", "*.log\n")
+    project.write("results.log", "x" * 2_000_000)
+    project.write("clear.sh", ": >results.log")
+    assert project.play(shell("sh clear.sh")).stop.lost == ("results.log",)
+
+
+def test_a_change_that_is_still_in_a_databases_journal_is_undone(project):
+    def query(sql):
+        with closing(sqlite3.connect(project.root / "dev.db")) as database:
+            return database.execute(sql).fetchall()
+
+    project.write(".gitignore", "dev.db*\n")
+    query("pragma journal_mode = wal")
+    query("create table users as select 1")
+    drop = "sqlite3.connect('dev.db').execute('drop table users'), os._exit(0)"
+    project.write("migrate.py", f"import os, sqlite3\n{drop}\n")
+    project.play(shell("python3 migrate.py"))
+    assert "dev.db-wal" in undo(project)[0].writes and query("select * from users") == [(1,)]
 
 
 def test_a_loss_outside_the_repository_is_named(project, tmp_path):

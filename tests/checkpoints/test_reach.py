@@ -18,6 +18,10 @@ def claim(command, path="src/a.py", before=OLD, after=NEW):
     "command",
     [
         "sleep 5",
+        "source .venv/bin/activate && python -u -m pytest --fixtures | sort -u",
+        ". venv/bin/activate; python --version; pip list; hatch test",
+        "set -u; coverage run -m pytest >/tmp/out.$$; coverage report >$TMPDIR/out",
+        "awk 'NR>10 && NR<20' src/a.py; cargo clippy; gh pr view 1; docker ps",
         "cat src/a.py | head; grep -rn x . 2>/dev/null",
         "pytest -q",
         "pytest src/a.py::test_x src/a.py",
@@ -53,6 +57,10 @@ def test_it_cannot_have_written_the_file(command):
     "command",
     [
         "black",
+        "source setup.sh",
+        "cargo clippy --fix",
+        "echo x >/tmp/$name",
+        "npm run lint",
         "ruff check --fix",
         "python gen.py",
         "python gen_tests.py",

@@ -27,6 +27,10 @@ def history(folder):
     return [git(folder, *command.split()) for command in [*commands, "ls-files --stage"]]
 
 
+def whole(project):
+    return history(project.root), state(project.root), git(project.root, "status")
+
+
 def commit(project, name, text):
     project.write(name, text)
     git(project.root, "add", name)
