@@ -69,6 +69,12 @@ _EXPRESSION = re.compile(
     r"|[!&*(\[]*[$@]?[A-Za-z_][\w.:!?>-]*(?:[(\[<](?:[\w\"'`$*&{\[)\]].*)?|\{)"
     r"|[A-Z]+(?:_[A-Z0-9]+)+[,;)]*|[(\[{/].*"
 )
+# An attribute that holds a password is named for that, or belongs to one of the usual objects.
+_DOTTED_WORDS = re.compile(
+    r"(?i)(?!.*(?:pass|pw|secret|token|key|cred|auth|\.(?:value|text|str\w*|none|empty)$))"
+    r"(?!(?:self|this|cls|args?|opts?|options|conf\w*|cfg|settings|env|os|process|req\w*|var|local"
+    r"|data|params?|props|user|db|[a-z])\.)[a-z\d]+(?:\.[a-z\d]+)+"
+)
 _VARIABLE = re.compile(
     r"(?i)(?=\w*(?:pass|pw|secret|token|key|hash|crypt|str|bytes|array|buf|_[a-z]))[a-z_]\w*"
 )
@@ -184,7 +190,8 @@ def _is_numbered(value: str) -> bool:
 
 def _is_set(value: str, name: SecretName) -> bool:
     is_jumble = _MIXED.search(value) and (_SYMBOL.search(value) or not re.search(r"[_.)\]]", value))
-    if _is_code(value) and not (is_jumble or _is_numbered(value)):
+    is_dotted = name.sort == "password" and _DOTTED_WORDS.fullmatch(value)
+    if _is_code(value) and not (is_jumble or is_dotted or _is_numbered(value)):
         return False
     if not any(map(str.isalpha, value)):
         return name.sort == "password" and name.is_last and value.isdigit() and len(value) >= 6

@@ -71,7 +71,8 @@ def a_run_with_a_provider(project):
     ]
     with Server(steps) as server:
         flags = ["--yes", "--memory", "rules", "--check", "test -e done.txt"]
-        project.memex("run", "Mend how invoices are parsed.", *flags, *server.flags("anthropic"))
+        flags += server.flags("anthropic")
+        project.memex("run", "Mend how invoices are parsed.", *flags, stdin=b"total: 1\n")
 
 
 def a_run_with_a_memory_agent(project):
@@ -91,7 +92,7 @@ def a_run_with_a_memory_agent(project):
 
 
 async def a_chat(project):
-    steps = [shell("echo one >chat.txt"), *(shell(f"seq {n}00 {n}60") for n in range(1, 6))]
+    steps = [shell("echo one >chat.txt; git switch -c chat"), *(shell(f"seq {n}00 {n}60") for n in range(1, 6))]
     chat = Chat(
         project.repository,
         {"model": "openai/test", "approve": "all", "memory": "off"},
