@@ -96,7 +96,8 @@ async def test_files_changed_by_any_means_are_listed(project):
     for name in ("kept", "gone", "edited"):
         project.write(name, "x")
     project.write(".gitignore", "ignored")
-    run = await project.run(shell("rm gone; echo y >>edited; touch new ignored"))
+    project.write("leave", "touch ignored").chmod(0o755)
+    run = await project.run(shell("rm gone; echo y >>edited; touch new; sh -c ./leave"))
     assert {name for event in run.of(FilesChanged) for name in event.files} == {
         "gone",
         "edited",

@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 
 from memex_cli.checkpoints.shadow import Change
 from memex_cli.documents import expanded
+from memex_cli.text import encode
 from memex_cli.workspace.commands import Words
 from memex_cli.workspace.effects import effects_of
 
@@ -182,5 +183,6 @@ def _backups(programs: list[Words]) -> list[str]:
 
 def _placed(names: list[str], folder: Path) -> tuple[str, ...]:
     """Make paths absolute. A write may go to a link or through it, so both count."""
-    paths = [os.path.normpath(folder / expanded(name)) for name in names if "\0" not in name]
+    spelled = (os.fsdecode(encode(name)) for name in names if "\0" not in name)  # In any locale.
+    paths = [os.path.normpath(folder / expanded(name)) for name in spelled]
     return tuple(dict.fromkeys(one for path in paths for one in (path, os.path.realpath(path))))

@@ -97,6 +97,7 @@ async def _work(logs: Path, job: Job) -> None:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, run.cancel)
         stop = await run
         asyncio.get_running_loop().remove_signal_handler(signal.SIGTERM)
+        agent.checkpoints.close()
         _announce(logs, stop)
         # The loop goes on draining their output. The one child that always remains supervises them.
         while len(psutil.Process().children(recursive=True)) > 1:

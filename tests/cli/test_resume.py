@@ -26,7 +26,7 @@ def test_a_command_that_was_killed_is_not_run_again(project, serve, sleep, sandb
     for words in ("outcome unknown", "not run", "no longer running: s1.5"):
         assert words in server.seen[-1].text
     assert project.read("f") == b"x\n" and not (project.root / "second").exists()
-    assert "memex died during this step" in project.memex("undo", "--yes").err
+    assert project.memex("undo", "--yes", "--json").json["files"] == ["f"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -64,7 +64,7 @@ def test_it_goes_on_in_the_sessions_own_worktree_and_folder(project, serve, tmp_
     folder = Project(tmp_path / "linked").write("sub/f", "").parent
     server = serve("Done.", shell("touch made"))
     Project(folder).memex("run", "Go", "--yes", *server.flags())
-    project.memex("resume", "-m", "More")
+    project.memex("resume", "s1", "-m", "More")
     assert (folder / "made").exists()
 
 
@@ -100,7 +100,7 @@ def test_it_says_when_a_worktree_or_an_added_folder_is_gone(project, serve, tmp_
     Project(tree).memex("run", "Go", "--add-dir", str(added), *server.flags())
     git(project.root, "worktree", "remove", str(tree))
     added.rmdir()
-    printed = project.memex("resume", "-m", "More")
+    printed = project.memex("resume", "s1", "-m", "More")
     assert f"worked in {tree}" in printed.err and f"without --add-dir {added}" in printed.err
 
 

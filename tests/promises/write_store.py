@@ -92,7 +92,10 @@ def a_run_with_a_memory_agent(project):
 
 
 async def a_chat(project):
-    steps = [shell("echo one >chat.txt; git switch -c chat"), *(shell(f"seq {n}00 {n}60") for n in range(1, 6))]
+    steps = [
+        shell("echo one >chat.txt; git switch -c chat"),
+        *(shell(f"seq {n}00 {n}60") for n in range(1, 6)),
+    ]
     chat = Chat(
         project.repository,
         {"model": "openai/test", "approve": "all", "memory": "off"},

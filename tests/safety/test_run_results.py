@@ -4,6 +4,7 @@ import fcntl
 import os
 import pty
 import select
+import signal
 import subprocess
 import sys
 import termios
@@ -74,6 +75,11 @@ def test_a_reply_that_was_cut_is_printed_with_its_rest(project, serve):
     assert project.memex("run", "Explain", *server.flags()).out == "First, the rest.\n"
 
 
+def take_the_terminal():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests themselves may run under nohup.
+    fcntl.ioctl(2, termios.TIOCSCTTY, 0)
+
+
 class Terminal:
     """The far end of a pty, which is the controlling terminal of a memex."""
 
@@ -87,7 +93,7 @@ class Terminal:
             stderr=slave,
             env=os.environ | {"TERM": "xterm"},
             start_new_session=True,
-            preexec_fn=lambda: fcntl.ioctl(2, termios.TIOCSCTTY, 0),
+            preexec_fn=take_the_terminal,
         )
         os.close(slave)
 

@@ -66,7 +66,7 @@ async def test_what_the_user_or_the_check_changes_is_not_the_agents(project):
     project.write("test_shop.py", "")
     project.write("tests/report.txt", "old")
     run = await project.run(task=None, session=1, check="echo new >tests/report.txt")
-    assert (run.stop.changed_tests, run.of(Reminder)) == ((), [])
+    assert run.stop.changed_tests == () and {r.author for r in run.of(Reminder)} == {"changed"}
 
 
 async def test_with_no_check_nothing_is_said(project):

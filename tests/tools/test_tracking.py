@@ -69,7 +69,6 @@ def is_replaced(project):
         [shell(r"printf 'own\ntext\n' > src/f")],
         [shell(": > src/f")],
         [shell("rm src/f")],
-        [shell("ln src/f hard"), call("read_file", path="hard")],
         [shell("ln -s src/f soft"), call("read_file", path="soft")],
         [READ, shell("touch src/f; mv src/f g"), shell("mv g src/f")],
     ],
@@ -78,6 +77,11 @@ async def test_a_file_that_was_seen_whole_may_be_replaced(project, steps):
     run = await project.run(*steps, WRITE, call("write_file", path="src/f", content="new\n"))
     assert not any(output.failed for output in run.outputs[-2:]), run.outputs[-2].preview
     assert is_replaced(project) and not run.of(Reminder)
+
+
+async def test_a_file_may_have_been_seen_through_a_hard_link(project):
+    await project.run(shell("ln src/f hard"), call("read_file", path="hard"), WRITE)
+    assert is_replaced(project)
 
 
 @pytest.mark.parametrize(

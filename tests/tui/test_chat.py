@@ -134,6 +134,7 @@ async def test_the_ledger_lists_a_job_for_as_long_as_it_lives(project, sleep, mo
     async def die(chat):
         if commands := chat._kept.commands:
             await commands[1].end_jobs("killed")
+        chat._held_jobs.close()
 
     monkeypatch.setattr(Chat, "_end_jobs", die)  # As in a kill, the end is not recorded.
     compress = call("compress_experience", summary="So far, so good.")
