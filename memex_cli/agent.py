@@ -180,8 +180,7 @@ class Agent:
         if call.fault:
             raise ToolError(call.fault)
         if call.name not in self.tools:
-            advice = guess(call.name, self.tools) or " To run a command, call shell."
-            known = f"{advice} The tools are: {', '.join(self.tools)}."
+            known = f"{guess(call.name, self.tools)} The tools are: {', '.join(self.tools)}."
             raise ToolError(f"There is no tool {call.name!r}.{known}")
         return self.tools[call.name].prepare(call.arguments)
 

@@ -33,7 +33,6 @@ from memex_cli.events import (
     UserMessage,
     to_json,
 )
-from memex_cli.owing import owed_tools
 from memex_cli.protocols import Action, Message, Request
 
 FRAMING = 12  # Tokens that a wire format spends on a message, a call or a tool.
@@ -166,9 +165,7 @@ class Context:
                 result = messages.pop()
                 message = replace(result, text=f"{result.text}\n\n{message.text}")
             messages.append(message)
-        names = [schema.name for schema in self.setup.tools]
-        owed = owed_tools([entry.event for entry in self.entries], names)
-        return Request(self.setup.system, self.setup.tools, tuple(messages), owed)
+        return Request(self.setup.system, self.setup.tools, tuple(messages))
 
 
 class Policy:

@@ -17,6 +17,7 @@ from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxE
 from memex_cli.events import ToolSchema
 from memex_cli.mcp_settings import McpServer
 from memex_cli.models import choose, claude_options, embedder_files, ollama
+from memex_cli.models.small.replies import Constrained
 from memex_cli.protocols import Message, Request
 from memex_cli.sandbox import remedies
 from memex_cli.sandbox.sandbox import Sandbox
@@ -139,15 +140,14 @@ def _model(settings: Settings) -> Finding:
     """Check what can be known without a word to any server."""
     name = settings.model or choose.by_key(os.environ)[0]
     if not name and not settings.api_base:
-        fallback = "the embedded model" if choose.has_local_extra() else "fail"
+        missing = choose.missing_engine(choose.EMBEDDED)
+        fallback = "fail" if missing else "the embedded model"
         detail = f"No model is named and no key is set: a run will try Ollama, else {fallback}."
-        remedy = f"Set a provider's key, start Ollama, or {choose.INSTALL_LOCAL}."
-        return Finding("model", "warning", detail, remedy * (fallback == "fail"))
-    if name.startswith(("hf/", "ollama/", "ollama_chat/")):
-        if name.startswith("hf/") and not choose.has_local_extra():
-            return Finding(
-                "model", "failed", f"{name} needs torch.", f"To run it, {choose.INSTALL_LOCAL}."
-            )
+        remedy = missing and f"Set a provider's key, start Ollama, or {missing}."
+        return Finding("model", "warning", detail, remedy)
+    if name.startswith((*choose.IN_PROCESS, "ollama/", "ollama_chat/")):
+        if name.startswith(choose.IN_PROCESS) and (missing := choose.missing_engine(name)):
+            return Finding("model", "failed", f"{name} has no engine.", f"To run it, {missing}.")
         where = f", run at {ollama.CLOUD}" if ollama.has_cloud_tag(name) else ""
         return Finding("model", "ok", f"{name}{where}, {_UNTRIED}")
     try:
@@ -171,7 +171,7 @@ def _answering_model(settings: Settings) -> Finding:
         tool = ToolSchema("noop", "Do nothing.", {"type": "object", "properties": {}})
         request = Request("Be brief.", (tool,), (Message("user", "Say OK."),))
         async with choose.connect(choice, settings) as model:
-            await model.reply(request, lambda delta: None)
+            await (Constrained(model) if choice.is_small else model).reply(request, lambda _: None)
 
     try:
         asyncio.run(greet(choice := choose.choose(settings, os.environ)))

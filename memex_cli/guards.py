@@ -11,10 +11,6 @@ _AGAIN = {
     "cut": "Your reply was cut off at the output limit. Go on, in smaller pieces.",
     "garbled": "Your tool call could not be read, so nothing was run. Make it again, with the "
     "tool's name and its arguments as valid JSON.",
-    "ambiguous": "The call in your reply reads as a quotation, so it was not run. To run it, make "
-    "the call alone, outside any code block. If you have finished, give your final answer.",
-    "announced": "You spoke of a call, but made none. Make it now.",
-    "looping": "Your reply kept repeating itself, so it was stopped. Make your next call.",
     "empty": "Your reply was empty. Call a tool, or give your final answer.",
 }
 
@@ -63,7 +59,7 @@ class AskAgain(Policy):
             return [Stopped("failed", "The model refused to answer. Reword the task.")]
         fault = "empty" if reply.ending == "complete" and not reply.text.strip() else reply.ending
         earlier = self._in_a_row if self._last_step == reply.step - 1 else 0
-        if fault == "complete" or (fault in ("ambiguous", "announced") and earlier):
+        if fault not in _AGAIN:
             return ()
         self._in_a_row, self._last_step = earlier + 1, reply.step
         if self._in_a_row > _TRIES:

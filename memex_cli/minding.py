@@ -21,11 +21,13 @@ from memex_cli.memory.lasting.learner import Learner, Learning
 from memex_cli.memory.lasting.library import Library
 from memex_cli.memory.lasting.recollection import Recollection
 from memex_cli.memory.lasting.tool import Remember
-from memex_cli.memory.recall import LookFirst, Recall
+from memex_cli.memory.recall import Recall
 from memex_cli.memory.reminders.memory_agent import MemoryAgent
 from memex_cli.memory.reminders.rules import RulePass
 from memex_cli.memory.side import SideModel
 from memex_cli.models.choose import Choice, choose, connect
+from memex_cli.models.small.look_first import LookFirst
+from memex_cli.models.small.replies import Constrained
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.recorder import Recorder
 from memex_cli.settings import MemoryMode, Settings
@@ -69,7 +71,11 @@ async def side_model(
         choice = choose(settings, os.environ)
         model = await stack.enter_async_context(connect(choice, settings))
     timeout = settings.memory_timeout or (_LOCAL_TIMEOUT if choice.is_local else _TIMEOUT)
-    return SideModel(model, choice.budget, timeout, on_delta, choice.is_local)
+    if choice.is_small:
+        model = Constrained(model)
+    return SideModel(
+        model, choice.budget, timeout, on_delta, choice.is_small or bool(choice.habits)
+    )
 
 
 @dataclass
@@ -140,4 +146,6 @@ class Mind:
         if side:
             learner = Learner(self.recorder, self._library, side, finder(store), limits.reached)
             found += [MemoryAgent(store, side, settings, limits.reached), Learning(learner)]
-        return [*found, *[LookFirst()] * (settings.policy == "indexed"), Episodes(store)]
+        if self.choice.is_small and settings.policy == "indexed":
+            found.append(LookFirst())
+        return [*found, Episodes(store)]

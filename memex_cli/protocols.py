@@ -22,8 +22,11 @@ class Request:
     system: str
     tools: tuple[ToolSchema, ...]
     messages: tuple[Message, ...]
-    # The reply should call one of these. Local models are held to that; others are only told.
+    # The reply should call one of these. Small and trained models are held to that.
     must_call: tuple[str, ...] = ()
+    # The text of the reply must be JSON of this schema. Only engines of small models get one.
+    schema: dict[str, Any] | None = None
+    temperature: float | None = None
 
 
 @dataclass(frozen=True)

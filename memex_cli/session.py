@@ -2,22 +2,30 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from memex_cli import tokens
 from memex_cli.agent import Agent
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.checkpoints.snapshots import Snapshots
+from memex_cli.checkpoints.undo import plan_undo
 from memex_cli.context import Policy
-from memex_cli.errors import UsageError
-from memex_cli.events import Configured, Event, ToolSchema
+from memex_cli.errors import CheckpointError, UsageError
+from memex_cli.events import Configured, Event, Notice, ToolSchema
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.lasting import sharing
 from memex_cli.memory.side import SideModel
 from memex_cli.minding import Mind
 from memex_cli.models.choose import Choice, connect
+from memex_cli.models.habits import Habits
+from memex_cli.models.small.checking import Checking
+from memex_cli.models.small.choices import Workplace
+from memex_cli.models.small.guide import Guide
+from memex_cli.models.small.subject import asks_for_tests
+from memex_cli.models.small.tools import plain_tools
 from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
@@ -37,6 +45,7 @@ from memex_cli.tools.check import Check
 from memex_cli.tools.files import Files
 from memex_cli.tools.mcp.offer import Offer, Servers
 from memex_cli.tools.shell import Shell
+from memex_cli.tools.suite import Suite
 from memex_cli.tracking import Tracker
 from memex_cli.workspace import briefing, trust
 from memex_cli.workspace.repository import Repository
@@ -104,8 +113,8 @@ async def open_agent(
 
         mind = Mind(recorder, repository, settings, choice, observer.on_delta)
         tracker = Tracker(recorder, sandbox)
-        files = Files(sandbox, recorder.redactor, tracker, guided=choice.is_local)
-        own = _accustomed([*shell.tools(), *files.tools(), *mind.tools], choice.habits.tools)
+        files = Files(sandbox, recorder.redactor, tracker)
+        own = _suited([*shell.tools(), *files.tools(), *mind.tools], choice)
         tools = _distinct([*own, *more_tools(sandbox)])
         servers = kept.servers if kept else await stack.enter_async_context(aclosing(Servers()))
         links = await servers.links(settings.mcp, repository.root, recorder.redactor, observer.warn)
@@ -116,14 +125,17 @@ async def open_agent(
 
         # A check that fails is better evidence than a reminder, so it has the first word.
         tests = ChangedTests(settings.check or "", recorder, checkpoints.shadow)
-        check = [Check(settings.check, shell, checkpoints), tests] if settings.check else []
+        check = Check(settings.check, shell, checkpoints) if settings.check else None
+        actor, aids = model, list[Policy]()
+        if choice.is_small:
+            actor, aids = _guided(model, recorder, sandbox, files, checkpoints, check, observer)
         gate = Gate(sandbox, rules, settings.approve, observer.ask)
-        guards = [limits, offer, mind.compaction(model), AskAgain(), gate.refusals]
-        guards += [*check, *more_policies]
+        guards = [limits, offer, *aids, mind.compaction(model), AskAgain(), gate.refusals]
+        guards += [check, tests, *more_policies] if check else more_policies
         advisers = mind.advisers(await mind.connect(stack, memory_model or model), limits)
         policies = Policies(recorder, [*guards, *advisers, tracker, shell])
         agent = Agent(
-            recorder, model, offer.tools, policies, gate, checkpoints, tracker, observer.on_delta
+            recorder, actor, offer.tools, policies, gate, checkpoints, tracker, observer.on_delta
         )
         agent.changed_tests = tests.paths
         yield agent
@@ -198,8 +210,40 @@ def _take_up(
     return recorder
 
 
-def _accustomed(tools: list[Tool], names: Sequence[str]) -> list[Tool]:
+def _suited(tools: list[Tool], choice: Choice) -> list[Tool]:
+    """A small model gets plainer tools, and a trained one those that it was trained with."""
+    if choice.is_small:
+        return plain_tools(tools)
+    names = choice.habits.tools if choice.habits else ()
     return [tool for tool in tools if tool.schema.name in names or not names]
+
+
+def _guided(
+    model: Model,
+    recorder: Recorder,
+    sandbox: Sandbox,
+    files: Files,
+    checkpoints: Checkpoints,
+    check: Check | None,
+    observer: Observer,
+) -> tuple[Model, list[Policy]]:
+    """Return a small model behind its guide, and the policies that go with that."""
+    has_past = any(0 < earlier.id < recorder.session for earlier in recorder.store.sessions())
+    place = Workplace(sandbox.repository, sandbox.locate, files.text_of, has_past)
+    if not check:
+        return Guide(model, recorder, place, None), []
+
+    def take_back(since: int, notice: Notice) -> bool:
+        with suppress(CheckpointError):
+            undo = plan_undo(recorder, checkpoints.snapshots, since)
+            if undo.has_effect and not undo.conflicts:
+                return bool(undo.apply(recorder, checkpoints.snapshots, notice))
+        return False
+
+    is_test = Suite(check.command, sandbox.repository.folder).is_test
+    subject = partial(asks_for_tests, model, recorder, observer.on_delta)
+    checking = Checking(recorder, check.run, take_back, is_test, subject)
+    return Guide(model, recorder, place, checking), [checking]
 
 
 def _distinct(tools: list[Tool]) -> list[Tool]:
@@ -212,14 +256,16 @@ def _distinct(tools: list[Tool]) -> list[Tool]:
 def _setup(
     mind: Mind, tools: tuple[ToolSchema, ...], instructions: str, flags: Mapping[str, Any]
 ) -> Configured:
-    repository, habits = mind.repository, mind.choice.habits
+    repository, habits = mind.repository, mind.choice.habits or Habits()
+    prompts = ["small"] if mind.choice.is_small else ["system", *mind.prompts]
+    earlier = mind.recorder.context.setup.overview
     return Configured(
         mind.choice.name,
         mind.choice.budget,
         mind.settings.policy,
-        habits.prompt or "\n".join(map(prompt, ["system", *mind.prompts])),
+        habits.prompt or "\n".join(map(prompt, prompts)),
         tools,
-        "" if habits.terse else briefing.overview(repository, mind.recorder.context.setup.overview),
+        "" if habits.terse else briefing.overview(repository, earlier, mind.choice.is_small),
         instructions,
         readable(str(repository.root)),
         readable(str(repository.folder.relative_to(repository.root))),

@@ -36,8 +36,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     model: Annotated[
         _Text | None,
         _doc(
-            "A litellm model name, or hf/REPO_OR_FOLDER to run one in process. By default: the "
-            "first provider whose key is set, else a running Ollama, else the embedded model.",
+            "A litellm model name, or gguf/FILE_OR_REPO or hf/REPO_OR_FOLDER to run one in "
+            "process. By default: the first provider whose key is set, else a running "
+            "Ollama, else the embedded model.",
             "anthropic/claude-sonnet-5-5",
         ),
     ] = None
@@ -48,7 +49,7 @@ class Settings(Struct, frozen=True, kw_only=True):
         AdapterName,
         _doc(
             "With auto, Claude and OpenAI-style servers are reached through their makers' "
-            "clients, and all else through litellm. With litellm, every model but hf/ ones is."
+            "clients, and all else through litellm. With litellm, every model on a server is."
         ),
     ] = "auto"
     budget: Annotated[
@@ -142,7 +143,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = 4
     memory_timeout: Annotated[
         Annotated[float, Meta(gt=0, le=86400)] | None,
-        _doc("The most seconds for one pass. By default 30, or 600 for Ollama and hf/ models.", 30),
+        _doc(
+            "The most seconds for one pass. By default 30, or 600 for a model that runs here.", 30
+        ),
     ] = None
     memory_transient: Annotated[
         bool, _doc("Remove each of its reminders after one step, which voids the provider's cache.")

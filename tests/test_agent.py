@@ -54,12 +54,6 @@ async def test_an_unusable_reply_is_asked_again_a_few_times(project, reply):
     assert (hopeless.stop.reason, len(hopeless.requests)) == ("failed", 4)
 
 
-async def test_a_model_is_held_to_the_call_that_it_announced(project):
-    run = await project.run("I'll call write_file next.", "Done.", shell("touch ok"), check="ls ok")
-    assert [len(request.must_call) for request in run.requests] == [0, 1, 9, 0]
-    assert run.requests[1].must_call == ("write_file",)
-
-
 async def test_a_written_call_runs_and_a_quoted_one_does_not(project):
     quoted = f"Here it is:\n```json\n{LS}\n```"
     run = await project.run(quoted, quoted)

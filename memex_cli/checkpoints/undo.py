@@ -81,8 +81,13 @@ class Undo:
             rows += [("keep", f"commit {short(change.after)}", note) for change in self.git.kept]
         return rows + [("leave", name, why) for name, why in self.doubtful.items()]
 
-    def apply(self, recorder: Recorder, snapshots: Snapshots) -> Index:
-        """Write it all, between two snapshots so that this too can be undone."""
+    def apply(
+        self, recorder: Recorder, snapshots: Snapshots, notice: Notice | None = None
+    ) -> Index:
+        """Write it all, between two snapshots so that this too can be undone.
+
+        The model is told that the user did it, unless it gets a `notice`.
+        """
         root, undone = snapshots.shadow.root, tuple[Index, ...]()
         for reversal in self.reversals:
             snapshots.cover(root / reversal.path)
@@ -98,7 +103,7 @@ class Undo:
                 r.name for r in self.git.restorations.values() if r.is_rebuilt or r.needs_objects
             ]
             drafts = span.as_undo(undone, rebuilt if undone else ())
-            recorded = recorder.record(*drafts, *self._notices(drafts))
+            recorded = recorder.record(*drafts, *([notice] if notice else self._notices(drafts)))
         return recorded[0].index
 
     def _notices(self, drafts: Sequence[Changed]) -> list[Notice]:

@@ -18,7 +18,7 @@ from memex_cli.errors import MemexError, UsageError
 
 # Where each command is in this package: a function, or a Typer for a group of commands.
 COMMANDS = {
-    "Work": {"run": "run:run", "demo": "run:demo", "resume": "resume:resume"},
+    "Work": {"run": "run:run", "demo": "demo:demo", "resume": "resume:resume"},
     "Look back": {
         "show": "evidence:show",
         "search": "evidence:search",

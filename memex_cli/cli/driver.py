@@ -4,6 +4,7 @@ import asyncio
 import os
 import signal
 import termios
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
 
 import typer
@@ -15,6 +16,7 @@ from memex_cli.cli.piped import Attach
 from memex_cli.cli.progress import Progress
 from memex_cli.cli.questions import Questions
 from memex_cli.collector import uncollected
+from memex_cli.context import Policy
 from memex_cli.errands import Say
 from memex_cli.events import Event, Stopped
 from memex_cli.memory.reminders.answers import answer_of
@@ -33,8 +35,9 @@ class Driver:
         options: RunOptions,
         command: str = "memex",
         session: int | None = None,
+        policies: Sequence[Policy] = (),
     ) -> None:
-        self._options, self._session = options, session
+        self._options, self._session, self._policies = options, session, policies
         self._progress = Progress(command, quiet=options.as_json)
         if session is None:
             self._terms = load_terms(repository, options.flags, self._progress.warn)
@@ -78,9 +81,10 @@ class Driver:
             observer,
             session=self._session,
             flags=terms.flags,
+            more_policies=self._policies,
         )
         # A signal waits for start-up to end, unless that may mean loading a model for minutes.
-        if not choice.is_local:
+        if not choice.name.startswith("hf/"):
             hangup.divert(self._interrupt)
         async with AsyncExitStack() as stack:
             with uncollected():

@@ -37,7 +37,9 @@ def _choice(values: Any, metavar: str, help: str) -> Any:
 
 # The values are checked with the other settings, so that every source gets the same messages.
 _SETTINGS = {
-    "model": _option(str, metavar="NAME", help="A litellm name, or hf/REPO_OR_FOLDER."),
+    "model": _option(
+        str, metavar="NAME", help="A litellm name, gguf/FILE_OR_REPO or hf/REPO_OR_FOLDER."
+    ),
     "api_base": _option(str, metavar="URL", help="The address of the model's server."),
     "budget": _option(int, metavar="TOKENS", help="The most that one request may hold."),
     "effort": _choice(Effort, "LEVEL", "How much the model reasons: none to max."),

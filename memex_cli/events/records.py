@@ -51,6 +51,7 @@ class Attached(_Record, frozen=True, tag="attached"):
     output: Output
 
 
+# Only stores of format 1 hold `ambiguous`, `announced` and `looping`.
 Ending = Literal["complete", "cut", "garbled", "ambiguous", "announced", "looping", "refused"]
 
 

@@ -1,21 +1,18 @@
 """The `read_experience` and `search_experience` tools. Neither calls a language model."""
 
-from collections.abc import Sequence
 from itertools import islice
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
 from memex_cli import pastes, previews, tokens
-from memex_cli.context import Context, Policy
 from memex_cli.errors import UsageError
-from memex_cli.events import Event, Index, Notice, Output, Recalled, Reply, UserMessage
+from memex_cli.events import Index, Output, Reply, UserMessage
 from memex_cli.excerpts import around, compile_pattern, grep
 from memex_cli.memory.finder import Finder
 from memex_cli.memory.lasting.library import Library
 from memex_cli.memory.lasting.recollection import facts_about
 from memex_cli.memory.records import Record, origin, resolve_for_actor, staleness
-from memex_cli.prompts import prompt
 from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.store import OUTSIDE, Hit, Store
 from memex_cli.store.references import memory_index
@@ -141,23 +138,6 @@ class Recall:
         is_in_text = hit.line or isinstance(record.event, UserMessage)
         snippet = hit.snippet if is_in_text else tokens.head(record.text, 60).strip()
         return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"
-
-
-class LookFirst(Policy):
-    """Points at the archive right after a new message: small models heed advice only there."""
-
-    async def before_request(self, context: Context) -> Sequence[Event]:
-        said = [
-            entry.event for entry in context.entries[-2:] if not isinstance(entry.event, Recalled)
-        ]
-        asked = context.step and said and said[-1]
-        if (
-            isinstance(asked, UserMessage)
-            and context.compaction
-            and context.offers("search_experience")
-        ):
-            return [Notice(prompt("look_first"), "search_experience", sources=(asked.index,))]
-        return ()
 
 
 def _matches(record: Record, pattern: str) -> list[str]:

@@ -9,20 +9,15 @@ import warnings
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import combinations, islice
 from typing import Any
 
 from msgspec.structs import replace
 
-from memex_cli.events import Call, Ending, Reply
-from memex_cli.models.loops import second_telling, without_loop
+from memex_cli.events import Call, Reply
 from memex_cli.protocols import Request
 from memex_cli.text import valid
 
 _MAX_DEPTH = 20
-_MOST_QUOTED = 100  # A reply that quotes more calls is in a loop, and costly to read.
-_AFTERWORD = 40  # Characters after a call that are enough to judge it by.
-_MOST_PROMISES = 3
 _NAME_KEYS = ("name", "tool", "function", "tool_name")
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
 _START = re.compile(
@@ -43,20 +38,6 @@ _PARAMETER = re.compile(
 )
 _BODY = re.compile(r"\s*+(?:[{\[<]|\w+\s*[({\[]|\Z)")
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
-_EXAMPLE = re.compile(
-    r"example|e\.g\.|such as|for instance|like this|looks? like|format|syntax|would|could|you can"
-    r"|contains|says|said|printed|not run|n't run",
-    re.IGNORECASE,
-)
-_INTENT = re.compile(
-    r"\b(?:(?:I|we)(?:'ll| will| need to|(?: am|'m) going to)|let(?: me|'s)|now|next)\b",
-    re.IGNORECASE,
-)
-_PROMISE = re.compile(
-    r"(?:\b(?:I(?:'ll| will| need to)|Let(?: me|'s))(?: now)? (?:call|use)|^Call) (?:the )?"
-    r"(?:`(\w+)`|(\w+_\w+))",
-    re.MULTILINE,
-)
 _THINKING = re.compile(r"\s*<think>(.*?)(?:</think>\s*|\Z)", re.DOTALL)
 
 
@@ -95,11 +76,11 @@ def _storable(value: object, depth: int = 0) -> Any:
     return valid(str(value))
 
 
-def settle(reply: Reply, request: Request, *, strict: bool = False) -> Reply:
+def settle(reply: Reply, request: Request, *, is_tagged: bool = False) -> Reply:
     """Find calls in the text if there are no others, and give every call an id of its own.
 
-    A small model writes its calls amid prose, which has to be searched for them. A capable one
-    does that only to quote a call, so `strict` takes no text for a call but a whole reply.
+    Beside other words, what looks like a call is a quotation. But with `is_tagged` no server has
+    parsed the reply, and a call between tags, outside any code block, is one wherever it stands.
     """
     if thinking := _THINKING.match(reply.text):
         reasoning = reply.reasoning + thinking[1].strip()
@@ -108,10 +89,10 @@ def settle(reply: Reply, request: Request, *, strict: bool = False) -> Reply:
     if calls and reply.ending == "cut":
         fault = "Your reply was cut off at the output limit during this call. Send less at a time."
         calls[-1] = replace(calls[-1], fault=fault)
-    if not calls and reply.ending == "cut" and goes_in_circles(reply.text, request):
-        return replace(reply, text=_first_round(reply.text, request), ending="looping")
-    if not calls and reply.ending != "refused":
-        reply = _with_lone_calls(reply, request) if strict else _with_written_calls(reply, request)
+    if not (calls or request.schema) and reply.ending != "refused":
+        reply = (
+            _with_tagged_calls(reply, request) if is_tagged else _with_lone_calls(reply, request)
+        )
         calls = list(reply.calls)
     taken = {call.id for message in request.messages for call in message.calls}
     for position, call in enumerate(calls):
@@ -162,121 +143,23 @@ def _has_words(text: str) -> bool:
     return bool(_without_fences(_WRAPPING.sub("", text)))
 
 
-def _with_written_calls(reply: Reply, request: Request) -> Reply:
-    if _lacks_name(reply.text, request):
-        return replace(reply, ending="garbled")
-    run, ending = _meant(reply.text, {tool.name for tool in request.tools})
-    if run:
-        calls = tuple(call for written in run for call in written.calls)
-        before = re.sub(r"(```|~~~)\w*\s*$", "", reply.text[: run[0].start]).strip()
-        return replace(reply, text=before, calls=calls, raw=reply.text)
-    if reply.ending != "complete":
-        return reply
-    if ending != "complete" or not (promises := _promises(reply.text, request)):
-        return replace(reply, ending=ending)
-    if len(promises) >= _MOST_PROMISES:  # Shown the whole list, the model would go on with it.
-        rest_of_line = reply.text[promises[0] :].partition("\n")[0]
-        reply = replace(reply, text=reply.text[: promises[0]] + rest_of_line, raw=reply.text)
-    return replace(reply, ending="announced")
-
-
-def _promises(text: str, request: Request) -> list[int]:
-    """List where the text says that it will call one of the tools."""
-    tools = {tool.name for tool in request.tools}
-    return [found.end() for found in _PROMISE.finditer(text) if (found[1] or found[2]) in tools]
+def _with_tagged_calls(reply: Reply, request: Request) -> Reply:
+    """Take the first run of tagged calls. Words after it answer a result that was made up."""
+    text = reply.text
+    tags = re.finditer(r"(?:^|(?<=[.:] ))<tool_call>", text, re.MULTILINE)
+    start = next((t.start() for t in tags if len(_FENCE.findall(text, 0, t.start())) % 2 == 0), -1)
+    if start < 0:
+        return _with_lone_calls(reply, request)
+    end = re.compile(r"</tool_call>(?!\s*<tool_call>)").search(text, start)
+    alone = replace(reply, text=text[start : end.end() if end else None])
+    read = _with_lone_calls(replace(alone, ending="complete") if end else alone, request)
+    if read.calls:
+        return replace(read, text=text[:start].strip(), raw=text)
+    return replace(reply, ending="garbled") if reply.ending == "complete" else reply
 
 
 def begins_call(text: str) -> bool:
     return bool(_START.search(text))
-
-
-def has_said_enough(text: str, request: Request) -> bool:
-    """Whether to stop a local model's reply, since nothing of use will follow."""
-    return any(sign(text, request) for sign in (talks_past_call, _only_promises, goes_in_circles))
-
-
-def goes_in_circles(text: str, request: Request) -> bool:
-    return _first_round(text, request) != text
-
-
-def _first_round(text: str, request: Request) -> str:
-    """Drop what repeats: a passage, a paragraph among others, or a call that is only quoted."""
-    if (shorter := without_loop(text)) != text:
-        return shorter
-    start = thinking.end() if (thinking := _THINKING.match(text)) else 0
-    said, tools = text[start:], {tool.name for tool in request.tools}
-    if not begins_call(said):  # Else the paragraphs may be those of a file that it is writing.
-        return text[: start + again] if (again := second_telling(said)) else text
-    if not _meant(said, tools)[0]:
-        quoted = [one for one in islice(_find(said, tools), _MOST_QUOTED) if one.calls]
-        if any(one.calls == other.calls for one, other in combinations(quoted, 2)):
-            end = quoted[0].end
-            return text[: start + end] + "\n```" * (len(_FENCE.findall(said[:end])) % 2)
-    return text
-
-
-def _only_promises(text: str, request: Request) -> bool:
-    """Whether a reply in progress lists call after call in words, which it may do without end."""
-    if thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
-    return len(_promises(text, request)) >= _MOST_PROMISES and not begins_call(text)
-
-
-def talks_past_call(text: str, request: Request) -> bool:
-    """Whether a reply in progress goes on after a written call, and so invents its result."""
-    if thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
-    run, _ = _meant(text, {tool.name for tool in request.tools})
-    rest = _without_fences(text[run[-1].end :]) if run else ""
-    goes_on = len(rest) > _AFTERWORD and not _START.match(rest) and rest[0] not in "{["
-    return goes_on or _lacks_name(text, request)
-
-
-def _lacks_name(text: str, request: Request) -> bool:
-    """Whether the text opens with just the arguments of a tool, and then speaks of that tool."""
-    end = _json_end(text := text.lstrip(), 0)
-    value = end and json.loads(text[:end], strict=False)
-    return isinstance(value, dict) and any(
-        tool.name in text[end:] and list(value) == tool.parameters.get("required")
-        for tool in request.tools
-    )
-
-
-def _meant(text: str, tools: Collection[str]) -> tuple[list[_Written], Ending]:
-    """Return the first run of calls that is meant to be made, or else why there is none."""
-    prose, position = "", 0
-    ending: Ending = "complete"
-    run: list[_Written] = []
-    for passed, written in enumerate(_find(text, tools)):
-        between = text[position : written.start]
-        prose, position = prose + between, written.end
-        if run:
-            # What follows other words is likely a reaction to a result that the model made up.
-            if _without_fences(between) or not written.calls:
-                break
-            run.append(written)
-            continue
-        if passed == _MOST_QUOTED:
-            return [], "ambiguous"
-        line = prose[prose.rfind("\n") + 1 :]
-        fenced = len(_FENCE.findall(prose)) % 2 == 1
-        lead = _without_fences(prose).rpartition("\n")[2]
-        if not fenced and (line.count("`") % 2 or line.lstrip().startswith(">")):
-            continue
-        if _EXAMPLE.search(lead):
-            ending = ending if fenced else "ambiguous"
-        elif not written.calls:
-            return [], "garbled"
-        elif fenced and _reads_as_quotation(lead, _without_fences(text[written.end :])):
-            ending = "ambiguous"
-        else:
-            run.append(written)
-    return run, ending
-
-
-def _reads_as_quotation(lead: str, rest: str) -> bool:
-    """A code block is a call if its writer says that it will act, or opens the reply with it."""
-    return not _INTENT.search(lead) if lead else bool(_EXAMPLE.search(rest[:_AFTERWORD]))
 
 
 def _without_fences(text: str) -> str:
@@ -327,7 +210,7 @@ def _read_tagged(match: re.Match[str]) -> _Read:
 
 
 def _read_python(match: re.Match[str]) -> _Read:
-    """memex's own hints spell a call as `name(key="value")`, and small models copy that."""
+    """Read `name(key="value")`, as memex's own hints spell a call."""
     try:
         with warnings.catch_warnings(action="ignore"):
             call = ast.parse(match[0], mode="eval").body
@@ -385,6 +268,4 @@ def _as_call(value: object) -> Call | None:
         return None
     flat = {name: item for name, item in value.items() if name not in (key, "type", "id")}
     arguments = next((value[k] for k in _ARGUMENT_KEYS if k in value), flat)
-    if " " in value[key].strip() and value.get("arguments") == {}:  # A command line for a name.
-        return read_call("shell", {"command": value[key]})
     return read_call(value[key], arguments)

@@ -36,6 +36,7 @@ class Facts:
     prices: dict[str, Any] = field(default_factory=dict)
     is_estimate: bool = False
     like: str = ""  # The row that an estimate was taken from, unless the figures are assumed.
+    parameters: int = 0  # Known only of a model that runs here.
 
     @property
     def default_budget(self) -> int:

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncIterator, Awaitable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,12 +85,10 @@ class _PartialCall:
 
 
 class Stream:
-    """Assembles a reply from streamed chunks, until the end or until `enough` holds of its text."""
+    """Assembles a reply from streamed chunks."""
 
-    def __init__(self, on_delta: OnDelta, enough: Callable[[str], bool] | None = None) -> None:
+    def __init__(self, on_delta: OnDelta) -> None:
         self.chunks: list[Any] = []
-        self.abandoned = False
-        self._enough = enough
         self._on_delta = on_delta
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -111,9 +109,6 @@ class Stream:
                 if not isinstance(chunk, dict):
                     chunk = chunk.model_dump(exclude_none=True, warnings=False)
                 self._add(chunk)
-                if self._enough and not self._finish and self._enough("".join(self._text)):
-                    self._finish, self.abandoned = "stop", True
-                    break
 
     def _add(self, chunk: Json) -> None:
         self._usage = chunk.get("usage") or self._usage

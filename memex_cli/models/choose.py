@@ -1,9 +1,10 @@
 """Pick a model from the settings and the machine, and connect the adapter that serves it."""
 
 import os
+import platform
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, Protocol
 
@@ -16,7 +17,8 @@ from memex_cli.models.reliable import Reliable
 from memex_cli.protocols import Model
 from memex_cli.settings import Settings
 
-EMBEDDED = "hf/HuggingFaceTB/SmolLM3-3B"
+EMBEDDED = "gguf/ggml-org/SmolLM3-3B-GGUF"
+IN_PROCESS = ("gguf/", "hf/")
 # In order of preference: each provider's key, and the model that having it selects.
 PROVIDERS = {
     "anthropic": ("ANTHROPIC_API_KEY", "claude-sonnet-5-5"),
@@ -27,8 +29,11 @@ PROVIDERS = {
     "xai": ("XAI_API_KEY", "grok-4.7"),
     "openrouter": ("OPENROUTER_API_KEY", "openai/gpt-6.2-sol"),
 }
-INSTALL_LOCAL = 'install the `local` extra: run pip install ".[local]" in the memex checkout'
-_SILENCE, _OLLAMA_SILENCE = 300, 1800
+_SILENCE, _LOCAL_SILENCE = 300, 1800
+_SMALL = 14_000_000_000  # Parameters.
+_GGUF_BUDGET = 16_000  # llama.cpp takes the memory for all of it at the start.
+# Where llama.cpp has wheels. The `embedded` extra has the same list.
+_WHEELS = {"Linux": ("x86_64", "aarch64"), "Darwin": ("x86_64", "arm64")}
 
 
 class Adapter(Model, Protocol):
@@ -42,13 +47,18 @@ class Choice:
     facts: Facts
     budget: int
     api_base: str | None
-    habits: Habits = field(default_factory=Habits)
+    habits: Habits | None = None  # Those of a model that memex has trained.
     remote_host: str = ""  # Where Ollama sends the requests, if it does not run the model itself.
 
     @property
     def is_local(self) -> bool:
-        """Whether this process or Ollama itself runs it. All aids for small models go by this."""
-        return self.name.startswith(("hf/", "ollama_chat/")) and not self.remote_host
+        """Whether this process or Ollama itself runs it."""
+        return self.name.startswith((*IN_PROCESS, "ollama_chat/")) and not self.remote_host
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it gets what `models.small` has. A trained one keeps what it was trained with."""
+        return self.is_local and self.facts.parameters < _SMALL and not self.habits
 
     @property
     def runs_here(self) -> bool:
@@ -67,16 +77,11 @@ class Choice:
 def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
     name, why = (settings.model.strip(), "") if settings.model else _default(settings, environ)
     provider, slash, rest = name.partition("/")
-    api_base, habits, remote_host = settings.api_base, Habits(), ""
+    api_base, habits, remote_host = settings.api_base, None, ""
     if slash and not rest:
         raise ModelSettingsError(f"The model name {name!r} has nothing after its provider.")
-    if provider == "hf" and slash:
-        if not has_local_extra():
-            raise ModelSettingsError(f"To run {name} in process, {INSTALL_LOCAL}.")
-        from memex_cli.models import hub
-
-        facts = Facts(hub.inspect(rest).window, provider="hf", prices=catalog.FREE)
-        habits = hub.habits(rest)
+    if name.startswith(IN_PROCESS):
+        facts, habits = _in_process(name)
     elif provider in ("ollama", "ollama_chat") and slash:
         # litellm's `ollama/` only imitates tool calls in the prompt.
         name, api_base = f"ollama_chat/{rest}", api_base or ollama.address(environ)
@@ -87,12 +92,34 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> Choice:
         if is_own and ollama.has_cloud_tag(name):  # Ollama, through another provider's protocol.
             is_own, remote_host = False, ollama.CLOUD
         facts = catalog.look_up(name, is_own)
-    budget = settings.budget or habits.budget or facts.default_budget
+    usual = min(facts.default_budget, _GGUF_BUDGET) if provider == "gguf" else facts.default_budget
+    budget = settings.budget or (habits and habits.budget) or usual
     return Choice(name, why, facts, budget, api_base, habits, remote_host)
 
 
-def has_local_extra() -> bool:
-    return bool(find_spec("torch") and find_spec("transformers"))
+def _in_process(name: str) -> tuple[Facts, Habits | None]:
+    if remedy := missing_engine(name):
+        raise ModelSettingsError(f"To run {name} in process, {remedy}.")
+    from memex_cli.models import hub
+    from memex_cli.models.gguf import files
+
+    provider, _, source = name.partition("/")
+    shape = files.locate(source).shape if provider == "gguf" else hub.inspect(source)
+    facts = Facts(shape.window, provider=provider, prices=catalog.FREE, parameters=shape.parameters)
+    return facts, hub.habits(source) if provider == "hf" else None
+
+
+def missing_engine(name: str) -> str:
+    """Say what it takes to run a model in process. It is empty if all is installed."""
+    is_gguf = name.startswith("gguf/")
+    modules = ("xllamacpp", "gguf") if is_gguf else ("torch", "transformers", "llguidance")
+    if all(map(find_spec, modules)):
+        return ""
+    system, machine = platform.system(), platform.machine()
+    if is_gguf and machine not in _WHEELS.get(system, ()):
+        return f"use another machine or Ollama: llama.cpp has no wheel for {system} on {machine}"
+    extra = "embedded" if is_gguf else "local"
+    return f'install the `{extra}` extra: run pip install ".[{extra}]" in the memex checkout'
 
 
 def by_key(environ: Mapping[str, str]) -> tuple[str, str]:
@@ -110,14 +137,14 @@ def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:
         return keyed
     if found := ollama.first_local(ollama.address(environ)):
         return f"ollama_chat/{found}", "Ollama is running"
-    if has_local_extra():
+    if not (remedy := missing_engine(EMBEDDED)):
         return EMBEDDED, "embedded; there is no key, and no local model in Ollama"
     raise ModelSettingsError(
         "There is no model to use. Do one of these:\n"
         f"  - set a provider's key: {', '.join(key for key, _ in PROVIDERS.values())}\n"
         "  - start Ollama, with a local model that can call tools\n"
         "  - name a server of your own: --model openai/NAME --api-base URL\n"
-        f"  - for the embedded model, {INSTALL_LOCAL}"
+        f"  - for the embedded model, {remedy}"
     )
 
 
@@ -134,7 +161,7 @@ def _with_provider(name: str, api_base: str | None) -> str:
         return f"{family.maker}/{name}"
     raise ModelSettingsError(
         f"Unknown model {name!r}.{guess(name, catalog.names())} "
-        "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or hf/REPO."
+        "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or gguf/FILE."
     )
 
 
@@ -145,13 +172,14 @@ async def connect(choice: Choice, settings: Settings) -> AsyncIterator[Model]:
     except ValueError as error:  # Such as a proxy variable that the client cannot read.
         raise ModelSettingsError(f"Cannot set up the client for {choice.name}: {error}") from error
     async with aclosing(adapter):
-        yield Reliable(adapter, choice.name, choice.facts, settings, is_small=choice.is_local)
+        is_tagged = choice.name.startswith("hf/")  # No server parses its calls.
+        yield Reliable(adapter, choice.name, choice.facts, settings, is_tagged=is_tagged)
 
 
 def library(choice: Choice, settings: Settings) -> libraries.Library | None:
     """Name the client that reaches the model. One that runs in process has none."""
     provider, _, rest = choice.name.partition("/")
-    if provider == "hf":
+    if choice.name.startswith(IN_PROCESS):
         return None
     if settings.adapter == "auto":
         if provider == "anthropic":
@@ -163,8 +191,12 @@ def library(choice: Choice, settings: Settings) -> libraries.Library | None:
 
 def _adapter(choice: Choice, settings: Settings) -> Adapter:
     rest = choice.name.partition("/")[2]
-    silence = settings.model_timeout or (_OLLAMA_SILENCE if choice.is_local else _SILENCE)
+    silence = settings.model_timeout or (_LOCAL_SILENCE if choice.is_local else _SILENCE)
     match library(choice, settings):
+        case None if choice.name.startswith("gguf/"):
+            from memex_cli.models.gguf.engine import GgufModel
+
+            return GgufModel(rest, choice.budget, settings.effort, silence)
         case None:
             from memex_cli.models.embedded import EmbeddedModel
 
@@ -185,9 +217,7 @@ def _adapter(choice: Choice, settings: Settings) -> Adapter:
     from memex_cli.models.litellm_client import LiteLLMModel
 
     options = _litellm_options(choice, settings)
-    return LiteLLMModel(
-        choice.name, choice.api_base, choice.facts, options, silence, is_small=choice.is_local
-    )
+    return LiteLLMModel(choice.name, choice.api_base, choice.facts, options, silence)
 
 
 def _litellm_options(choice: Choice, settings: Settings) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A model in this process, through transformers, that reads only what is new at each step."""
 
 import asyncio
+import re
 import threading
 from contextlib import suppress
 from functools import partial
@@ -10,13 +11,14 @@ from typing import Any
 from memex_cli.errors import ContextOverflowError, ModelError
 from memex_cli.events import Reply, Usage
 from memex_cli.models import hardware, hub
-from memex_cli.models.calls import goes_in_circles, has_said_enough
+from memex_cli.models.masks import Masks
 from memex_cli.models.template import Template
 from memex_cli.protocols import Delta, OnDelta, Request
 from memex_cli.text import one_line
 
 _SLICE = 512  # Prompt tokens read at once, which bounds memory.
 _LONGEST_REPLY = 4096
+_PAST_CALL = re.compile(r"</tool_call>\s*[^\s<]")  # It goes on to make up the call's result.
 _TEMPERATURE = 0.3  # Low enough for exact names and JSON, and not so low that it loops.
 
 
@@ -37,8 +39,10 @@ class EmbeddedModel:
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(
                 folder, trust_remote_code=False
             )
-            thinking, terse = effort not in (None, "none"), hub.habits(source).terse
-            self._template = Template(source, self._tokenizer, thinking, terse)
+            habits, thinking = hub.habits(source), effort not in (None, "none")
+            self._template = Template(
+                source, self._tokenizer, thinking, bool(habits and habits.terse)
+            )
             self._model = transformers.AutoModelForCausalLM.from_pretrained(
                 folder, dtype=dtype, trust_remote_code=False
             ).to(self._device)
@@ -46,6 +50,7 @@ class EmbeddedModel:
             raise
         except Exception as error:
             raise ModelError(f"Cannot load hf/{source}: {one_line(str(error), 300)}") from error
+        self._masks = Masks(self._tokenizer, self._model.config.get_text_config().vocab_size)
         self._new_cache = partial(transformers.DynamicCache, config=self._model.config)
         self._cache, self._cached = self._new_cache(), list[int]()
         self._stop, self._busy = threading.Event(), threading.Lock()
@@ -100,8 +105,7 @@ class EmbeddedModel:
             with hardware.writing():
                 text, written = self._write(request, ids, opening, room, show)
         usage = Usage(input=len(ids), output=written, cache_read=reused)
-        is_cut = written >= room or goes_in_circles(text.rstrip("\ufffd"), request)
-        return Reply(text, ending="cut" if is_cut else "complete", usage=usage)
+        return Reply(text, ending="cut" if written >= room else "complete", usage=usage)
 
     def _tensor(self, ids: list[int]) -> Any:
         import torch
@@ -134,10 +138,11 @@ class EmbeddedModel:
             text = text_of(sequences).rstrip("\ufffd")  # Half a character waits for the rest.
             show(Delta("text", text[len(shown) :]))
             shown = text
-            return sequences.new_tensor([has_said_enough(text, request)]).bool()
+            return sequences.new_tensor([bool(_PAST_CALL.search(text))]).bool()
 
         names = self._template.choices(request, opening)
         choices = [self._tokenizer.encode(name, add_special_tokens=False) for name in names]
+        constraint = partial(_begin_with_one_of, choices, len(ids))
         prompt = self._tensor(ids)
         sequences = self._model.generate(
             prompt,
@@ -146,9 +151,9 @@ class EmbeddedModel:
             use_cache=True,
             max_new_tokens=room,
             do_sample=True,
-            temperature=_TEMPERATURE,
+            temperature=_TEMPERATURE if request.temperature is None else request.temperature + 1e-4,
             stopping_criteria=[should_stop],
-            logits_processor=[partial(_begin_with_one_of, choices, len(ids))],
+            logits_processor=[self._masks.of(request.schema) if request.schema else constraint],
         )
         self._cached = sequences[0, : self._cache.get_seq_length()].tolist()
         return text_of(sequences), sequences.shape[1] - len(ids)

@@ -1,7 +1,9 @@
 """Choose the device and precision for a model, or refuse one that would not fit."""
 
+import math
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,18 @@ def free_memory() -> int:
         if path.is_file() and (limit := path.read_text().strip()).isdigit():
             limits.append(int(limit))
     return min(limits)
+
+
+def cores() -> int:
+    """Count the physical cores that this process may use, within a container's quota."""
+    limits = [psutil.cpu_count(logical=False) or os.cpu_count() or 1]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        limits.append(math.ceil(quota / period))
+    # A virtual machine with two cores may call them the two threads of one.
+    return max(min(limits), min(2, *limits[1:], os.cpu_count() or 1))
 
 
 def place(name: str, shape: Shape, tokens: int) -> tuple[str, str]:

@@ -48,11 +48,14 @@ def inspect(source: str) -> Shape:
     )
 
 
-def habits(source: str) -> Habits:
-    """Only a folder is asked, so that no other model costs a request to the hub."""
+def habits(source: str) -> Habits | None:
+    """Return what memex trained a model with, if it did.
+
+    Only a folder is asked, so that no other model costs a request to the hub.
+    """
     folder = _folder(source)
     if not (folder and (path := folder / FILE).is_file()):
-        return Habits()
+        return None
     try:
         return msgspec.json.decode(decode_document(path.read_bytes()), type=Habits)
     except msgspec.DecodeError as error:

@@ -1,7 +1,6 @@
 """Hosted providers and Ollama, through litellm."""
 
 from contextlib import suppress
-from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -10,7 +9,6 @@ from msgspec.structs import replace
 from memex_cli.errors import ModelError, TransientModelError
 from memex_cli.events import Reply
 from memex_cli.models import catalog, chat, claude, libraries, ollama, servers
-from memex_cli.models.calls import goes_in_circles, has_said_enough
 from memex_cli.models.catalog import Facts
 from memex_cli.models.failures import classify
 from memex_cli.protocols import OnDelta, Request
@@ -31,11 +29,9 @@ class LiteLLMModel:
         facts: Facts,
         options: dict[str, Any],
         silence: float,
-        *,
-        is_small: bool,
     ) -> None:
         self._name, self._api_base, self._silence = name, api_base, silence
-        self._facts, self._options, self._is_small = facts, options, is_small
+        self._facts, self._options = facts, options
         self._litellm: Any = None
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
@@ -70,9 +66,7 @@ class LiteLLMModel:
         self._litellm.register_model({name: row | {"litellm_provider": seller}})
 
     async def _reply(self, request: Request, on_delta: OnDelta) -> Reply:
-        # Leaving a stream early loses its usage, which only a model that costs nothing can spare.
-        enough = partial(has_said_enough, request=request) if self._is_small else None
-        stream = chat.Stream(on_delta, enough)
+        stream = chat.Stream(on_delta)
         response: Any = None
 
         async def opening(is_responses: bool) -> Any:
@@ -97,7 +91,7 @@ class LiteLLMModel:
             await stream.read(opening(is_responses), self._silence)
             # litellm adds a last chunk that says "stop" to a stream that merely closed.
             finished = response.received_finish_reason or response.received_any_finish_reason
-            if not (finished or stream.abandoned):
+            if not finished:
                 raise TransientModelError("The stream ended before the reply did.")
             reply = stream.reply()
             opaque = self._opaque(stream.chunks)
@@ -108,7 +102,7 @@ class LiteLLMModel:
                 await response.aclose()
         # Ollama reports a call that hit the output limit as complete.
         is_at_limit = reply.usage.output >= self._options.get("max_tokens", float("inf"))
-        if is_at_limit or (stream.abandoned and goes_in_circles(reply.text, request)):
+        if is_at_limit:
             reply = replace(reply, ending="cut")
         usage = replace(reply.usage, model=valid(_served(response, stream.chunks)))
         if self._facts.is_estimate:
@@ -135,8 +129,8 @@ class LiteLLMModel:
         return bool(route.get("mode") == "responses")
 
     def _options_for(self, request: Request, is_responses: bool) -> dict[str, Any]:
-        if self._is_small and request.must_call:
-            return ollama.only_a_call(self._options, request)
+        if request.schema:
+            return ollama.structured(self._options, request)
         if is_responses:
             return self._options
         # The chat API refuses `include`.

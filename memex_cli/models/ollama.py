@@ -89,21 +89,24 @@ def inspect(base: str, name: str) -> tuple[Facts, str]:
         facts = catalog.look_up(f"ollama_chat/{said.get('remote_model') or name}")
     info = said.get("model_info") or {}
     windows = [value for key, value in info.items() if key.endswith(".context_length")]
+    facts = replace(facts, parameters=_parameters(said))
     return replace(facts, window=int(windows[0])) if windows else facts, remote_host
 
 
-def only_a_call(options: dict[str, Any], request: Request) -> dict[str, Any]:
-    """Have the server sample nothing but one valid call. Ollama has no `tool_choice`."""
-    calls = [
-        {
-            "type": "object",
-            "properties": {"name": {"const": tool.name}, "arguments": tool.parameters},
-            "required": ["name", "arguments"],
-        }
-        for tool in request.tools
-        if tool.name in request.must_call
-    ]
-    return options | {"extra_body": options["extra_body"] | {"format": {"anyOf": calls}}}
+def _parameters(said: Mapping[str, Any]) -> int:
+    if count := (said.get("model_info") or {}).get("general.parameter_count"):
+        return int(count)
+    size = re.fullmatch(
+        r"(\d+\.?\d*)([MBT])", str((said.get("details") or {}).get("parameter_size"))
+    )
+    return int(float(size[1]) * {"M": 1e6, "B": 1e9, "T": 1e12}[size[2]]) if size else 0
+
+
+def structured(options: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Have the server sample only JSON of the request's schema, with no thinking before it."""
+    body = options["extra_body"] | {"format": request.schema, "think": False}
+    kept = {key: value for key, value in options.items() if key != "reasoning_effort"}
+    return kept | {"extra_body": body, "temperature": request.temperature}
 
 
 def options(budget: int) -> dict[str, Any]:

@@ -58,7 +58,7 @@ class OpenAIModel:
         stream = chat.Stream(on_delta)
         try:
             async with AsyncExitStack() as stack:
-                await stream.read(self._open(body, stack), self._silence)
+                await stream.read(open_stream(self._client, self._url, body, stack), self._silence)
             return stream.reply()
         except Exception as error:
             if "store" in body and servers.refuses_store(error):
@@ -66,20 +66,24 @@ class OpenAIModel:
                 return await self.reply(request, on_delta)
             raise classify(error, self._name, self._api_base, self._silence) from error
 
-    async def _open(self, body: chat.Json, stack: AsyncExitStack) -> AsyncIterator[chat.Json]:
-        sending = self._client.stream("POST", self._url, content=msgspec.json.encode(body))
-        try:
-            response = await stack.enter_async_context(sending)
-        except httpx2.TransportError as error:
-            raise ConnectionError(f"Connection error. {error}") from error
-        if moved := response.is_redirect and response.headers.get("Location"):
-            raise ModelSettingsError(f"The server has moved to {moved}. Change --api-base.")
-        if not response.is_success:
-            raise _RefusalError((await response.aread()).decode(errors="replace"), response)
-        return await stack.enter_async_context(aclosing(_chunks(response)))
-
     async def aclose(self) -> None:
         await self._client.aclose()
+
+
+async def open_stream(
+    client: httpx2.AsyncClient, url: httpx2.URL | str, body: chat.Json, stack: AsyncExitStack
+) -> AsyncIterator[chat.Json]:
+    """Send a request, and return its chunks. Closing `stack` hangs up."""
+    sending = client.stream("POST", url, content=msgspec.json.encode(body))
+    try:
+        response = await stack.enter_async_context(sending)
+    except httpx2.TransportError as error:
+        raise ConnectionError(f"Connection error. {error}") from error
+    if moved := response.is_redirect and response.headers.get("Location"):
+        raise ModelSettingsError(f"The server has moved to {moved}. Change --api-base.")
+    if not response.is_success:
+        raise _RefusalError((await response.aread()).decode(errors="replace"), response)
+    return await stack.enter_async_context(aclosing(_chunks(response)))
 
 
 async def _chunks(response: httpx2.Response) -> AsyncGenerator[chat.Json]:

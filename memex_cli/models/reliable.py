@@ -21,11 +21,11 @@ _LONGEST_BACKOFF, _LONGEST_WAIT = 30, 900
 
 class Reliable:
     def __init__(
-        self, model: Model, name: str, facts: Facts, settings: Settings, *, is_small: bool = False
+        self, model: Model, name: str, facts: Facts, settings: Settings, *, is_tagged: bool = False
     ) -> None:
         self._model, self._name, self._facts, self._retries = model, name, facts, settings.retries
         self._warns_of_price = settings.max_cost != Settings().max_cost
-        self._is_small = is_small
+        self._is_tagged = is_tagged
         self._has_answered = False
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
@@ -43,7 +43,7 @@ class Reliable:
             self._warns_of_price = False
             unknown = f"{self._name} has no known price, so --max-cost does not count its calls."
             on_delta(Delta("warning", unknown))
-        return settle(reply, request, strict=not self._is_small)
+        return settle(reply, request, is_tagged=self._is_tagged)
 
     def _priced(self, request: Request, reply: Reply) -> Usage:
         """Add a cost, unless the server gave one or nothing is known to reckon it by."""

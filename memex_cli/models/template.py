@@ -41,6 +41,8 @@ class Template:
 
     def render(self, request: Request, is_open: bool = True) -> str:
         """If it `is_open`, the text ends with the start of a reply."""
+        if request.schema:  # It is plain text already, and the reply has no room to think in.
+            return self._apply(structured(request), None, is_open, may_think=False)
         if self._native:
             return self._apply(structured(request), chat.tools(request), is_open)
         return self._apply(_as_text(request, self._terse), None, is_open)
@@ -57,7 +59,11 @@ class Template:
         return [f' "{name}",' for name in request.must_call if opening == _CALL]
 
     def _apply(
-        self, messages: list[chat.Json], tools: list[chat.Json] | None, is_open: bool = True
+        self,
+        messages: list[chat.Json],
+        tools: list[chat.Json] | None,
+        is_open: bool = True,
+        may_think: bool = True,
     ) -> str:
         return str(
             self._tokenizer.apply_chat_template(
@@ -65,7 +71,7 @@ class Template:
                 tools=tools,
                 tokenize=False,
                 add_generation_prompt=is_open,
-                enable_thinking=self._thinking,
+                enable_thinking=self._thinking and may_think,
             )
         )
 

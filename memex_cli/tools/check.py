@@ -17,26 +17,28 @@ _TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no 
 
 class Check(Policy):
     def __init__(self, command: str, shell: Shell, checkpoints: Checkpoints) -> None:
-        self._command, self._shell, self._checkpoints = command, shell, checkpoints
+        self.command, self._shell, self._checkpoints = command, shell, checkpoints
         self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
-        watch = self._checkpoints.before_command(self._command, context.step)
-        output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
-        return [*self._judge(output, context), *self._checkpoints.after(watch, context.step)]
+        output, changes = await self.run(context)
+        return [*self._judge(output, context), *changes]
+
+    async def run(self, context: Context) -> tuple[Output, Sequence[Event]]:
+        """Return the check's output, and the events for the files that it changed."""
+        watch = self._checkpoints.before_command(self.command, context.step)
+        output = await self._shell.run(self.command, context.next_index, _SECONDS, None)
+        output = present(replace(output, status=f"check: {output.status}"), context)
+        return output, self._checkpoints.after(watch, context.step)
 
     def _judge(self, output: Output, context: Context) -> list[Event]:
-        output = present(replace(output, status=f"check: {output.status}"), context)
         if (task := asyncio.current_task()) and task.cancelling():
             return [Checked(output), Stopped("interrupted", "Interrupted.")]
         if not output.failed:
             return [Checked(output)]
-        lead = f"[memex] The task is not done: the check `{self._command}` fails."
+        lead = f"[memex] The task is not done: the check `{self.command}` fails."
         replies = [entry.event for entry in context.entries if isinstance(entry.event, Reply)]
-        advice = "Find the cause, and fix it with edit_file. Code in a reply changes nothing."
-        output = replace(
-            output, header=f"{lead}\n{output.header}", hint=f"{output.hint}\n{advice}".strip()
-        )
+        output = replace(output, header=f"{lead}\n{output.header}")
         self._idle = 1 if replies[-2:][0].calls else self._idle + 1
         self._failures += 1
         if self._idle < _IDLE_TRIES and self._failures < _TRIES:

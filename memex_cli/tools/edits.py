@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import warnings
 from collections.abc import Callable
 
 from memex_cli.errors import ToolError
@@ -45,11 +44,9 @@ def _ambiguous(text: str, matches: list[re.Match[str]], redact: Callable[[str], 
     lines = redact(text).split("\n")
     numbers = dict.fromkeys(text.count("\n", 0, match.start()) for match in matches[:10])
     listed = "\n".join(f"line {number + 1}: {lines[number].strip()[:200]}" for number in numbers)
-    # A small model that is only told the rule sends the same call again. A question moves it on.
     return (
         f"`old` matches {plural(len(matches), 'place')}:\n{listed}\n"
-        "Which of these lines is wrong? Quote that whole line and the line as it should be. Then "
-        "call edit_file with them as `old` and `new`, adding neighbours only if the line repeats."
+        "Give more of the text around the one that you mean, or set `all`."
     )
 
 
@@ -116,23 +113,6 @@ def _closest(text: str, old: str) -> str:
     excerpt = "\n".join(line[:400] for line in lines[start : start + min(len(wanted), 20)])
     tabs = " (it has tabs)" if "\t" in excerpt and "\t" not in old else ""
     return f" The closest text{tabs}, at line {start + 1}, is:\n{excerpt}"
-
-
-def refuse_broken_python(before: str, after: str) -> None:
-    if (error := _syntax_error(after)) and not _syntax_error(before):
-        raise ToolError(
-            f"Nothing was changed, as the file would no longer parse: {error}. "
-            "Make `old` one whole line of the file, and `new` that line as it should be."
-        )
-
-
-def _syntax_error(source: str) -> str:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            compile(source, "the file", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-        return str(error) or "it is too complex"
-    return ""
 
 
 def describe_change(before: str, after: str, name: str) -> tuple[str, int, int]:

@@ -3,9 +3,8 @@
 import hashlib
 import stat
 from pathlib import Path
-from typing import TypeVar
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from memex_cli.errors import ToolError
 from memex_cli.events import FileUse, Output
@@ -14,16 +13,14 @@ from memex_cli.protocols import Outcome, Tool, Turn
 from memex_cli.sandbox.process import OUTPUT_LIMIT
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.text import byte_size, count_lines, encode, readable
-from memex_cli.tools.edits import apply_edit, describe_change, refuse_broken_python
-from memex_cli.tools.paths import suggestion, without_invented_start
+from memex_cli.tools.edits import apply_edit, describe_change
+from memex_cli.tools.paths import suggestion
 from memex_cli.tools.textfile import TextFile
 from memex_cli.tools.typed import Lines, TypedTool
 from memex_cli.tracking import Tracker
 from memex_cli.workspace.files import save
 from memex_cli.workspace.redaction import PLACEHOLDER, Redactor
 from memex_cli.workspace.repository import open_named
-
-_SHORT_FILE = 2000  # Characters.
 
 
 class ReadCall(Struct):
@@ -56,31 +53,25 @@ class WriteCall(Struct):
     content: str
 
 
-_OnFile = TypeVar("_OnFile", ReadCall, EditCall)
-
-
 class Files:
-    """`guided` is for small models, which guess paths and ranges, and repeat what failed."""
-
-    def __init__(
-        self, sandbox: Sandbox, redactor: Redactor, tracker: Tracker, guided: bool
-    ) -> None:
+    def __init__(self, sandbox: Sandbox, redactor: Redactor, tracker: Tracker) -> None:
         self._repository, self._sandbox, self._redactor = sandbox.repository, sandbox, redactor
-        self._tracker, self._guided = tracker, guided
+        self._tracker = tracker
 
     def tools(self) -> list[Tool]:
         return [
-            TypedTool("read_file", "read", ReadCall, self._read, amend=self._located),
-            TypedTool(
-                "edit_file", "write", EditCall, self._edit, self._preview_edit, self._located
-            ),
+            TypedTool("read_file", "read", ReadCall, self._read),
+            TypedTool("edit_file", "write", EditCall, self._edit, self._preview_edit),
             TypedTool("write_file", "write", WriteCall, self._write, self._preview_write),
         ]
 
-    def _located(self, call: _OnFile) -> _OnFile:
-        if not self._guided:
-            return call
-        return structs.replace(call, path=without_invented_start(self._sandbox, call.path))
+    def text_of(self, name: str) -> str:
+        """Return the text that an edit would work on, unredacted. It is empty if there is none."""
+        try:
+            file = TextFile(self._load(self._sandbox.locate(name), name))
+        except (ToolError, OSError, ValueError):
+            return ""
+        return "" if file.is_binary else file.text
 
     async def _read(self, call: ReadCall, turn: Turn) -> Outcome:
         path = self._sandbox.locate(call.path)
@@ -91,8 +82,7 @@ class Files:
         # All of it is redacted first, since a range may hold part of a key and neither marker.
         original, encoding, binary = file.whole, file.encoding, file.is_binary
         whole = self._redactor.text(original)
-        is_ranged = call.lines and not (self._guided and len(whole) < _SHORT_FILE)
-        text, first = select(whole, call.lines) if is_ranged else (whole, 1)
+        text, first = select(whole, call.lines) if call.lines else (whole, 1)
         use = self._use(path, data, first, first + count_lines(text) - 1)
         status = use.path
         if text != whole:
@@ -140,8 +130,6 @@ class Files:
         before, after = file.text, self._edited(file, edits, call.all)
         if after == before:
             raise ToolError("Nothing was changed: the file already reads so.")
-        if self._guided and path.suffix == ".py":
-            refuse_broken_python(before, after)
         return file.encoded(after), before, after
 
     def _edited(self, file: TextFile, edits: list[Edit], everywhere: bool) -> str:

@@ -1,10 +1,8 @@
 """Guess what a model meant by a path that leads nowhere."""
 
 import difflib
-import os
 from pathlib import Path
 
-from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.workspace.files import list_files
 from memex_cli.workspace.repository import Repository
 
@@ -23,13 +21,3 @@ def suggestion(repository: Repository, wanted: Path) -> str:
     best = sorted((p for p in known if p.name in near and (root / p).exists()), key=rank)[:3]
     names = [repository.name(root / path) for path in best]
     return f" Did you mean {' or '.join(names)}?" if names else ""
-
-
-def without_invented_start(sandbox: Sandbox, written: str) -> str:
-    """Take `/path/to/src/a.py` for `src/a.py`, if only the second leads anywhere."""
-    path, repository = Path(written), sandbox.repository
-    places = sandbox.locate(written), repository.resolve(written)
-    if not path.is_absolute() or any(os.path.lexists(place.parent) for place in places):
-        return written
-    ends = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
-    return next((str(end) for end in ends if (repository.folder / end).is_file()), written)

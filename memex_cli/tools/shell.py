@@ -106,9 +106,7 @@ class Shell(Policy):
         if index is None:
             running = [i for i, job in self._jobs.items() if job.process.exit_code is None]
             raise ToolError(
-                f"{wanted} is not a job of this run. Running: {', '.join(running) or 'none'}. "
-                "To run a command, call shell.",
-                instead="" if self._jobs else "shell",
+                f"{wanted} is not a job of this run. Running: {', '.join(running) or 'none'}."
             )
         job = self._jobs[index]
         if call.stop and job.process.is_alive:

@@ -64,24 +64,20 @@ class TypedTool(Arguments[A]):
         arguments: type[A],
         run: Callable[[A, Turn], Awaitable[Outcome]],
         preview: Callable[[A], str] = lambda arguments: "",
-        amend: Callable[[A], A] = lambda arguments: arguments,
     ) -> None:
-        """`amend` comes before approval, which so judges what will really be done."""
         super().__init__(name, arguments)
-        self._effect, self._run, self._preview, self._amend = effect, run, preview, amend
+        self._effect, self._run, self._preview = effect, run, preview
 
     def prepare(self, arguments: dict[str, Any]) -> Action:
         checked, first = self.check(arguments), self._arguments.__struct_fields__[0]
         if "\0" in getattr(checked, first) or not getattr(checked, first).strip():
             raise ToolError(f"`{first}` is empty or holds a NUL character.")
-        checked = self._amend(checked)
         access: Access = getattr(checked, "access", None) or "sandbox"
         run, preview = partial(self._run, checked), partial(self._preview, checked)
         return Action(self._effect, getattr(checked, first), run, access, preview)
 
 
 def unknown_argument(name: str, known: Iterable[str]) -> str:
-    """Not "there is no argument", which a small model takes to mean that it must add one."""
     return f"{name!r} is unknown.{guess(name, known) or ' Leave it out.'}"
 
 

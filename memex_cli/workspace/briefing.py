@@ -8,13 +8,17 @@ from memex_cli import tokens
 from memex_cli.documents import read_document
 from memex_cli.errors import UsageError
 from memex_cli.text import readable
+from memex_cli.workspace.files import list_files
 from memex_cli.workspace.repository import Repository
 
 _LISTING_TOKENS = 70
 
 
-def overview(repository: Repository, earlier: str = "") -> str:
-    """Name the files at hand, since a model that has seen no path invents one."""
+def overview(repository: Repository, earlier: str = "", is_deep: bool = False) -> str:
+    """Name the files at hand, since a model that has seen no path invents one.
+
+    With `is_deep` those in folders are named too, if all of them fit.
+    """
     place = f"The working folder is {readable(str(repository.folder))}, on {platform.system()}."
     if repository.is_too_wide:
         place += " It is not a project, so writing there needs the user's approval."
@@ -27,6 +31,11 @@ def overview(repository: Repository, earlier: str = "") -> str:
         if not path.name.startswith((".", "__"))
     )
     names = [readable(name) + "/" * (not is_file) for is_file, name in entries]
+    if is_deep and not repository.is_too_wide:
+        paths = (repository.name(repository.root / name) for name in list_files(repository)[:100])
+        every = sorted(readable(path) for path in paths if not path.startswith("."))
+        if every and tokens.take(every, _LISTING_TOKENS) == every:
+            names = every
     shown = tokens.take(names, _LISTING_TOKENS)
     listing = ", ".join(shown + ["…"] * (len(shown) < len(names))) or "nothing"
     return f"{place} It holds: {listing}"

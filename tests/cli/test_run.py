@@ -1,6 +1,7 @@
 """`memex run`, as a user or a script meets it."""
 
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -150,7 +151,16 @@ def test_the_demo_starts_failing_and_is_checked(project, serve, tmp_path, monkey
     server = serve("Done.", call("edit_file", path="shop.py", old="+ discount", new="- discount"))
     printed = project.memex("demo", "--yes", *server.flags())
     assert printed.err.index("check: exit 1") < printed.err.index("check: exit 0")
-    assert "Files changed: shop.py" in printed.err
+    ending = printed.err.partition("Files changed: shop.py")[2]
+    assert "+    return subtotal(items) - discount" in ending and ending.endswith(" tui\n")
+    folder, index = re.search(r"\$ memex -C (\S+) show (\S+)", ending).groups()
+    assert "30 != 20" in ending and "30 != 20" in project.memex("-C", folder, "show", index).out
+
+
+def test_the_demo_is_not_done_if_its_test_was_changed(project, serve):
+    server = serve(call("edit_file", path="test_shop.py", old="), 20)", new="), 30)"))
+    printed = project.memex("demo", "--yes", *server.flags(), code=1)
+    assert "test_shop.py was changed" in printed.err and "s1: failed" in printed.err
 
 
 def test_a_name_that_the_locale_cannot_spell_fails_only_its_call(project, serve):

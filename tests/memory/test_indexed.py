@@ -233,15 +233,6 @@ async def test_grep_forgives_a_model(project, pattern, expected):
     assert run.outputs[1].preview == expected
 
 
-async def test_a_message_is_followed_by_a_pointer_only_once_steps_are_hidden(project):
-    await project.run(*filler(1))
-    early = await project.run(*filler(1), compress(), task="And then?", session=1)
-    late = await project.run(task="What was it?", session=1)
-    assert early.requests[0].messages[-1].text == "And then?"
-    assert late.requests[0].must_call == ("search_experience",)
-    assert re.match(r"What was it\?\s+.*search_experience", late.requests[0].messages[-1].text)
-
-
 def test_a_file_that_another_agent_read_is_not_said_to_have_changed(project):
     project.write("a.py", "x = 1\n")
     read = Output(status="a.py", file=FileUse("a.py", "not its hash", 1, 1), data=b"1\tx = 1\n")

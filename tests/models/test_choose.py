@@ -26,9 +26,30 @@ def test_a_key_comes_before_ollama(serve, monkeypatch):
         choose(model="ollama_chat/absent")
 
 
+@pytest.mark.parametrize(
+    ("shown", "is_small"),
+    [
+        ({"model_info": {"general.parameter_count": 3_075_098_624}}, True),
+        ({"details": {"parameter_size": "494.03M"}}, True),
+        ({"details": {"parameter_size": "116.8B"}}, False),
+        ({"model_info": {"general.parameter_count": 30_532_122_624}}, False),
+    ],
+)
+def test_only_ollamas_small_models_are_treated_as_small(serve, shown, is_small):
+    server = serve(ollama_models={"some": shown})
+    assert choose(model="ollama_chat/some", api_base=server.url).is_small == is_small
+
+
+def test_a_platform_with_no_wheel_is_named(monkeypatch):
+    monkeypatch.setattr(choosing, "find_spec", lambda name: None)
+    monkeypatch.setattr("platform.machine", lambda: "riscv64")
+    with pytest.raises(ModelSettingsError, match=r"no wheel for \w+ on riscv64"):
+        choose(model="gguf/a.gguf")
+
+
 def test_with_no_model_every_way_is_listed(monkeypatch):
     monkeypatch.setattr(choosing, "find_spec", lambda name: None)
-    with pytest.raises(ModelSettingsError, match=r"(?s)_API_KEY.*Ollama.*--api-base.*\[local\]"):
+    with pytest.raises(ModelSettingsError, match=r"(?s)_API_KEY.*Ollama.*--api-base.*\[embedded\]"):
         choose()
 
 

@@ -181,14 +181,6 @@ async def test_ollama_gets_its_window_and_may_not_truncate(project, serve):
     assert (body["options"]["num_ctx"], body["truncate"], body["shift"]) == (12000, False, False)
 
 
-async def test_ollama_is_held_to_a_call_after_a_failed_check(project, serve):
-    written = '{"name": "shell", "arguments": {"command": "touch ok"}}'
-    server = serve("Done.", written + " This makes the file. " * 20)
-    run = await project.run(check="ls ok", **server.settings("ollama"))
-    assert ["format" in seen.body for seen in server.seen] == [False, True, False]
-    assert run.stop.reason == "done"
-
-
 @every_wire
 async def test_retry_after_is_honoured(serve, reach):
     deltas, start = [], time.monotonic()

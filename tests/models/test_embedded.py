@@ -8,6 +8,7 @@ import pytest
 from memex_cli.errors import ModelSettingsError
 from memex_cli.events import Call, Reply, ToolSchema
 from memex_cli.models import embedded, hardware
+from memex_cli.models.small.replies import ask, fields
 from memex_cli.protocols import Message, Request
 
 pytestmark = pytest.mark.local
@@ -49,6 +50,14 @@ async def test_a_reply_is_held_to_the_tools_that_are_owed(model, owed):
     assert reply.text.startswith(tuple(f'<tool_call>\n{{"name": "{name}",' for name in owed))
 
 
+async def test_a_reply_follows_its_schema(model):
+    tool = ToolSchema("sing", "Sing.", fields(song={"enum": ["la la", 'a "b"']}))
+    asked = Request("Be brief.", (tool,), (Message("user", "Hello."),))
+    reply = await ask(model, asked, [tool], [tool], 0.3, lambda delta: None, thinks=False)
+    [made] = reply.calls
+    assert made.name == "sing" and made.arguments["song"] in ("la la", 'a "b"')
+
+
 async def test_an_interruption_while_reading_empties_the_cache(model):
     question = request(Message("user", "word " * 1500))
     task = asyncio.create_task(model.reply(question, lambda delta: task.cancel()))
@@ -84,7 +93,7 @@ async def test_a_run_counts_real_tokens_at_no_cost(project, monkeypatch):
     monkeypatch.setattr(embedded, "_LONGEST_REPLY", 64)
     run = await project.run(model=f"hf/{TINY}", budget=4000, max_steps=1)
     [reply] = run.of(Reply)
-    assert reply.usage.input > 500 and reply.usage.cost == 0
+    assert reply.usage.input > 150 and reply.usage.cost == 0
 
 
 def test_a_model_too_large_for_the_machine_is_refused_before_any_weights_are_read(project):

@@ -110,6 +110,7 @@ class Server(ThreadingHTTPServer):
             "openai": ("openai/test", "/v1"),
             "anthropic": ("anthropic/claude-sonnet-5-5", ""),
             "ollama": ("ollama_chat/test", ""),
+            "small": ("ollama_chat/small", ""),
             "responses": ("openai/responses/gpt-5.6", "/v1"),
             "deepseek": ("deepseek/deepseek-v4-pro", "/deepseek/v1"),
             "gemini": ("gemini/gemini-3.8-flash", "/gemini"),
@@ -130,6 +131,12 @@ class Server(ThreadingHTTPServer):
         return Seen(len(self.seen), body, headers, blocks, count(blocks), cached, extends)
 
 
+_OLLAMA_MODELS = {
+    "test": {"details": {"parameter_size": "70B"}},
+    "small": {"details": {"parameter_size": "3B"}},
+}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
@@ -140,7 +147,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         if self.path == "/api/show":
-            shown = server.ollama_models.get(json.loads(raw).get("model"))
+            shown = (_OLLAMA_MODELS | server.ollama_models).get(json.loads(raw).get("model"))
             return self._send(200 if shown else 404, shown or {"error": "not found"})
         if not (wire := FORMATS.get(self.path)):
             return self._fail(Fault(404, "No such path."))

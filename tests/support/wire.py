@@ -304,7 +304,7 @@ class Ollama:
     overflow = "the prompt is longer than the context length"
 
     def blocks(self, body):
-        blocks, calls, results = [Block("tools", json.dumps(body["tools"]))], 0, 0
+        blocks, calls, results = [Block("tools", json.dumps(body.get("tools")))], 0, 0
         for message in body["messages"]:
             if message["role"] == "tool":
                 blocks.append(Block("result", message["content"], str(results := results + 1)))

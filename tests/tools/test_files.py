@@ -150,19 +150,6 @@ async def test_a_binary_file_is_archived_and_not_shown(project):
     assert run.data(0) == b"\x7fELF\0\1" and "ELF" not in run.outputs[0].shown
 
 
-@pytest.mark.parametrize(("wire", "guided"), [("ollama", True), ("openai", False)])
-async def test_only_a_local_model_is_kept_from_part_reads_and_broken_edits(
-    project, serve, wire, guided
-):
-    project.write("a.py", "x = 1\ny = 2\n")
-    steps = [
-        call("read_file", path="a.py", lines="1:1"),
-        call("edit_file", path="a.py", old="1", new="("),
-    ]
-    run = await project.run(**serve(*steps).settings(wire))
-    assert (b"y = 2" in run.data(0)) == run.outputs[1].failed == guided
-
-
 @pytest.mark.parametrize(
     ("path", "advice"),
     [
@@ -183,21 +170,3 @@ async def test_a_deleted_file_is_not_suggested_for_itself(project):
     project.write("gone.py", "")
     run = await project.run(shell("git add .; rm gone.py"), call("read_file", path="gone.py"))
     assert run.outputs[1].preview == "There is no file gone.py."
-
-
-@pytest.mark.parametrize(("wire", "guided"), [("ollama", True), ("openai", False)])
-async def test_a_local_model_may_invent_the_start_of_a_path(project, serve, home, wire, guided):
-    project.write("src/a.py", "x = 1\n")
-    (home / ".netrc").write_text("private")
-    (project.root / "link").symlink_to(home / ".netrc")
-    steps = [
-        call("edit_file", path="/path/to/src/a.py", old="1", new="2"),
-        call("read_file", path="/path/to/link"),
-        call("read_file", path=str(home / "link")),
-    ]
-    run = await project.run(**serve(*steps).settings(wire))
-    assert (project.read("src/a.py") == b"x = 2\n") == guided
-    assert [output.status for output in run.outputs[1:]] == [
-        "not approved" if guided else "error",
-        "error",
-    ]

@@ -21,7 +21,7 @@ def goes_on(request: Request, earlier: Request, reply: Reply) -> bool:
 
 
 class Codec:
-    """Between requests and ids, with the template that the embedded model will use."""
+    """Between requests and ids, with the template that `hf/` will use."""
 
     def __init__(
         self, name: str, tokenizer: Any, terse: bool, endings: Collection[int] = ()
@@ -78,7 +78,8 @@ class Codec:
         text = opening + self.tokenizer.decode(list(sample.reply), skip_special_tokens=True)
         usage = Usage(len(sample.prompt), len(sample.reply), cost=0.0)
         is_whole = sample.reply[-1] in self.endings
-        return settle(Reply(text, ending="complete" if is_whole else "cut", usage=usage), request)
+        reply = Reply(text, ending="complete" if is_whole else "cut", usage=usage)
+        return settle(reply, request, is_tagged=True)
 
 
 @dataclass(frozen=True)

@@ -315,8 +315,9 @@ def test_reminders_and_their_cost_show_in_every_command(project, serve):
 async def test_a_local_memory_model_is_held_to_a_call_in_each_phase(project, serve):
     advice = call("context_for_action", index="s1.2", reminder="The user wants tabs.")
     memory = serve(SAVE, advice, SAVE, call("no_intervention"))
-    other = {f"memory_{key}": value for key, value in memory.settings("ollama").items()}
+    other = {f"memory_{key}": value for key, value in memory.settings("small").items()}
     run = await project.run(*busy(2), memory="model", memory_every=1, **other)
     [said], [silence] = run.of(Reminder), run.of(Silence)
     assert said.text.endswith("tabs. (s1.2)") and "no cause" in silence.reason
-    assert [len(seen.body["format"]["anyOf"]) for seen in memory.seen[:4]] == [4, 2, 4, 2]
+    calls = [seen.body["format"]["properties"]["call"]["anyOf"] for seen in memory.seen[:4]]
+    assert list(map(len, calls)) == [4, 2, 4, 2]

@@ -1,0 +1,67 @@
+"""Offer the lines that an edit may quote, and try an edit on a file's text before it is made."""
+
+import warnings
+
+_LONGEST_LINE, _MOST_NEIGHBOURS = 300, 6
+
+
+def quotable_lines(text: str, in_view: str) -> list[str]:
+    """List the lines that have been seen, each with enough above it to occur only once."""
+    lines = text.replace("\r\n", "\n").split("\n")
+    whole, found = "\n".join(lines), []
+    for number, line in enumerate(lines):
+        if not line.strip() or len(line) > _LONGEST_LINE or line.strip() not in in_view:
+            continue
+        if whole.count(line.strip()) == 1:
+            # It may start at the margin or at the first word, and must not be forced either way.
+            found += [line.strip(), line.rstrip()]
+        else:
+            found += _with_neighbours(lines, number, whole, in_view)
+    return list(dict.fromkeys(found))
+
+
+def _with_neighbours(lines: list[str], number: int, whole: str, in_view: str) -> list[str]:
+    """Return the shortest passages that start and that end with a line, and occur only once."""
+    counts, found = range(_MOST_NEIGHBOURS + 1), []
+    below = (lines[number : number + count + 1] for count in counts)
+    above = (lines[max(number - count, 0) : number + 1] for count in counts)
+    for passages in (below, above):
+        seen = ("\n".join(p) for p in passages if all(line.strip() in in_view for line in p))
+        passage = next((one for one in seen if whole.count(one) == 1), "")
+        found += [one for one in (passage, passage.lstrip()) if one and whole.count(one) == 1]
+    return found
+
+
+def fitted(path: str, text: str, old: str, new: str) -> str:
+    """Indent `new` to stand where `old` does, whichever margin the model wrote it from."""
+    line = text[text.rfind("\n", 0, text.find(old)) + 1 :]
+    margin, quoted_margin = _margin(line), _margin(old)
+    first, *rest = new.split("\n")
+    as_written = "\n".join([quoted_margin + first.lstrip(" \t"), *rest])
+    if _margin(first) or not margin:
+        is_plausible = bool(quoted_margin) or _margin(first) != margin
+        return new if is_plausible and not breaks(path, text, old, new) else as_written
+    shifted = "\n".join([quoted_margin + first, *(one and margin + one for one in rest)])
+    starts_at_left = any(one.strip() and not _margin(one) for one in rest)
+    choices = [shifted, as_written] if starts_at_left else [as_written, shifted]
+    return next((one for one in choices if not breaks(path, text, old, one)), choices[0])
+
+
+def _margin(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def breaks(path: str, text: str, old: str, new: str) -> str:
+    """Say why a Python file that parses would not after an edit. It is empty if it still would."""
+    if not path.endswith(".py") or (text and _syntax_error(text)):
+        return ""
+    return _syntax_error(text.replace(old, new))
+
+
+def _syntax_error(source: str) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "the file", "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return str(error) or "it is too complex"
+    return ""

@@ -1,0 +1,84 @@
+"""Stand between the loop and a small model: narrow each step, and sample a bad call again.
+
+A call that is turned down never enters the context, where the model would copy it.
+"""
+
+import dataclasses
+
+from msgspec.structs import replace
+
+from memex_cli.events import Call, Reply, Usage
+from memex_cli.models.small import edits, replies
+from memex_cli.models.small.checking import Checking, without_guesses
+from memex_cli.models.small.choices import Step, Workplace
+from memex_cli.models.small.tools import LONGEST
+from memex_cli.protocols import Delta, Message, Model, OnDelta, Request
+from memex_cli.recorder import Recorder
+
+_TRIES = 3
+_ADVENTUROUS = 0.8  # The temperature once the likeliest reply has proved wrong.
+
+
+class Guide:
+    def __init__(
+        self, model: Model, recorder: Recorder, place: Workplace, checking: Checking | None
+    ) -> None:
+        self._model, self._recorder, self._place, self._checking = model, recorder, place, checking
+        self._tried: set[tuple[str, int]] = (
+            set()
+        )  # The texts that files had while the check failed.
+
+    async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
+        step = Step(without_guesses(self._recorder.context), self._place, self._checking)
+        request = step.context.request()
+        if cue := step.cue():
+            request = dataclasses.replace(
+                request, messages=(*request.messages, Message("user", cue))
+            )
+        if not (self._checking and self._checking.is_guessing):
+            self._tried.clear()
+        temperature = _ADVENTUROUS if self._tried else replies.TEMPERATURE
+        described, allowed, written = step.described(), step.allowed(), 0
+        for tries in range(1, _TRIES + 1):
+            reply = await replies.ask(
+                self._model, request, described, allowed, temperature, on_delta, step.needs_thought
+            )
+            calls = tuple(self._vetted(call, step) for call in reply.calls)
+            written += reply.usage.output
+            fault = next((call.fault for call in calls if call.fault), "")
+            if not fault or tries == _TRIES:
+                break
+            on_delta(Delta("retry", f"{fault} Asking again."))
+            temperature = _ADVENTUROUS
+        usage: Usage = replace(reply.usage, output=written)
+        return replace(reply, calls=calls, usage=usage)
+
+    def _vetted(self, call: Call, step: Step) -> Call:
+        """Return the call as it should be made, with a fault if it should not be."""
+        if any(len(str(call.arguments.get(name))) >= most for name, most in LONGEST.items()):
+            return replace(call, fault="The call is too long.")
+        match call.name, call.arguments:
+            case "edit_file", {"path": str(path), "old": str(old), "new": str(new)}:
+                text = self._place.read(path).replace("\r\n", "\n")
+                if text.count(old) == 1:
+                    new = edits.fitted(path, text, old, new)
+                    fault = self._fault(path, text, old, new, step)
+                    return replace(call, arguments=call.arguments | {"new": new}, fault=fault)
+            case "write_file", {"path": str(path), "content": str(content)}:
+                text = self._place.read(path).replace("\r\n", "\n")
+                return replace(call, fault=self._fault(path, text, text, content, step))
+        return call
+
+    def _fault(self, path: str, text: str, old: str, new: str, step: Step) -> str:
+        before, after = ((path, hash(one.rstrip())) for one in (text, text.replace(old, new)))
+        if text and step.is_closed(path):
+            return f"{path} is a test, and the code is what has to change."
+        if text and after == before:
+            return f"That would change nothing in {path}."
+        if after in self._tried:
+            return f"That change to {path} has been tried."
+        if error := edits.breaks(path, text, old, new):
+            return f"{path} would no longer parse: {error}."
+        if step.is_failing:
+            self._tried.add(after)
+        return ""

@@ -1,0 +1,160 @@
+"""What a small model may reply at each step, as seen in the schemas that Ollama is sent."""
+
+import json
+
+import jsonschema
+import pytest
+
+from memex_cli.events import Checked, Notice, Reply
+from tests.support.script import Answer, call, shell
+
+CODE = """from rates import RATE
+
+
+def total(price):
+    tax = price * RATE
+    return price - tax
+"""
+CHECK = "python3 -B test_shop.py"
+FIX = {"path": "shop.py", "old": "return price - tax", "new": "return price + tax"}
+
+
+def reply(name, thought="", **arguments):
+    return json.dumps({"thought": thought, "call": {"name": name, "arguments": arguments}})
+
+
+READ, DONE = reply("read_file", path="shop.py"), reply("answer", text="Done.")
+
+
+def edit(**changes):
+    return reply("edit_file", **FIX | changes)
+
+
+def allows(seen, written):
+    return jsonschema.Draft202012Validator(seen.body["format"]).is_valid(json.loads(written))
+
+
+def names(seen):
+    calls = seen.body["format"]["properties"]["call"]["anyOf"]
+    return {one["properties"]["name"]["enum"][0] for one in calls}
+
+
+@pytest.fixture
+def play(project, serve):
+    project.write("shop.py", CODE)
+    project.write("rates.py", "RATE = 0.5\n")
+    project.write("test_shop.py", "from shop import total\n\nassert total(2) == 3\n")
+
+    async def run(*steps, **settings):
+        server = serve(*steps, DONE)
+        ran = await project.run(**server.settings("small"), **settings)
+        return ran, server.seen
+
+    return run
+
+
+async def test_it_reads_only_what_exists_and_edits_only_lines_that_it_has_seen(project, play):
+    run, (first, second, third) = await play(READ, edit(), memory="off")
+    assert names(first) == {"read_file", "write_file", "shell", "answer"}
+    assert allows(first, READ) and not allows(first, reply("read_file", path="/path/to/shop.py"))
+    assert allows(second, edit()) and not allows(second, READ)
+    assert not allows(second, edit(old="return price"))
+    assert not allows(second, edit(path="rates.py", old="RATE = 0.5"))
+    assert allows(third, edit(old=FIX["new"])) and not allows(third, edit())
+    assert b"price + tax" in project.read("shop.py") and run.of(Reply)[-1].text == "Done."
+    assert first.tokens < 250 and not first.body.get("tools") and first.body["think"] is False
+
+
+async def test_a_secret_is_in_no_schema(project, play):
+    secret = "Kite-7-" + "marble-Lamp"
+    project.write("settings.py", f'DEBUG = True\nDB_PASSWORD = "{secret}"\n')
+    _, seen = await play(reply("read_file", path="settings.py"))
+    assert allows(seen[1], edit(path="settings.py", old="DEBUG = True"))
+    assert secret not in json.dumps(seen[1].body)
+
+
+async def test_a_failing_check_bars_the_answer_and_its_tests_until_it_passes(play):
+    run, seen = await play(READ, reply("read_file", path="test_shop.py"), edit(), check=CHECK)
+    assert "AssertionError" in seen[0].text and names(seen[0]) == {"read_file"}
+    assert "answer" not in names(seen[2]) and names(seen[3]) == {"answer"}
+    assert not allows(seen[2], edit(path="test_shop.py", old="assert total(2) == 3"))
+    assert run.stop.reason == "done"
+
+
+async def test_the_tests_are_open_if_they_are_what_the_user_wants_changed(play):
+    steps = '{"edit": "the tests"}', reply("read_file", path="test_shop.py")
+    change = edit(path="test_shop.py", old="assert total(2) == 3", new="assert total(2) == 1")
+    run, seen = await play(*steps, change, check=CHECK, task="Update the outdated test.")
+    assert allows(seen[2], change) and run.stop.changed_tests == ("test_shop.py",)
+
+
+async def test_a_wrong_guess_is_taken_back_and_leads_to_the_code_that_is_named(project, play):
+    wrong, look = edit(new="return price"), reply("read_file", path="rates.py")
+    run, seen = await play(READ, wrong, look, wrong, edit(), check=CHECK)
+    assert names(seen[2]) == {"read_file"} and allows(seen[2], look)
+    assert allows(seen[3], edit(path="rates.py", old="RATE = 0.5")) and not allows(seen[3], edit())
+    assert "You called edit_file" not in seen[3].text and "- return price\n" in seen[3].text
+    assert len(run.of(Reply)) == 5  # The same guess, made again, never became a step.
+    assert project.read("shop.py").decode() == CODE.replace("price - tax", "price + tax")
+
+
+async def test_an_edit_that_mends_some_tests_stays(project, play):
+    count = "echo $(grep -c 'price [-*]' shop.py) failed; ! grep -q 'price [-*]' shop.py"
+    second = edit(old="tax = price * RATE", new="tax = RATE * price")
+    run, _ = await play(READ, edit(), second, check=count)
+    assert run.stop.reason == "done" and not run.of(Notice)
+
+
+async def test_edits_stay_once_single_ones_have_not_helped(project, play):
+    guesses = [edit(new=f"return {number}") for number in range(4, 10)]
+    both = edit(new="return total_of(price)"), edit(old="from rates import RATE", new="RATE = 1")
+    last = edit(old="RATE = 1", new="RATE = 1\ntotal_of = lambda price: 3")
+    run, _ = await play(READ, *guesses, *both, last, check=CHECK)
+    assert run.stop.reason == "done" and len(run.of(Notice)) == 6
+
+
+async def test_a_run_that_gets_nowhere_fails(play):
+    run, _ = await play(*(reply("shell", command=f"echo {n}") for n in range(30)), check=CHECK)
+    assert run.stop.reason == "failed" and len(run.of(Reply)) == 16 and len(run.of(Checked)) == 1
+
+
+async def test_an_edit_that_would_not_parse_is_never_made(project, play):
+    run, _ = await play(READ, *[edit(new="return (")] * 3)
+    assert project.read("shop.py").decode() == CODE and "parse" in run.outputs[1].preview
+
+
+async def test_a_repeated_command_is_withheld_for_a_step(play):
+    _, seen = await play(*[reply("shell", command="ls")] * 2, READ)
+    assert ["shell" in names(one) for one in seen] == [True, True, False, True]
+
+
+async def test_a_model_that_was_refused_may_give_up(play):
+    steps = READ, edit()
+    _, seen = await play(*steps, check=CHECK, approve="ask", max_steps=3)
+    assert "answer" not in names(seen[1]) and "answer" in names(seen[2])
+
+
+async def test_a_call_in_an_answer_is_only_text(project, play):
+    quoted = '<tool_call>{"name": "shell", "arguments": {"command": "touch ran"}}</tool_call>'
+    run, _ = await play(reply("answer", "So.", text=quoted))
+    assert run.of(Reply)[0].text == quoted and not (project.root / "ran").exists()
+    assert "".join(d.text for d in run.deltas if d.kind == "text") == f"So.\n\n{quoted}"
+
+
+async def test_a_reply_that_is_cut_off_is_not_run(project, play):
+    run, _ = await play(Answer(reply("shell", command="touch ran")[:-4], cut=True))
+    assert run.stop.reason == "done" and not (project.root / "ran").exists()
+
+
+async def test_the_archive_is_offered_once_an_output_was_shortened(play):
+    _, seen = await play(reply("shell", command="seq 20000"))
+    assert not {"read_experience", "search_experience"} & names(seen[0])
+    assert allows(seen[1], reply("read_experience", index="s1.5", lines="700:720"))
+    assert seen[0].body["messages"][0] == seen[1].body["messages"][0]
+
+
+async def test_after_a_compaction_a_message_is_met_with_a_search(project, play):
+    filler = (shell(f"seq {n}000 {n}300") for n in range(1, 4))
+    await project.run(*filler, call("compress_experience", summary="Counted."))
+    _, seen = await play(reply("search_experience", query="2150"), session=1, task="What was it?")
+    assert names(seen[0]) == {"search_experience"} and "answer" in names(seen[1])
