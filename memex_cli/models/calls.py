@@ -148,13 +148,17 @@ def _with_tagged_calls(reply: Reply, request: Request) -> Reply:
     text = reply.text
     tags = re.finditer(r"(?:^|(?<=[.:] ))<tool_call>", text, re.MULTILINE)
     start = next((t.start() for t in tags if len(_FENCE.findall(text, 0, t.start())) % 2 == 0), -1)
-    if start < 0:
-        return _with_lone_calls(reply, request)
-    end = re.compile(r"</tool_call>(?!\s*<tool_call>)").search(text, start)
-    alone = replace(reply, text=text[start : end.end() if end else None])
-    read = _with_lone_calls(replace(alone, ending="complete") if end else alone, request)
-    if read.calls:
-        return replace(read, text=text[:start].strip(), raw=text)
+    if (lone := _with_lone_calls(reply, request)).calls or start < 0:
+        return lone
+    rest, position = text[start:], 0
+    calls: list[Call] = []
+    for written in _find(rest, {tool.name for tool in request.tools}):
+        if _has_words(rest[position : written.start]) or not written.calls:
+            break
+        calls += written.calls
+        position = written.end
+    if calls:
+        return replace(reply, text=text[:start].strip(), calls=tuple(calls), raw=text)
     return replace(reply, ending="garbled") if reply.ending == "complete" else reply
 
 
