@@ -11,10 +11,10 @@ from memex_cli import tokens
 from memex_cli.agent import Agent
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.checkpoints.snapshots import Snapshots
-from memex_cli.checkpoints.undo import plan_undo
+from memex_cli.checkpoints.undo import plan_undo_of
 from memex_cli.context import Policy
 from memex_cli.errors import CheckpointError, UsageError
-from memex_cli.events import Configured, Event, Notice, ToolSchema
+from memex_cli.events import Configured, Event, FilesChanged, Notice, ToolSchema
 from memex_cli.guards import AskAgain, Limits
 from memex_cli.memory.lasting import sharing
 from memex_cli.memory.side import SideModel
@@ -22,10 +22,10 @@ from memex_cli.minding import Mind
 from memex_cli.models.choose import Choice, connect
 from memex_cli.models.habits import Habits
 from memex_cli.models.small.checking import Checking
-from memex_cli.models.small.choices import Workplace
 from memex_cli.models.small.guide import Guide
 from memex_cli.models.small.subject import asks_for_tests
 from memex_cli.models.small.tools import plain_tools
+from memex_cli.models.small.view import Workplace
 from memex_cli.policies import Policies
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
@@ -233,14 +233,15 @@ def _guided(
     if not check:
         return Guide(model, recorder, place, None), []
 
-    def take_back(since: int, notice: Notice) -> bool:
+    def take_back(change: FilesChanged, notice: Notice) -> bool:
         with suppress(CheckpointError):
-            undo = plan_undo(recorder, checkpoints.snapshots, since)
+            undo = plan_undo_of(checkpoints.snapshots, change)
             if undo.has_effect and not undo.conflicts:
                 return bool(undo.apply(recorder, checkpoints.snapshots, notice))
         return False
 
-    is_test = Suite(check.command, sandbox.repository.folder).is_test
+    # By name alone: in `pytest -k shop`, the command's words would make a test of shop.py.
+    is_test = Suite("", sandbox.repository.folder).is_test
     subject = partial(asks_for_tests, model, recorder, observer.on_delta)
     checking = Checking(recorder, check.run, take_back, is_test, subject)
     return Guide(model, recorder, place, checking), [checking]

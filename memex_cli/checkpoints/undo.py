@@ -151,6 +151,11 @@ def plan_undo(
     return planner.plan(passed, with_doubtful)
 
 
+def plan_undo_of(snapshots: Snapshots, event: FilesChanged) -> Undo:
+    """Plan to take back one change to files, and nothing that came after it."""
+    return _Planner(snapshots, [event]).plan([event], with_doubtful=False)
+
+
 def _start_of_last_step(events: Sequence[Changed]) -> int:
     """Return the last step; but popping a stash goes together with all since it was pushed.
 

@@ -17,7 +17,7 @@ _TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no 
 
 class Check(Policy):
     def __init__(self, command: str, shell: Shell, checkpoints: Checkpoints) -> None:
-        self.command, self._shell, self._checkpoints = command, shell, checkpoints
+        self._command, self._shell, self._checkpoints = command, shell, checkpoints
         self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
@@ -26,8 +26,8 @@ class Check(Policy):
 
     async def run(self, context: Context) -> tuple[Output, Sequence[Event]]:
         """Return the check's output, and the events for the files that it changed."""
-        watch = self._checkpoints.before_command(self.command, context.step)
-        output = await self._shell.run(self.command, context.next_index, _SECONDS, None)
+        watch = self._checkpoints.before_command(self._command, context.step)
+        output = await self._shell.run(self._command, context.next_index, _SECONDS, None)
         output = present(replace(output, status=f"check: {output.status}"), context)
         return output, self._checkpoints.after(watch, context.step)
 
@@ -36,7 +36,7 @@ class Check(Policy):
             return [Checked(output), Stopped("interrupted", "Interrupted.")]
         if not output.failed:
             return [Checked(output)]
-        lead = f"[memex] The task is not done: the check `{self.command}` fails."
+        lead = f"[memex] The task is not done: the check `{self._command}` fails."
         replies = [entry.event for entry in context.entries if isinstance(entry.event, Reply)]
         output = replace(output, header=f"{lead}\n{output.header}")
         self._idle = 1 if replies[-2:][0].calls else self._idle + 1

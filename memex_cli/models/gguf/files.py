@@ -29,7 +29,7 @@ _CONVERTED_SHARE = 0.31  # Of the original weights' bytes.
 _ORIGINAL_FILES = re.compile(r"[^/]*\.(json|safetensors|jinja)")
 _NAME = re.compile(r"(?P<repo>[\w.-]+/[\w.-]+)(?:[:/](?P<choice>.+))?")
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)")
-_PREFERRED = ("q4_k_m", "q4_0", "q4", "q5", "q8")
+_PREFERRED = ("q4_k_m", "q4_0", "q4", "iq4", "q5", "q6", "q8")
 _BYTES_A_PARAMETER = 0.6  # At four bits, to size up a file that is yet to be fetched.
 
 
@@ -50,15 +50,22 @@ def locate(name: str) -> Source:
     path, match = expanded(name), _NAME.fullmatch(name)
     if path.is_file():
         return _on_disk(path)
-    if not match or name.startswith(".") or match["repo"].endswith(".gguf") or path.is_dir():
+    if (
+        not match
+        or name.startswith(".")
+        or match["repo"].endswith(".gguf")
+        or path.is_dir()
+        or (name.endswith(".gguf") and path.parent.is_dir())
+    ):
         raise ModelSettingsError(
             f"There is no file {path}. Give gguf/FILE, or gguf/OWNER/REPO for one on the hub."
         )
     repo, choice = match["repo"], match["choice"] or ""
-    if cached := _cached(repo, choice):
+    cached = _cached(repo, choice)
+    if cached and (choice or "q4" in cached.name.lower()):
         return _on_disk(cached)
     if name != PUBLISHED:
-        return _on_hub(repo, choice)
+        return _on_hub_or(cached, repo, choice)
     if _converted().is_file():
         return _on_disk(_converted())
     try:
@@ -120,6 +127,17 @@ def _hub_cache() -> Path:
     from huggingface_hub import constants
 
     return Path(constants.HF_HUB_CACHE)
+
+
+def _on_hub_or(cached: Path | None, repo: str, choice: str) -> Source:
+    """A file of another precision serves if the hub is out of reach, or has nothing better."""
+    try:
+        source = _on_hub(repo, choice)
+    except ModelError:
+        if not cached:
+            raise
+        return _on_disk(cached)
+    return _on_disk(cached) if cached and cached.name in source.downloads else source
 
 
 def _on_hub(repo: str, choice: str) -> Source:

@@ -14,8 +14,17 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from memex_cli import previews
-from memex_cli.context import Context, Policy
-from memex_cli.events import Checked, Event, FilesChanged, Notice, Output, Reply, Stopped
+from memex_cli.context import Context, Entry, Policy
+from memex_cli.events import (
+    Checked,
+    Event,
+    FilesChanged,
+    Notice,
+    Output,
+    Reply,
+    Stopped,
+    ToolResult,
+)
 from memex_cli.prompts import prompt
 from memex_cli.recorder import Recorder
 
@@ -23,13 +32,15 @@ _FAILURE_TOKENS = 300
 _GUESSES = 6  # Edits that may be taken back, before any more are kept.
 _PATIENCE = 16  # Steps in which no test is mended, after which the run fails.
 _FAILED = re.compile(r"(\d+) (?:failed|failing|errors?)\b|\b(?:failures=|errors=|fail )(\d+)")
+_BROKEN = re.compile(rb"(Syntax|Indentation|Import|ModuleNotFound)Error|Cannot find module")
+_NOT_RUN = (126, 127)  # The shell's exit codes for a command that it cannot start.
 
 
 @dataclass
 class Checking(Policy):
     recorder: Recorder
     run: Callable[[Context], Awaitable[tuple[Output, Sequence[Event]]]]  # And what that changed.
-    take_back: Callable[[int, Notice], bool]  # All from an event's number on, if it can.
+    take_back: Callable[[FilesChanged, Notice], bool]  # It says whether it could.
     is_test: Callable[[str], bool]
     asks_for_tests: Callable[[], Awaitable[bool]]
 
@@ -37,7 +48,9 @@ class Checking(Policy):
     is_mended: bool = False  # The last step made it pass.
     guesses: list[Reply] = field(default_factory=list)  # Those taken back since a test was mended.
     tests_are_closed: bool = False
+    insists: bool = False  # The model would make no other edit, so the next one stays.
     _failures: int = 0
+    _is_broken: bool = False  # The code did not even load.
     _checked: int = 0  # The number of the last event that the latest check led to.
     _progressed: int = 0  # The last step at which it passed, or failed less.
 
@@ -54,50 +67,66 @@ class Checking(Policy):
             self._progressed = context.step
             await self._check(context)
             self.tests_are_closed = self.is_failing and not await self.asks_for_tests()
-        elif self._has_news():
-            await self._check(context)
+        elif news := self._news():
+            await self._check(context, news)
         if not self.is_failing:
             self._progressed = context.step
         elif context.step - self._progressed >= _PATIENCE:
-            return [Stopped("failed", f"The check fails no less after {_PATIENCE} steps.")]
+            stay = "`memex diff` shows the edits that are left, and `memex undo` takes them back."
+            return [Stopped("failed", f"The check fails no less after {_PATIENCE} steps. {stay}")]
         return ()
 
-    def _has_news(self) -> bool:
-        """Whether a call has changed files since the check last ran."""
+    def _news(self) -> list[Event]:
+        """Return what has happened since the check last ran that could change its outcome."""
         store, session = self.recorder.store, self.recorder.session
-        has_news = False
-        for event in store.of_type(session, FilesChanged, Checked, Reply, start=self._checked + 1):
+        kinds = FilesChanged, Checked, Reply, ToolResult
+        news: list[Event] = []
+        for event in store.of_type(session, *kinds, start=self._checked + 1):
             self.is_mended = False
             if isinstance(event, Checked):  # It was run for an answer.
-                self.is_failing, has_news = event.output.failed, False
+                self.is_failing, news = _fails(event.output), []
             elif isinstance(event, FilesChanged) and event.files:
-                has_news = True
-        return has_news
+                news.append(event)
+            elif isinstance(event, ToolResult) and self.is_failing and event.output.exit_code == 0:
+                news.append(event)  # A command may mend it out of sight, as by installing.
+        return news
 
-    async def _check(self, context: Context) -> None:
-        was_failing, was_guessing = self.is_failing, self.is_guessing
+    async def _check(self, context: Context, news: Sequence[Event] = ()) -> None:
+        was_failing, was_guessing = self.is_failing, self.is_guessing and not self.insists
+        edits = [event for event in news if isinstance(event, FilesChanged)]
         output, changes = await self.run(context)
-        self.recorder.record(Checked(_briefly(output, context, was_failing)), *changes)
+        is_known = was_failing and not edits
+        self.recorder.record(Checked(_briefly(output, context, was_failing, is_known)), *changes)
         # A check that is interrupted returns what it had printed, and the run stops after that.
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError
-        failures = _failures_in(output)
-        self.is_failing, self.is_mended = output.failed, was_failing and not output.failed
-        if not output.failed or 0 < failures < self._failures:
+        failures, is_broken = _failures_in(output), bool(_BROKEN.search(output.data))
+        self.is_failing, self.is_mended = _fails(output), was_failing and not output.failed
+        if (
+            not output.failed
+            or 0 < failures < self._failures
+            or (self._is_broken and not is_broken)
+        ):
             self.guesses, self._progressed = [], context.step
-        elif was_guessing and self._took_back():
-            failures = self._failures
-        self._failures, self._checked = failures, self.recorder.context.last.number
+        elif was_guessing and len(edits) == 1 and self._took_back(edits[0]):
+            failures, is_broken, self.is_failing = self._failures, self._is_broken, True
+        self._failures, self._is_broken, self.insists = failures, is_broken, False
+        self._checked = self.recorder.context.last.number
 
-    def _took_back(self) -> bool:
+    def _took_back(self, change: FilesChanged) -> bool:
         reply = self.recorder.store.latest(self.recorder.session, Reply)
         if not isinstance(reply, Reply) or [call.name for call in reply.calls] != ["edit_file"]:
             return False
         notice = Notice(prompt("small_taken_back"), sources=(reply.index,))
-        if not self.take_back(reply.index.number, notice):
+        if change.undoes or change.step != reply.step or not self.take_back(change, notice):
             return False
         self.guesses.append(reply)
         return True
+
+
+def _fails(output: Output) -> bool:
+    """A check that cannot even start says nothing of the code, and must not bar an answer."""
+    return output.failed and output.exit_code not in _NOT_RUN
 
 
 def _failures_in(output: Output) -> int:
@@ -106,14 +135,16 @@ def _failures_in(output: Output) -> int:
     return sum(int(before or after) for before, after in _FAILED.findall(ending))
 
 
-def _briefly(output: Output, context: Context, was_failing: bool) -> Output:
+def _briefly(output: Output, context: Context, was_failing: bool, is_known: bool) -> Output:
     """Show less of a failure than usual: on a CPU, a thousand tokens take half a minute to read."""
     if not output.failed:
         return output
     shown = previews.shorten(output, output.data, _FAILURE_TOKENS, context.next_index, context)
     lead = f"[memex] The check `{output.subject}` {'still ' if was_failing else ''}fails:"
-    lines = (line for line in shown.split("\n")[1:] if line.strip("-=_^~ "))
-    return replace(output, header=lead, preview="\n".join(lines), hint="")
+    lines = [line for line in shown.split("\n")[1:] if line.strip("-=_^~ ")]
+    return replace(
+        output, header=lead, preview="\n".join(lines[-2:] if is_known else lines), hint=""
+    )
 
 
 def without_guesses(context: Context) -> Context:
@@ -122,5 +153,14 @@ def without_guesses(context: Context) -> Context:
     for notice in context.entries:
         if isinstance(notice.event, Notice) and notice.event.text == text:
             start = notice.event.sources[0].number
-            entries = [entry for entry in entries if not start <= entry.number <= notice.number]
+            entries = [
+                entry
+                for entry in entries
+                if not start <= entry.number <= notice.number or not _is_of_a_step(entry)
+            ]
     return dataclasses.replace(context, entries=tuple(entries))
+
+
+def _is_of_a_step(entry: Entry) -> bool:
+    """What the user said or ran meanwhile is not."""
+    return entry.message.role != "user" or isinstance(entry.event, Checked | Notice)

@@ -36,6 +36,8 @@ def fitted(path: str, text: str, old: str, new: str) -> str:
     """Indent `new` to stand where `old` does, whichever margin the model wrote it from."""
     line = text[text.rfind("\n", 0, text.find(old)) + 1 :]
     margin, quoted_margin = _margin(line), _margin(old)
+    if quoted_margin and new == old.lstrip():  # To move the line is all that it can mean.
+        return new
     first, *rest = new.split("\n")
     as_written = "\n".join([quoted_margin + first.lstrip(" \t"), *rest])
     if _margin(first) or not margin:

@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from memex_cli.events import Call, Reply, Usage
 from memex_cli.models.small import edits, replies
 from memex_cli.models.small.checking import Checking, without_guesses
-from memex_cli.models.small.choices import Step, Workplace
+from memex_cli.models.small.choices import Step
 from memex_cli.models.small.tools import LONGEST
+from memex_cli.models.small.view import View, Workplace
 from memex_cli.protocols import Delta, Message, Model, OnDelta, Request
 from memex_cli.recorder import Recorder
 
 _TRIES = 3
+_TRIED = "That change has been tried."
 _ADVENTUROUS = 0.8  # The temperature once the likeliest reply has proved wrong.
 
 
@@ -29,8 +31,8 @@ class Guide:
         )  # The texts that files had while the check failed.
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
-        step = Step(without_guesses(self._recorder.context), self._place, self._checking)
-        request = step.context.request()
+        step = Step(View(without_guesses(self._recorder.context), self._place), self._checking)
+        request = step.view.context.request()
         if cue := step.cue():
             request = dataclasses.replace(
                 request, messages=(*request.messages, Message("user", cue))
@@ -50,6 +52,9 @@ class Guide:
                 break
             on_delta(Delta("retry", f"{fault} Asking again."))
             temperature = _ADVENTUROUS
+        if self._checking and fault == _TRIED:
+            self._checking.insists = True
+            calls = tuple(replace(call, fault="") for call in calls)
         usage: Usage = replace(reply.usage, output=written)
         return replace(reply, calls=calls, usage=usage)
 
@@ -72,11 +77,11 @@ class Guide:
     def _fault(self, path: str, text: str, old: str, new: str, step: Step) -> str:
         before, after = ((path, hash(one.rstrip())) for one in (text, text.replace(old, new)))
         if text and step.is_closed(path):
-            return f"{path} is a test, and the code is what has to change."
+            return f"{path} has to stay as it is."
         if text and after == before:
             return f"That would change nothing in {path}."
         if after in self._tried:
-            return f"That change to {path} has been tried."
+            return _TRIED
         if error := edits.breaks(path, text, old, new):
             return f"{path} would no longer parse: {error}."
         if step.is_failing:

@@ -4,8 +4,12 @@ import json
 
 import jsonschema
 import pytest
+from msgspec.structs import replace
 
-from memex_cli.events import Checked, Notice, Reply
+from memex_cli.context import fold
+from memex_cli.events import Index, Notice, Reply, UserMessage
+from memex_cli.models.small.checking import without_guesses
+from memex_cli.prompts import prompt
 from tests.support.script import Answer, call, shell
 
 CODE = """from rates import RATE
@@ -115,7 +119,7 @@ async def test_edits_stay_once_single_ones_have_not_helped(project, play):
 
 async def test_a_run_that_gets_nowhere_fails(play):
     run, _ = await play(*(reply("shell", command=f"echo {n}") for n in range(30)), check=CHECK)
-    assert run.stop.reason == "failed" and len(run.of(Reply)) == 16 and len(run.of(Checked)) == 1
+    assert run.stop.reason == "failed" and len(run.of(Reply)) == 16
 
 
 async def test_an_edit_that_would_not_parse_is_never_made(project, play):
@@ -158,3 +162,56 @@ async def test_after_a_compaction_a_message_is_met_with_a_search(project, play):
     await project.run(*filler, call("compress_experience", summary="Counted."))
     _, seen = await play(reply("search_experience", query="2150"), session=1, task="What was it?")
     assert names(seen[0]) == {"search_experience"} and "answer" in names(seen[1])
+
+
+async def test_what_is_saved_during_the_check_is_not_taken_back_with_the_edit(project, play):
+    project.write("check.sh", f"grep -q 'price$' shop.py && echo mine >notes.md; {CHECK}")
+    run, _ = await play(READ, edit(new="return price"), check="sh check.sh", max_steps=3)
+    assert run.of(Notice) and project.read("shop.py").decode() == CODE
+    assert project.read("notes.md") == b"mine\n"
+
+
+def test_what_the_user_says_during_a_wrong_guess_stays_in_view():
+    notice = Notice(prompt("small_taken_back"), sources=(Index("s1.2"),))
+    events = [UserMessage("Go."), Reply("Guess."), UserMessage("Stop."), notice]
+    log = [replace(event, index=Index.of(1, n)) for n, event in enumerate(events, 1)]
+    assert [e.message.text for e in without_guesses(fold(log)).entries] == ["Go.", "Stop."]
+
+
+async def test_an_edit_that_lets_the_code_load_stays(project, play):
+    project.write("shop.py", CODE.replace("(price):", "(price)"))
+    colon = edit(old="def total(price)", new="def total(price):")
+    run, _ = await play(READ, colon, edit(), check=CHECK)
+    assert run.stop.reason == "done" and not run.of(Notice)
+
+
+async def test_an_edit_that_it_insists_on_stays(project, play):
+    await play(READ, *[edit(new="return price")] * 4, check=CHECK, max_steps=3)
+    assert project.read("shop.py").endswith(b"return price\n")
+
+
+@pytest.mark.parametrize("check", ["test -d out", "no-such-program"])
+async def test_it_may_answer_once_a_command_mends_the_check_or_that_cannot_start(play, check):
+    _, seen = await play(reply("shell", command="mkdir out"), check=check, max_steps=2)
+    assert "answer" in names(seen[1])
+
+
+async def test_it_goes_on_to_another_file_that_the_task_names(play):
+    task = "Mend total in shop.py, and note it in CHANGES.md."
+    _, seen = await play('{"edit": "the code"}', READ, edit(), check=CHECK, task=f"{task} Test it.")
+    assert {"write_file", "answer"} <= names(seen[3]) and "edit_file" not in names(seen[3])
+
+
+async def test_a_file_that_the_user_has_shortened_can_be_read_again(project, play):
+    await play(READ)
+    project.write("shop.py", CODE.removeprefix("from rates import RATE\n"))
+    _, seen = await play(session=1)
+    assert allows(seen[0], READ)
+
+
+async def test_in_a_large_repository_it_can_read_what_the_task_names(project, play):
+    for name in ("z/cart.py", "z/other.py", *(f"p{n}/page.py" for n in range(210))):
+        project.write(name, "")
+    _, [seen] = await play(task="Mend the page of the cart.")
+    assert allows(seen, reply("read_file", path="z/cart.py"))
+    assert not allows(seen, reply("read_file", path="z/other.py"))

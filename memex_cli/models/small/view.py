@@ -1,0 +1,150 @@
+"""What a small model has in view at a step: the files, their lines, and its latest calls."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePath
+
+from memex_cli.context import Context
+from memex_cli.events import (
+    Notice,
+    Output,
+    Reminder,
+    Reply,
+    ToolResult,
+    UserMessage,
+    WithOutput,
+)
+from memex_cli.text import readable
+from memex_cli.workspace.files import list_files
+from memex_cli.workspace.mentions import named_paths
+from memex_cli.workspace.repository import Repository
+
+_MOST_LISTED = 200  # In a larger repository, a file can be read once something has named it.
+
+
+@dataclass(frozen=True)
+class Workplace:
+    repository: Repository
+    locate: Callable[[str], Path]
+    read: Callable[[str], str]  # A file's text; empty if the file tools would not give it.
+    has_past: bool  # The store holds earlier sessions.
+
+
+@dataclass
+class View:
+    context: Context
+    place: Workplace
+
+    @cached_property
+    def has_spoken(self) -> bool:
+        return any(isinstance(entry.event, UserMessage) for entry in self.context.unsent)
+
+    @cached_property
+    def changed(self) -> set[str]:
+        return {output.file.path for output in self.outputs if output.file and output.file.changed}
+
+    @cached_property
+    def unread(self) -> list[str]:
+        """List the files that it could ask for, but for those whose every line is in view."""
+        repository = self.place.repository
+        paths = named_paths(reversed(self.texts), repository.folder, self.place.locate)
+        listed = [repository.root / name for name in list_files(repository) if name[0] != "."]
+        if len(listed) > _MOST_LISTED:
+            words = words_of(self.in_view)
+            named = [path for path in listed if module_of(path) in words]
+            namesakes = Counter(map(module_of, named))
+            listed = sorted(named, key=lambda path: namesakes[module_of(path)])[:_MOST_LISTED]
+        names = (repository.name(path) for path in (*paths, *listed) if path.is_file())
+        return sorted({name for name in names if readable(name) == name} - self.known)
+
+    @cached_property
+    def known(self) -> set[str]:
+        """A read that was cut goes on in the archive, so to read the file again would not help."""
+        cut, stale = set[str](), set[str]()
+        for event in (entry.event for entry in self.context.entries):
+            if isinstance(event, Reminder):
+                stale |= {self.name(path) for path in event.files}
+            elif isinstance(event, ToolResult) and event.output.instead:
+                stale.add(event.output.subject)
+            elif isinstance(event, ToolResult) and (use := event.output.file) and not use.changed:
+                stale.discard(use.path)
+                if "read_experience(" in event.output.hint:
+                    cut.add(use.path)
+        lines = {path: self.place.read(path).splitlines() for path in self.shown}
+        whole = {p for p in lines if all(line.strip() in self.in_view for line in lines[p])}
+        return (cut | whole) - stale
+
+    def name(self, path: str) -> str:
+        return self.place.repository.name(self.place.repository.root / path)
+
+    @cached_property
+    def shown(self) -> list[str]:
+        seen = (sighting.path for output in self.outputs for sighting in output.sightings)
+        return sorted(set(map(self.name, seen)))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        written = [
+            str(value)
+            for entry in self.context.entries
+            for call in entry.message.calls
+            for value in call.arguments.values()
+        ]
+        return [*written, *(message.text for message in self.context.request().messages)]
+
+    @cached_property
+    def in_view(self) -> str:
+        return "\n".join(self.texts)
+
+    @cached_property
+    def outputs(self) -> list[Output]:
+        events = (entry.event for entry in self.context.entries)
+        return [event.output for event in events if isinstance(event, WithOutput)]
+
+    @cached_property
+    def is_shortened(self) -> bool:
+        return any("read_experience(" in output.hint for output in self.outputs)
+
+    @cached_property
+    def since_change(self) -> Sequence[object]:
+        """Return the events in view since the user last spoke, or the model changed a file."""
+        events: list[object] = []
+        for event in (entry.event for entry in self.context.entries):
+            is_change = isinstance(event, ToolResult) and any(
+                sighting.how != "shown" for sighting in event.output.sightings
+            )
+            events = [] if is_change or isinstance(event, UserMessage) else [*events, event]
+        return events
+
+    @cached_property
+    def recent(self) -> list[Output]:
+        return [event.output for event in self.since_change if isinstance(event, ToolResult)]
+
+    @cached_property
+    def repeated(self) -> str:
+        """Name the tool of the last call, if that had been made before to no effect."""
+        replies = (event for event in self.since_change if isinstance(event, Reply))
+        calls = [(call.name, call.arguments) for reply in replies for call in reply.calls]
+        return calls[-1][0] if calls and calls[-1] in calls[:-1] and calls[-1][0] != "job" else ""
+
+    @cached_property
+    def asked_for(self) -> str:
+        """Name the tool that a notice or a refusal has just told it to call."""
+        for entry in self.context.unsent:
+            if isinstance(entry.event, Notice) and entry.event.tool:
+                return entry.event.tool
+            if isinstance(entry.event, ToolResult):
+                return entry.event.output.instead
+        return ""
+
+
+def words_of(text: str) -> set[str]:
+    """Split at underscores too, so that `test_shop` names `shop`."""
+    return {*re.split(r"[^\w-]", text), *re.split(r"\W", text), *re.split(r"[\W_]", text)}
+
+
+def module_of(path: PurePath) -> str:
+    return path.parent.name if path.stem in ("__init__", "index", "mod") else path.stem
