@@ -17,7 +17,7 @@ from memex_cli.workspace.repository import Repository, find_repository
 if TYPE_CHECKING:
     from memex_cli.store import Store
 
-_STEPS, _EVIDENCE_LINES = 20, 12
+_STEPS, _EVIDENCE_LINES = 20, 4
 _SOURCES = Path(__file__).parent.parent / "demo"
 _TEST = "test_shop.py"
 _CHEATED = f"The demo is not done: {_TEST} was changed, and it is the code that is wrong."
@@ -104,13 +104,13 @@ def _show_what_is_kept(here: Repository, command: str) -> None:
 
 
 def _evidence(store: "Store") -> tuple[str, str]:
-    """Return the index and the start of the first failure; failing that, of the last check."""
+    """Return the index and the end of the first failure; failing that, of the last check."""
     from memex_cli.events import Checked, ToolResult
     from memex_cli.memory.records import Record
 
     results = [e for e in store.events(1) if isinstance(e, Checked | ToolResult)]
     event = next((one for one in results if one.output.exit_code), results[-1])
-    lines = Record.read(store, event).text.strip().split("\n")
+    lines = [line for line in Record.read(store, event).text.split("\n") if line.strip("-= ")]
     if len(lines) > _EVIDENCE_LINES:
-        lines[_EVIDENCE_LINES:] = ["…"]
+        lines[:-_EVIDENCE_LINES] = ["…"]
     return event.index, "\n".join(lines)

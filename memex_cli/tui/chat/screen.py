@@ -267,6 +267,8 @@ class ChatScreen(Screen[None]):
                 self.status.model, self.status.budget = event.model, event.budget
 
     def _refresh(self) -> None:
+        if not self.query(Title):  # A run can end while the screen is being taken down.
+            return
         title = self.query_one(Title)
         if self.chat.session:
             session = self.app.store.session(self.chat.session)
