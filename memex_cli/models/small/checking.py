@@ -29,8 +29,8 @@ from memex_cli.prompts import prompt
 from memex_cli.recorder import Recorder
 
 _FAILURE_TOKENS = 300
-_GUESSES = 6  # Edits that may be taken back, before any more are kept.
-_PATIENCE = 16  # Steps in which no test is mended, after which the run fails.
+_GUESSES = 8  # Edits that may be taken back, before any more are kept.
+_PATIENCE = 18  # Steps in which no test is mended, after which the run fails.
 _FAILED = re.compile(r"(\d+) (?:failed|failing|errors?)\b|\b(?:failures=|errors=|fail )(\d+)")
 _BROKEN = re.compile(rb"(Syntax|Indentation|Import|ModuleNotFound)Error|Cannot find module")
 _NOT_RUN = (126, 127)  # The shell's exit codes for a command that it cannot start.
@@ -48,7 +48,6 @@ class Checking(Policy):
     is_mended: bool = False  # The last step made it pass.
     guesses: list[Reply] = field(default_factory=list)  # Those taken back since a test was mended.
     tests_are_closed: bool = False
-    insists: bool = False  # The model would make no other edit, so the next one stays.
     _failures: int = 0
     _is_broken: bool = False  # The code did not even load.
     _checked: int = 0  # The number of the last event that the latest check led to.
@@ -92,7 +91,7 @@ class Checking(Policy):
         return news
 
     async def _check(self, context: Context, news: Sequence[Event] = ()) -> None:
-        was_failing, was_guessing = self.is_failing, self.is_guessing and not self.insists
+        was_failing, was_guessing = self.is_failing, self.is_guessing
         edits = [event for event in news if isinstance(event, FilesChanged)]
         output, changes = await self.run(context)
         is_known = was_failing and not edits
@@ -110,7 +109,7 @@ class Checking(Policy):
             self.guesses, self._progressed = [], context.step
         elif was_guessing and len(edits) == 1 and self._took_back(edits[0]):
             failures, is_broken, self.is_failing = self._failures, self._is_broken, True
-        self._failures, self._is_broken, self.insists = failures, is_broken, False
+        self._failures, self._is_broken = failures, is_broken
         self._checked = self.recorder.context.last.number
 
     def _took_back(self, change: FilesChanged) -> bool:

@@ -64,6 +64,8 @@ class Step:
             if tool.name != self.view.repeated and (parameters := self._parameters(tool))
         ]
         wanted = self.view.asked_for or ("read_file" if self._leads else "")
+        if not wanted and len(self._guesses) % 3 and self._edits:  # Most second tries are edits.
+            wanted = "edit_file"
         if asked := [tool for tool in tools if tool.name == wanted]:
             return asked
         # A model that was refused may need to give up, and must not be pushed to find a way round.
@@ -99,8 +101,7 @@ class Step:
             return prompt("small_find")
         if not self._edits:  # There is no code yet.
             return ""
-        tried = "\n".join(f"- {edit.get('new')}".replace("\n", "\n  ") for edit in self._guesses)
-        return f"{tried and prompt('small_guesses', edits=tried)}\n{prompt('small_fix')}".lstrip()
+        return prompt("small_fix")  # Told its wrong guesses, it would only make them again.
 
     @property
     def _is_mended(self) -> bool:

@@ -1,8 +1,10 @@
 """Offer the lines that an edit may quote, and try an edit on a file's text before it is made."""
 
+import re
 import warnings
 
 _LONGEST_LINE, _MOST_NEIGHBOURS = 300, 6
+_LEAD = re.compile(r"^\s*(?:return|yield|if|elif|while) |^[^=(]*[^=!<>(]= ")
 
 
 def quotable_lines(text: str, in_view: str) -> list[str]:
@@ -15,6 +17,9 @@ def quotable_lines(text: str, in_view: str) -> list[str]:
         if whole.count(line.strip()) == 1:
             # It may start at the margin or at the first word, and must not be forced either way.
             found += [line.strip(), line.rstrip()]
+            # Or at the expression. Held to whole lines, it would pick another that starts alike.
+            ends = (line[lead.end() :].rstrip() for lead in _LEAD.finditer(line))
+            found += [end for end in ends if len(end) > 3 and whole.count(end) == 1]
         else:
             found += _with_neighbours(lines, number, whole, in_view)
     return list(dict.fromkeys(found))
@@ -36,6 +41,9 @@ def fitted(path: str, text: str, old: str, new: str) -> str:
     """Indent `new` to stand where `old` does, whichever margin the model wrote it from."""
     line = text[text.rfind("\n", 0, text.find(old)) + 1 :]
     margin, quoted_margin = _margin(line), _margin(old)
+    if not line.lstrip().startswith(old.lstrip().partition("\n")[0]):  # It quoted an expression.
+        lead = line[: line.find(old)].lstrip()
+        return new.strip().removeprefix(lead)
     if quoted_margin and new == old.lstrip():  # To move the line is all that it can mean.
         return new
     first, *rest = new.split("\n")

@@ -52,8 +52,7 @@ class Guide:
                 break
             on_delta(Delta("retry", f"{fault} Asking again."))
             temperature = _ADVENTUROUS
-        if self._checking and fault == _TRIED:
-            self._checking.insists = True
+        if fault == _TRIED:  # It counts as one more guess, and so leads on to edits that stay.
             calls = tuple(replace(call, fault="") for call in calls)
         usage: Usage = replace(reply.usage, output=written)
         return replace(reply, calls=calls, usage=usage)

@@ -19,7 +19,7 @@ from memex_cli.protocols import Delta, Message, Model, OnDelta, Request
 from memex_cli.text import valid
 
 TEMPERATURE = 0.3  # Low enough for exact names, and not so low that it loops.
-_LONGEST_THOUGHT, _LONGEST_ANSWER = 320, 1500  # Characters.
+_LONGEST_THOUGHT, _LONGEST_ANSWER = 400, 1500  # Characters.
 _WORDS = re.compile(r'(?:\A\s*\{\s*"thought"|"answer",\s*"arguments":\s*\{\s*"text"):\s*"')
 _STRING = re.compile(r'(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*')
 

@@ -12,6 +12,13 @@ def test_whatever_may_be_quoted_occurs_once(text):
     assert all(text.count(line) == 1 for line in quotable_lines(text, text))
 
 
+@pytest.mark.parametrize("new", ["seen", "return seen"])
+def test_an_expression_may_be_quoted_alone(new):
+    text = "def f(seen):\n    return seen.sort()\n"
+    assert "seen.sort()" in quotable_lines(text, text)
+    assert fitted("f.py", text, "seen.sort()", new) == "seen"
+
+
 def test_a_line_that_repeats_comes_with_its_neighbour():
     text = "def f():\n    return 1\n\ndef g():\n    return 1\n"
     assert "def g():\n    return 1" in quotable_lines(text, text)

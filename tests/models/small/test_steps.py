@@ -97,7 +97,7 @@ async def test_a_wrong_guess_is_taken_back_and_leads_to_the_code_that_is_named(p
     run, seen = await play(READ, wrong, look, wrong, edit(), check=CHECK)
     assert names(seen[2]) == {"read_file"} and allows(seen[2], look)
     assert allows(seen[3], edit(path="rates.py", old="RATE = 0.5")) and not allows(seen[3], edit())
-    assert "You called edit_file" not in seen[3].text and "- return price\n" in seen[3].text
+    assert "You called edit_file" not in seen[3].text
     assert len(run.of(Reply)) == 5  # The same guess, made again, never became a step.
     assert project.read("shop.py").decode() == CODE.replace("price - tax", "price + tax")
 
@@ -110,16 +110,16 @@ async def test_an_edit_that_mends_some_tests_stays(project, play):
 
 
 async def test_edits_stay_once_single_ones_have_not_helped(project, play):
-    guesses = [edit(new=f"return {number}") for number in range(4, 10)]
+    guesses = [edit(new=f"return {number}") for number in range(4, 12)]
     both = edit(new="return total_of(price)"), edit(old="from rates import RATE", new="RATE = 1")
     last = edit(old="RATE = 1", new="RATE = 1\ntotal_of = lambda price: 3")
     run, _ = await play(READ, *guesses, *both, last, check=CHECK)
-    assert run.stop.reason == "done" and len(run.of(Notice)) == 6
+    assert run.stop.reason == "done" and len(run.of(Notice)) == 8
 
 
 async def test_a_run_that_gets_nowhere_fails(play):
     run, _ = await play(*(reply("shell", command=f"echo {n}") for n in range(30)), check=CHECK)
-    assert run.stop.reason == "failed" and len(run.of(Reply)) == 16
+    assert run.stop.reason == "failed" and len(run.of(Reply)) == 18
 
 
 async def test_an_edit_that_would_not_parse_is_never_made(project, play):
@@ -185,8 +185,8 @@ async def test_an_edit_that_lets_the_code_load_stays(project, play):
     assert run.stop.reason == "done" and not run.of(Notice)
 
 
-async def test_an_edit_that_it_insists_on_stays(project, play):
-    await play(READ, *[edit(new="return price")] * 4, check=CHECK, max_steps=3)
+async def test_an_edit_that_it_keeps_coming_back_to_stays_in_the_end(project, play):
+    await play(READ, *[edit(new="return price")] * 23, check=CHECK, max_steps=11)
     assert project.read("shop.py").endswith(b"return price\n")
 
 
