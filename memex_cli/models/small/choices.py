@@ -91,6 +91,8 @@ class Step:
         """Return the question for this step. A small model heeds the last words most."""
         if self._is_mended:
             return prompt("small_passes" if self._is_finished else "small_rest")
+        if not self.is_failing and any(output.recalled for output in self.view.recent[-1:]):
+            return prompt("small_recalled")
         if (
             not self.is_failing
             or self.view.asked_for
@@ -169,6 +171,8 @@ class Step:
                 running = [str(index) for index, is_running in jobs.items() if is_running]
                 arguments = tool.parameters["properties"] | {"index": {"enum": running}}
                 return fields(**arguments) if running else None
+            case "search_experience" | "read_experience" if self.view.has_looked_twice:
+                return None
             case "read_experience" if self.view.is_shortened:
                 part = fields(index=text(20), lines={"type": "string", "pattern": r"^\d+:\d+$"})
                 return _any_of([tool.parameters, part])

@@ -124,6 +124,12 @@ class View:
         return [event.output for event in self.since_change if isinstance(event, ToolResult)]
 
     @cached_property
+    def has_looked_twice(self) -> bool:
+        """Whether the last two results came whole from the archive. It would go on for ever."""
+        last = self.recent[-2:]
+        return len(last) == 2 and all(one.recalled and "[Cut" not in one.hint for one in last)
+
+    @cached_property
     def repeated(self) -> str:
         """Name the tool of the last call, if that had been made before to no effect."""
         replies = (event for event in self.since_change if isinstance(event, Reply))

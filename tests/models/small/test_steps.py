@@ -160,7 +160,9 @@ async def test_the_archive_is_offered_once_an_output_was_shortened(play):
 async def test_after_a_compaction_a_message_is_met_with_a_search(project, play):
     filler = (shell(f"seq {n}000 {n}300") for n in range(1, 4))
     await project.run(*filler, call("compress_experience", summary="Counted."))
-    _, seen = await play(reply("search_experience", query="2150"), session=1, task="What was it?")
+    looks = [reply("search_experience", query=query) for query in ("2150", "3150")]
+    _, seen = await play(*looks, session=1, task="What was it?")
+    assert "read_experience" in names(seen[1]) and "read_experience" not in names(seen[2])
     assert names(seen[0]) == {"search_experience"} and "answer" in names(seen[1])
 
 
