@@ -26,7 +26,7 @@ class Case:
     question: str
 
 
-# memex was tuned with the first three sets in view. Write a new one to test a change fairly.
+# memex was tuned with these sets in view. Write a new one to test a change fairly.
 SETS = {
     "first": [
         Case("config/db.ini", "port = {}", "Which port did config/db.ini set?"),
