@@ -45,6 +45,7 @@ class Effects:
     written: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)
     alters: bool = False  # It changes something that has no path here: packages, git, services.
+    has_writing_script: bool = False  # It holds a program that writes files.
     folder: str = ""
 
     def place(self, paths: Words) -> list[str]:
@@ -57,7 +58,8 @@ def effects_of(line: str) -> Effects:
 
     Paths are relative to where the line starts, unless it makes them absolute.
     """
-    effects = Effects(alters=bool(_WRITING_SCRIPT.search(line[:_LONGEST])))
+    has_script = bool(_WRITING_SCRIPT.search(line[:_LONGEST]))
+    effects = Effects(alters=has_script, has_writing_script=has_script)
     _read(line[:_LONGEST], effects, depth=2)
     effects.is_whole &= len(line) <= _LONGEST and len(effects.commands) < _MOST_COMMANDS
     return effects

@@ -26,6 +26,8 @@ _COUNT = re.compile(r"-(?:n ?|-lines[= ])?(\d{1,6})\b")
 class Printed:
     path: str  # From where the line starts, unless it is absolute.
     lines: tuple[int, int] | None = None  # Those asked for, if it says. The file may end sooner.
+    is_alone: bool = True  # The line prints nothing else.
+    is_whole: bool = False  # It prints all of the file.
 
 
 def printed_by(line: str) -> list[Printed]:
@@ -48,12 +50,14 @@ def printed_by(line: str) -> list[Printed]:
             ranged = [words for words in (first, *rest) if words[0] not in ("cat", "nl")]
             lines = _range(ranged[0]) if len(ranged) == 1 else None
             found += [
-                Printed(posixpath.normpath(posixpath.join(folder, path)), lines)
+                Printed(posixpath.normpath(posixpath.join(folder, path)), lines, True, not ranged)
                 for path in _files(first)
             ]
     # The output does not say where one file ends, so a range would mislead.
     is_alone = len(found) == 1 == sum(first[0] != "cd" for first, *_ in pipelines)
-    return found if is_alone else [replace(one, lines=None) for one in found[:_MOST]]
+    if is_alone:
+        return found
+    return [replace(one, lines=None, is_alone=False) for one in found[:_MOST]]
 
 
 def _pipelines(node: "Node") -> Iterator[list[list[str]]]:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path, PurePath
 from typing import Literal
 
+from memex_cli.bash.effects import effects_of
 from memex_cli.bash.invocations import invocations
 from memex_cli.bash.parse import Words
 
@@ -12,6 +13,7 @@ _PRINTERS = {"cat", "nl", "sed", "head", "tail", "awk", "jq", "cut", "sort", "un
 _PRINTERS |= {"grep", "egrep", "rg", "find", "fd", "ls", "tree", "diff", "wc", "bat"}
 _GIT_PRINTERS = {"diff", "show", "log", "blame", "grep", "ls-files", "status"}
 _NEUTRAL = {"cd", "echo", "printf", "true", "pwd"}
+_ASKERS = {"which", "type", "stat", "file", "du", "date", "sleep", "ps", "xargs", "test"}
 _LOG = re.compile(r"\.(?:log|out|err)(?:\.\d+)?$")
 _SETS_STATE = re.compile(
     r"(?:^|[;&\n])\s*(?:cd|pushd|export|source|\.|conda activate|nvm use)\s[^;&|\n]*[;\s]*$"
@@ -33,6 +35,14 @@ def view_of(line: str) -> Literal["ends", "wide", "page"]:
         return "ends"
     is_log = any(words[0] == "tail" or any(map(_LOG.search, words)) for words in commands)
     return "wide" if is_log else "page"
+
+
+def only_looks(line: str) -> bool:
+    """Whether a line only lists, searches or prints what is there."""
+    effects = effects_of(line)
+    if effects.written or effects.removed or effects.alters:
+        return False
+    return all(words[0] in _NEUTRAL | _ASKERS or _prints(words) for words in effects.programs)
 
 
 def _prints(words: Words) -> bool:

@@ -32,6 +32,7 @@ from memex_cli.protocols import Delta
 from memex_cli.secrets.redactor import PLACEHOLDER
 from memex_cli.session.memory import memory_mode
 from memex_cli.text import byte_size, one_line, plural, printable
+from memex_cli.verdicts import has_gone_wrong, outcome_of, verdict_of
 
 _STREAMED_LINES = 6
 _FAILURE_LINES = 3
@@ -215,10 +216,12 @@ class Progress:
             self._print("  ", (one_line(reply.text, 600), "italic"))
 
     def _result(self, index: str, output: Output) -> None:
-        status = (output.status, "red" if output.failed else "green")
+        verdict = verdict_of(output)
+        colour = "dim" if verdict.is_check and not verdict.passed else "green"
+        status = (outcome_of(output), "red" if has_gone_wrong(output) else colour)
         size = (f" · {byte_size(output.size)}" if output.size else "", "dim")
         self._print("    ", (index, "bold blue"), " ", status, size, fit=True)
-        if output.failed:
+        if has_gone_wrong(output):
             lines = [line for line in output.preview.splitlines() if line.strip("-= ")]
             for line in lines[-_FAILURE_LINES:]:
                 self._print(("    │ " + line[:300], "dim"), fit=True)

@@ -123,8 +123,11 @@ class Context:
     @property
     def is_full(self) -> bool:
         """Whether the next request could pass the budget."""
+        return self.lacks_room_for(0)
+
+    def lacks_room_for(self, size: int) -> bool:
         unmeasured = max(self.size - self.measured, 0)
-        return self.size + _UNMEASURED_MARGIN * unmeasured > self.capacity * 0.99
+        return self.size + size + _UNMEASURED_MARGIN * unmeasured > self.capacity * 0.99
 
     def tokens_by_part(self) -> dict[str, int]:
         sizes = Counter(self.fixed) + Counter(self.compacted)
@@ -152,6 +155,12 @@ class Context:
     def unsent(self) -> list[Entry]:
         """The entries after the last reply, the newest first."""
         return list(takewhile(lambda e: not isinstance(e.event, Reply), reversed(self.entries)))
+
+    @property
+    def newest_step(self) -> tuple[Entry, ...]:
+        """The last reply and all that has come since. It is empty if no reply is in view."""
+        count = len(self.unsent)
+        return self.entries[-count - 1 :] if count < len(self.entries) else ()
 
     def offers(self, tool: str) -> bool:
         return any(schema.name == tool for schema in self.setup.tools)

@@ -1,19 +1,21 @@
 """Decide what the model is shown of an output: a status line, a preview and a way to the rest."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from msgspec.structs import replace
 
-from memex_cli import images
-from memex_cli.core.context import FRAMING, Context
-from memex_cli.events import Image, Index, Output
+from memex_cli import images, verdicts
+from memex_cli.core.context import FRAMING, Context, Entry
+from memex_cli.events import Image, Index, Output, WithOutput
 from memex_cli.text import byte_size, count_lines, decode, plural, readable, split_lines, tokens
 from memex_cli.text.excerpts import around, lines_of
 from memex_cli.text.terminal import Screen, on_screen
 
-_ENDS_SHARE, _PAGE_SHARE, _NEARLY_FULL = 1 / 8, 1 / 4, 0.8
+NEARLY_FULL = 0.8
+_ENDS_SHARE, _PAGE_SHARE = 1 / 8, 1 / 4
+_GAUGE = re.compile(r" \| context \d+%[^\n\]]*(?=\]$)")
 _WIDTH = 300
 _GAP = 12  # Tokens for the note that marks left-out lines.
 # Gravest first, so that thousands of routine errors cannot crowd out one fatal line.
@@ -28,22 +30,42 @@ def page_size(context: Context) -> int:
     return int(context.capacity * _PAGE_SHARE)
 
 
-def fill_in(output: Output, context: Context, is_wanted: bool, index: Index) -> Output:
+def fill_in(
+    output: Output, context: Context, is_wanted: bool, index: Index, shows_gauge: bool
+) -> Output:
     """Give an output its header, preview and hint. `Recorder.present` is the way to call this."""
     if output.image:
         return replace(output, header=_image_header(output.image, output.status, index, context))
     text = decode(output.data, output.encoding)
     share = _PAGE_SHARE if is_wanted or output.view in ("page", "wide") else _ENDS_SHARE
     output = _fit(output, text, int(context.capacity * share), index, context)
-    shown = tokens.count(output.preview) + tokens.count(output.hint)  # The first is known by now.
-    use = (context.size + shown + 3 * FRAMING) / context.capacity
+    if verdicts.verdict_of(output).failed and not output.failed:  # A pipe has hidden its exit code.
+        output = replace(output, status=verdicts.outcome_of(output))
     size = f"{plural(count_lines(text), 'line')}, {byte_size(len(output.data))}"
-    fields = [index, output.status, size if text else "no output", f"context {use:.0%}"]
+    fields = [index, output.status, size if text else "no output"]
     if output.redacted:
         fields[2] += f", {plural(output.redacted, 'secret')} redacted"
-    if use >= _NEARLY_FULL and context.offers("compress_experience"):
-        fields[-1] += ", nearly full: call compress_experience"
+    if shows_gauge:
+        fields.append(_gauge(output, context))
     return replace(output, header=f"[{' | '.join(fields)}]")
+
+
+def _gauge(output: Output, context: Context) -> str:
+    shown = tokens.count(output.preview) + tokens.count(output.hint)
+    use = (context.size + shown + 3 * FRAMING) / context.capacity
+    if use >= NEARLY_FULL and context.offers("compress_experience"):
+        return f"context {use:.0%}, nearly full: call compress_experience"
+    return f"context {use:.0%}"
+
+
+def without_gauge(entries: Iterable[Entry]) -> dict[int, str]:
+    """Return new text for each result that has a gauge, which a compaction makes untrue."""
+    texts = {}
+    for entry in entries:
+        header = entry.event.output.header if isinstance(entry.event, WithOutput) else ""
+        if _GAUGE.search(header) and header in entry.message.text and not entry.message.images:
+            texts[entry.number] = entry.message.text.replace(header, _GAUGE.sub("", header), 1)
+    return texts
 
 
 def _image_header(image: Image, status: str, index: Index, context: Context) -> str:
@@ -84,11 +106,23 @@ def _fit(output: Output, text: str, allowance: int, index: Index, context: Conte
         preview = _legible(shown, numbered_from)
         hint = continuation(shown, text, output.first_line, index)
     else:
-        preview = ends(screen.text, allowance, output.first_line, {}, screen.origins)
+        kept = _telling_lines(output, screen.text, allowance)
+        allowance -= sum(tokens.count(line) + _GAP for line in kept.values())
+        preview = ends(screen.text, allowance, output.first_line, kept, screen.origins)
         hint = f'[Shortened. For the rest: read_experience(index="{index}") with lines or grep.]'
     if not context.offers("read_experience"):
         hint = "[Shortened. Ask for less at a time to see the rest.]"
     return replace(output, preview=preview, hint=f"{hint}\n{output.hint}".rstrip())
+
+
+def _telling_lines(output: Output, text: str, allowance: int) -> dict[int, str]:
+    """Return by their numbers the lines that a check's verdict rests on, if there is room."""
+    if not (output.job and allowance >= _WIDTH and verdicts.is_check(output.subject)):
+        return {}
+    lines = text.split("\n")
+    width = min(allowance // 4, _WIDTH)
+    telling = verdicts.telling_lines(text)
+    return {output.first_line + n: readable(squeeze(lines[n], width)) for n in telling}
 
 
 def _as_shown(output: Output, text: str) -> Screen:

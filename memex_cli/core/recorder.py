@@ -24,7 +24,10 @@ class Recorder:
         session: int,
         redactor: Redactor,
         publish: Callable[[Event], None] = lambda event: None,
+        shows_gauge: bool = False,
     ) -> None:
+        """With `shows_gauge`, each result says how full the context is."""
+        self._shows_gauge = shows_gauge
         self.store = store
         self.session = session
         self.redactor = redactor
@@ -40,7 +43,8 @@ class Recorder:
         """
         # Redacted first, or a preview could cut a secret into pieces that no longer look like one.
         index = Index.of(self.session, self.context.next_index.number + ahead)
-        return previews.fill_in(self.redactor.output(output), self.context, is_wanted, index)
+        output = self.redactor.output(output)
+        return previews.fill_in(output, self.context, is_wanted, index, self._shows_gauge)
 
     def record(self, *drafts: Event) -> list[Event]:
         """Append events in one transaction, and return them with their indices."""

@@ -41,6 +41,8 @@ class ModelProfile:
     sees_images: bool = False
     edits_by_patch: bool = False  # It was trained on `apply_patch`, and gets that for `edit_file`.
     is_brief: bool = False  # It gets short prompts, and no snapshot of the environment.
+    # Each result says how full the context is. That makes a capable model starve itself of output.
+    shows_gauge: bool = False
 
     @property
     def is_small(self) -> bool:
@@ -70,6 +72,7 @@ def profile_of(
             listing="none" if trained.terse else "top",
             parses_text_calls=True,
             is_brief=True,
+            shows_gauge=True,
         )
     if wanted == "small" or (wanted == "auto" and 0 < parameters < _SMALL):
         return ModelProfile(

@@ -72,6 +72,15 @@ class Gate:
             self.refusals.note_allowed(action)
         return refusal
 
+    def lets_memex_read(self, written: str) -> bool:
+        """Whether a path leads to a file of the repository that the model may read unasked."""
+        try:
+            path = self.sandbox.locate(written)
+        except (OSError, ValueError):
+            return False
+        is_inside = is_under(path, [self.sandbox.repository.root])
+        return is_inside and not (within(path, credentials()) or self._is_closed(written, path))
+
     async def _decide(self, call: Call, action: Action) -> str | None:
         if action.effect == "execute":
             return await self._command(call, action)

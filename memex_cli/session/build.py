@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.core.calls import CallPipeline
@@ -39,6 +40,8 @@ from memex_cli.tools.read import Reader
 from memex_cli.tools.shell import JobNews, Shell
 from memex_cli.workspace import trust
 from memex_cli.workspace.instructions import overview
+
+_LONGEST_SOURCE = 1_000_000  # Characters.
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     members += [
         AskAgain(),
         JobNews(run.shell, recorder),
-        memory.compaction(model),
+        memory.compaction(model, partial(_current_text, run, files)),
         run.gate.refusals,
     ]
     if check:  # A check that fails is better evidence than a reminder, so it has the first word.
@@ -119,6 +122,14 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     policies = Policies(recorder, members)
     calls = CallPipeline(recorder, toolset.tools, policies, run.gate, run.checkpoints, tracker)
     return Agent(recorder, spec.actor or actor, calls, policies, run.on_delta, tests.paths)
+
+
+def _current_text(run: Equipment, files: Files, name: str) -> str:
+    """Return a project file's text, if `read_file` would show it with no question asked."""
+    if not run.gate.lets_memex_read(name):
+        return ""
+    text = files.text_of(name)
+    return run.recorder.redactor.text(text) if len(text) <= _LONGEST_SOURCE else ""
 
 
 def _require_unique_names(tools: list[Tool]) -> list[Tool]:

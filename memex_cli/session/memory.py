@@ -16,6 +16,8 @@ from memex_cli.errors import MemexError
 from memex_cli.memory.compaction.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.compaction.chain import Chain
 from memex_cli.memory.compaction.indexed import Indexed
+from memex_cli.memory.compaction.summary import Summariser
+from memex_cli.memory.compaction.working_set import ReadFile
 from memex_cli.memory.longterm.episodes import Episodes
 from memex_cli.memory.longterm.learner import Learner, Learning
 from memex_cli.memory.longterm.memories import Memories
@@ -30,6 +32,7 @@ from memex_cli.memory.tools.remember import Remember
 from memex_cli.models.choose import SelectedModel, choose, connect
 from memex_cli.models.ref import ModelRef
 from memex_cli.models.small import setup as small
+from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool
 from memex_cli.store import Store
 from memex_cli.workspace.repository import Repository
@@ -111,16 +114,19 @@ class MemorySetup:
         tools += Recall(store, self.repository, searcher, settings.memory_user).tools()
         return tools + Remember(self.recorder, self._longterm).tools()
 
-    def compaction(self, model: Model) -> Policy:
+    def compaction(self, model: Model, read_file: ReadFile) -> Policy:
         """Return the policy that `--policy` names."""
         store = self.recorder.store
         match self.settings.policy:
+            case "indexed" if self.selected.profile.name == "standard":
+                summariser = Summariser(store, model, self.on_delta, "summarise_indexed")
+                return Indexed(store, summariser, read_file)
             case "indexed":
-                return Indexed(store)
+                return Indexed(store, None, read_file, prompt("recall"))
             case "chain":
                 return Chain(store)
             case "summary":
-                return Summarise(store, model, self.on_delta)
+                return Summarise(store, Summariser(store, model, self.on_delta, "summarise"))
             case "mask":
                 return Mask(store)
             case "window":

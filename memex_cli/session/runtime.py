@@ -216,7 +216,8 @@ class Runtime:
 
         repository = checkpoints.snapshots.repository
         warn = self.observer.warn
-        recorder = Recorder(store, session, redactor_for(self.config.settings, repository), publish)
+        redactor = redactor_for(self.config.settings, repository)
+        recorder = Recorder(store, session, redactor, publish, self.selected().profile.shows_gauge)
         recover(recorder, checkpoints, warn)
         if not recorder.context.step:
             sharing.warn_of_waiting(repository.root, store, recorder.redactor, warn)

@@ -1,4 +1,4 @@
-"""List a file's definitions or headings, with their lines. It goes by how they look."""
+"""Find a file's definitions or headings, and their lines. It goes by how they look."""
 
 import re
 from itertools import islice
@@ -29,6 +29,8 @@ _DEFINITION = re.compile(
         ]
     )
 )
+_PARAMETERS = re.compile(r"((?<!func)\w)\(.*")
+_GOES_ON = re.compile(r"\s*(?:$|[)\]{}])")
 _HEADING = re.compile(r"#{1,4} +\S")
 _SECTION = re.compile(r"""\[[^\]]+\]+$| {0,2}["']?[\w./-]+["']?: *[{\[]?$""")
 _BY_SUFFIX = {
@@ -43,6 +45,8 @@ def outline(name: str, text: str, start: int, allowance: int) -> str:
     lines = islice(enumerate(lines_of(text), 1), start - 1, start + _MOST_LINES)
     short = ((number, line[:300].rstrip()) for number, line in lines)
     found = [(number, line) for number, line in short if pattern.match(line)]
+    if not tokens.fits(_listed(found), allowance):  # Their names alone may fit.
+        found = [(number, _PARAMETERS.sub(r"\1", line)) for number, line in found]
     depths = sorted({_depth(line) for _, line in found})
     while len(depths) > 1 and not tokens.fits(_listed(found), allowance):
         deepest = depths.pop()
@@ -52,6 +56,36 @@ def outline(name: str, text: str, start: int, allowance: int) -> str:
         every *= 2
     note = f"\n[That is one in {every} of them.]" if every > 1 else ""
     return _listed(found[::every]) + note
+
+
+def span_of(name: str, lines: list[str]) -> range:
+    """Return the positions of a definition, such as `Parser.feed`; or none if there is none."""
+    span = range(len(lines))
+    *outer, inner = name.split(".")
+    for word in outer:  # In Go or Rust, a method is not inside its type.
+        span = _definition(word, lines, span) or span
+    return _definition(inner, lines, span) or _definition(inner, lines, range(len(lines)))
+
+
+def _definition(name: str, lines: list[str], within: range) -> range:
+    """Find a definition by its name, and follow it for as long as its lines are indented."""
+    word = re.escape(name)
+    named = re.compile(rf"(?:func \([^)]*\) )?[^(=]*(?<![\w$.]){word}(?![\w$])")
+    assigned = re.compile(rf"\s*(?:(?:export|const|let|var) +)*{word} *(?::[^=]*)?=[^=]")
+    heads = [(n, lines[n][:300].rstrip()) for n in within if name in lines[n]]
+    starts = [n for n, line in heads if _DEFINITION.match(line) and named.match(line)]
+    starts = starts or [n for n, line in heads if assigned.match(line)]
+    if not starts:
+        return range(0)
+    indent = _indent(lines[starts[0]])
+    end = starts[0] + 1
+    while end < len(lines) and (_indent(lines[end]) > indent or _GOES_ON.match(lines[end])):
+        end += 1
+    return range(starts[0], end)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def _depth(line: str) -> int:

@@ -82,12 +82,11 @@ def test_any_history(tmp_path_factory, seed, policy, budget, density):
             project.run(script=model, task=task, session=session, policy=policy, budget=budget)
         )
         assert run.stop.reason == "done", run.stop.message
-        for request in model.requests:
+        for request in (*model.requests, *model.summary_requests):
             assert_paired(request)
             assert counted(request, density) <= budget
-        steps = [r for r in model.requests if "Call no tool" not in r.messages[-1].text]
-        assert all(task in text_of(request) for request in steps)
-        sent += steps
+        assert all(task in text_of(request) for request in model.requests)
+        sent += model.requests
 
     with project.store() as store:
         log = list(store.events(1))

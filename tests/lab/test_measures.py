@@ -2,11 +2,11 @@
 
 import pytest
 
-from memex_cli.events import Call, Reply
+from memex_cli.events import Call, Notice, Output, Reply, ToolResult, UserMessage
 from memex_cli.lab.replay.measuring import Run
 from memex_cli.lab.replay.meter import Meter
-from memex_cli.lab.replay.needs import Edit
-from memex_cli.lab.replay.reach import RequestView, Verdict
+from memex_cli.lab.replay.needs import Edit, smallest_record
+from memex_cli.lab.replay.reach import Reach, RequestView
 from memex_cli.protocols import Message, Request
 from memex_cli.transcripts import Transcript
 from tests.lab.recordings import as_claude, as_codex, idle, step
@@ -115,4 +115,20 @@ RECORDS = {
 def test_edit_reach_takes_four_of_five_lines(opening, output, expected):
     sent = Request("", (), (Message("user", opening), Message("tool", output)))
     edit = Edit("/r/a.py", ("L1", "L2", "L3", "L4", 'say("L5")'))
-    assert RequestView(sent, "/r", RECORDS.__getitem__).judge(edit) == Verdict(*expected)
+    assert RequestView(sent, "/r", RECORDS.__getitem__).judge(edit) == Reach(*expected)
+
+
+def test_a_turn_s_answer_is_needed_once_the_user_has_spoken_again():
+    answers = [Reply("Looking.", (Call("1", "shell", {}),)), Reply("First. " * 50), Reply("Aside.")]
+    drafts = [UserMessage("a"), *answers[:2], UserMessage("b"), answers[2], Notice("c"), answers[0]]
+    found = Run([*drafts, UserMessage("d"), Reply("End.")], "").needs
+    assert [one.answers for one in found] == [(), (), *[(answers[1].text[:300],)] * 3]
+
+
+def test_an_edit_out_of_view_costs_a_step_that_reads_the_smallest_record():
+    records = ["L1 L2" + " word" * 50, "L1 L2" + " word" * 6, "L1"]
+    drafts = [ToolResult("", "shell", Output(status="", data=text.encode())) for text in records]
+    assert smallest_record(Edit("/r/a.py", ("L1", "L2")), drafts) == 10
+    meter = Meter()
+    meter.charge(request(900), Reply(""))
+    assert meter.detour(10) == 1000 * 0.1 + 40 * 5 + (40 + 10) * 1.25

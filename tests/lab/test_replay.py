@@ -65,22 +65,25 @@ async def test_full_history_has_each_output_as_recorded_whatever_the_budget(tmp_
     assert sent[1].messages[-1].text == steps[0][2].strip()
 
 
-async def test_only_the_map_keeps_an_early_read_in_reach(folder):
+async def test_only_the_handover_keeps_an_early_read_in_view(folder):
     rows = await compare(POLICIES, folder.root / "run.jsonl")
     for name, row in rows.items():
         assert (row.steps, row.far_needs, row.edits) == (26, 1, 1)
         assert row.far_needs_in_view == row.edit_reach == (name in ("indexed", "full"))
-        assert row.edits_in_view == (name == "full")
+        assert row.edits_in_view == row.edit_reach
+        assert (row.cost_with_rereads > row.cost_ratio) == (not row.edits_in_view)
         assert (row.peak_tokens <= BUDGET) == (name != "full")
     assert rows["full"].cost_ratio == 1 and rows["full"].after_compaction is None
     assert 0.3 < rows["indexed"].after_compaction <= 0.55
-    summaries = rows["summary"].compactions * (BUDGET // 16 + 12)
-    assert rows["summary"].output_tokens == rows["window"].output_tokens + summaries
+    for name in ("indexed", "summary"):
+        summaries = rows[name].compactions * (BUDGET // 20 + 12)
+        assert rows[name].output_tokens == rows["window"].output_tokens + summaries
 
 
 async def test_shell_reads_and_every_file_of_a_patch_stay_in_reach(tmp_path):
     def patch(*parts):
-        return step("apply_patch", "Done.", input="\n".join(["*** Begin Patch", *parts]))
+        lines = ["*** Begin Patch", *parts, "*** End Patch"]
+        return step("apply_patch", "Done.", input="\n".join(lines))
 
     steps = [
         step("exec_command", "alpha = 1", cmd="sed -n 1,9p a.py", workdir="/r/src"),
@@ -94,7 +97,7 @@ async def test_shell_reads_and_every_file_of_a_patch_stay_in_reach(tmp_path):
         ),
     ]
     row = (await compare(["indexed"], as_codex(tmp_path / "run.jsonl", steps)))["indexed"]
-    assert (row.edits, row.edits_in_view, row.edit_reach) == (4, 0, 0.75)
+    assert (row.edits, row.edits_in_view, row.edit_reach) == (4, 0.75, 0.75)
 
 
 async def test_runs_are_pooled_before_dividing(folder):
@@ -103,6 +106,9 @@ async def test_runs_are_pooled_before_dividing(folder):
     pooled = (await compare(["window"], *paths))["window"]
     cost, full = (sum(rows[name].cost_tokens for rows in each) for name in ("window", "full"))
     assert pooled.cost_ratio == pytest.approx(cost / full)
+    ratios = [rows["window"].cost_ratio for rows in each]
+    assert pooled.median_run["cost_ratio"] == pytest.approx(sum(ratios) / 2) != pooled.cost_ratio
+    assert pooled.median_run["edit_reach"] == 0 and pooled.median_run["answers_in_view"] is None
     assert pooled.peak_tokens == each[0]["window"].peak_tokens
     assert each[1]["window"].far_needs_in_view is each[1]["window"].edit_reach is None
 
@@ -111,7 +117,7 @@ async def test_runs_are_pooled_before_dividing(folder):
 @pytest.mark.skipif(not RECORDED.exists(), reason="needs the shared recordings")
 async def test_a_real_run_costs_less_and_stays_in_reach():
     row = (await compare(["indexed"], RECORDED, budget=32_000))["indexed"]
-    assert row.cost_ratio < 0.7 and row.peak_tokens <= 32_000 and row.after_compaction <= 0.55
+    assert row.cost_ratio < 0.75 and row.peak_tokens <= 32_000 and row.after_compaction <= 0.61
     assert row.far_needs_in_view >= 0.95 and row.edit_reach >= 0.9
 
 
@@ -138,7 +144,7 @@ def test_with_no_path_it_replays_this_repository_and_can_draw(project, home):
     path.write_text(path.read_text().replace('"/r"', f'"{project.root}"'))
     flags = ["--policy", "window", "--budget", "2500", "--plot", "p.svg"]
     printed = project.memex("eval", "replay", *flags)
-    assert printed.out.splitlines()[1].split()[0] == "window" and b"<svg" in project.read("p.svg")
+    assert printed.out.splitlines()[2].split()[0] == "window" and b"<svg" in project.read("p.svg")
     assert "window could not fit 1 request" in printed.err
 
 

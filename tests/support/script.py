@@ -5,6 +5,9 @@ from dataclasses import dataclass, field
 
 from memex_cli.events import Call, Reply, Usage
 from memex_cli.models.calls import normalise_reply
+from memex_cli.protocols import Request
+
+SUMMARY = "My account of the work so far."
 
 
 @dataclass
@@ -27,25 +30,34 @@ def together(*answers):
     return Answer(calls=[one for answer in answers for one in answer.calls])
 
 
-class Script:
-    """Plays its steps in order, then says "Done.". A function is given the request."""
+def asks_for_summary(request):
+    last = request.messages[-1].text if isinstance(request, Request) else request.text[-2000:]
+    return "Your context is full" in last[-2000:] and "Call no tool." in last[-2000:]
 
-    def __init__(self, steps):
+
+class Script:
+    """Plays its steps in order, then says "Done.". A function is given the request.
+
+    A request for a summary is no step, and gets `summary`.
+    """
+
+    def __init__(self, steps, summary=SUMMARY):
         self._steps = itertools.chain(steps, itertools.repeat("Done."))
+        self._summary = summary
 
     def next(self, request):
-        step = next(self._steps)
+        step = self._summary if asks_for_summary(request) else next(self._steps)
         step = step(request) if callable(step) else step
         return Answer(step) if isinstance(step, str) else step
 
 
 class ScriptedModel:
-    def __init__(self, steps, usage=lambda request: Usage()):
-        self.requests = []
-        self._script, self._usage = Script(steps), usage
+    def __init__(self, steps, usage=lambda request: Usage(), summary=SUMMARY):
+        self.requests, self.summary_requests = [], []
+        self._script, self._usage = Script(steps, summary), usage
 
     async def reply(self, request, on_delta):
-        self.requests.append(request)
+        (self.summary_requests if asks_for_summary(request) else self.requests).append(request)
         answer = self._script.next(request)
         if isinstance(answer, Exception):
             raise answer

@@ -10,6 +10,7 @@ from memex_cli.checkpoints.reach import reach_of_write
 from memex_cli.checkpoints.rivals import reach_of_call
 from memex_cli.events import CallStarted, FilesChanged, Reminder
 from memex_cli.memory.compaction.ledger import Ledger
+from memex_cli.memory.compaction.touches import Touches
 from memex_cli.tools.patch import steps
 from tests.support.script import call, text_of
 
@@ -280,9 +281,9 @@ def test_the_ledger_and_the_unchecked_rule_know_every_file(project, no_checkpoin
     run = play(project, patch(add("a.py"), delete("gone.py"), add("b.py")), memory="rules")
     [reminder] = run.of(Reminder)
     assert "a.py" in reminder.text and "b.py" in reminder.text and "gone" not in reminder.text
-    ledger = Ledger()
+    ledger, touches = Ledger(), Touches()
     for event in run.events:
-        ledger.observe(event, run.data(0).decode())
+        ledger.observe(event, touches.of(event, run.data(0).decode()))
     [part] = ledger.write(1000)
     listed = [line.split(":")[0] for line in part.text.split("\n")]
     assert listed == ["Files changed", "b.py", "gone.py", "a.py"]

@@ -60,6 +60,7 @@ def test_an_outline_knows_the_usual_languages(name, wanted, unwanted):
 
 def test_an_outline_that_is_too_long_loses_inner_definitions_and_then_says_what_it_skips():
     text = "".join(f"class C{n}:\n" + "    def method(self):\n" * 9 for n in range(40))
+    assert outline("a.py", text.replace("self", "self, a, b, c"), 1, 3000).count("method\n") == 359
     assert outline("a.py", text, 1, 400).count("class") == 40
     assert outline("a.py", text, 1, 100).endswith("[That is one in 4 of them.]")
 

@@ -13,7 +13,7 @@ async def test_output_errors_and_exit_code_in_the_order_printed(project):
     run = await project.run(shell("echo out; echo err >&2; echo more; exit 3"))
     [output] = run.outputs
     assert (output.exit_code, output.failed, run.data(0)) == (3, True, b"out\nerr\nmore\n")
-    assert output.header.startswith("[s1.5 | exit 3 | 3 lines, 13 B | context ")
+    assert output.header == "[s1.5 | exit 3 | 3 lines, 13 B]"
 
 
 async def test_a_detached_child_does_not_hold_the_call(project, sleep):

@@ -12,6 +12,7 @@ from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import remark, say_json, table
 from memex_cli.config.settings import PolicyName
 from memex_cli.errors import UsageError
+from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.text import plural
 
 if TYPE_CHECKING:
@@ -19,7 +20,11 @@ if TYPE_CHECKING:
     from memex_cli.lab.replay.measuring import Row
     from memex_cli.transcripts import Transcript
 
-_HEADINGS = ["Policy", "Cost", "Peak tokens", "Far needs in view", "Edit reach", "After compaction"]
+# Each heading takes two lines, so that the table fits 80 columns.
+_HEADINGS = [
+    ["", "", "With", "Far", "Edit", "Edits", "Answers", "Peak"],
+    ["Policy", "Cost", "re-reads", "needs", "reach", "in view", "in view", "tokens"],
+]
 
 
 def replay(
@@ -37,7 +42,7 @@ def replay(
     ] = None,
     budget: Annotated[
         int, typer.Option(metavar="TOKENS", help="The most that one request may hold.")
-    ] = 32_000,
+    ] = USUAL_BUDGET,
     plot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Draw the result: .png, .svg or .pdf.")
     ] = None,
@@ -63,7 +68,7 @@ def replay(
     if as_json:
         say_json(rows)
     else:
-        table([_HEADINGS, *map(_cells, rows)])
+        table([*_HEADINGS, *(line for row in rows for line in _lines(row))])
     _explain(rows)
     if refused:
         raise UsageError(f"The figures leave out {plural(refused, 'file')} that could not be read.")
@@ -114,10 +119,17 @@ async def _compare(
     return comparison, refused
 
 
-def _cells(row: "Row") -> list[str]:
-    shares = (row.far_needs_in_view, row.edit_reach, row.after_compaction)
-    sizes = [f"{row.cost_ratio:.3f}", f"{row.peak_tokens:,}"]
-    return [row.policy, *sizes, *(cell(share, ".1%") for share in shares)]
+def _lines(row: "Row") -> list[list[str]]:
+    """Return a policy's pooled figures, and under them those of the median run."""
+    pooled = {key: getattr(row, key) for key in row.median_run}
+    lines = [[row.policy, *_cells(pooled), f"{row.peak_tokens:,}"]]
+    if row.runs > 1:
+        lines.append(["  median run", *_cells(row.median_run), f"{row.median_peak_tokens:,}"])
+    return lines
+
+
+def _cells(figures: dict[str, float | None]) -> list[str]:
+    return [cell(value, ".3f" if "cost" in key else ".1%") for key, value in figures.items()]
 
 
 def _explain(rows: list["Row"]) -> None:
@@ -129,10 +141,10 @@ def _explain(rows: list["Row"]) -> None:
         f"{plural(first.far_needs, 'far need')} and {plural(first.edits, 'edit')}, at a budget of "
         f"{first.budget:,}. Cost is against full history, which has no budget."
     )
+    if any(row.policy in ("indexed", "summary") for row in rows):
+        length = filler_tokens(first.budget)
+        remark(f"Each summary is {length:,} tokens of filler, so what is in view is a floor.")
     for row in rows:
-        if row.policy == "summary":
-            length = filler_tokens(row.budget)
-            remark(f"Each summary is {length:,} tokens of filler, so summary's reach is a floor.")
         if row.steps_over_budget:
             remark(
                 f"{row.policy} could not fit {plural(row.steps_over_budget, 'request')} into the "

@@ -12,7 +12,9 @@ from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, Event, Index, Reply, Usage, WithOutput
+from memex_cli.lab.replay.disk import LoggedDisk
 from memex_cli.lab.replay.meter import Meter
+from memex_cli.memory.compaction import summary
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.choose import SelectedModel
 from memex_cli.models.profile import profile_of
@@ -29,13 +31,13 @@ _LEAST_ROOM = 500  # Tokens beside the fixed prompt, for a task and one step.
 
 
 def filler_tokens(budget: int) -> int:
-    """Return the length of a stand-in summary: as many words as the real prompt allows."""
-    return budget // 16
+    """Return the length of a stand-in summary: as much as the real prompt allows."""
+    return int(budget * summary.SHARE)
 
 
 @dataclass
 class Filler:
-    """Stands in for the model that `summary` asks. It says nothing, and is billed in full."""
+    """Stands in for the model that writes a summary. It says nothing, and is billed in full."""
 
     meter: Meter
     length: int
@@ -61,7 +63,8 @@ class Arm:
         memory = MemorySetup(
             recorder, Repository(folder, folder), self.settings, self.selected, _ignore
         )
-        return memory.compaction(Filler(meter, filler_tokens(self.selected.budget)))
+        filler = Filler(meter, filler_tokens(self.selected.budget))
+        return memory.compaction(filler, LoggedDisk(recorder).read)
 
     def place(self, draft: Event, recorder: Recorder) -> Event:
         if self.settings.policy == "full" and isinstance(draft, WithOutput):

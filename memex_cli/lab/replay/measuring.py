@@ -2,9 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from statistics import median
+from statistics import fmean, median
 from typing import Self
 
 from memex_cli.core.policies import Policies
@@ -14,8 +14,8 @@ from memex_cli.events import Event
 from memex_cli.lab.replay.arms import Arm
 from memex_cli.lab.replay.feeding import feed, new_session
 from memex_cli.lab.replay.meter import Meter
-from memex_cli.lab.replay.needs import Needs, needs_of
-from memex_cli.lab.replay.reach import RequestView, Verdict
+from memex_cli.lab.replay.needs import Edit, Needs, needs_of, smallest_record
+from memex_cli.lab.replay.reach import Reach, RequestView
 from memex_cli.store import Store
 from memex_cli.text import decode
 from memex_cli.transcripts import Transcript
@@ -25,6 +25,7 @@ from memex_cli.transcripts import Transcript
 class Run:
     drafts: Sequence[Event]
     root: str
+    _rereads: dict[tuple[int, Edit], int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, transcript: Transcript) -> Self:
@@ -33,6 +34,13 @@ class Run:
     @cached_property
     def needs(self) -> list[Needs]:
         return needs_of(self.drafts, self.root)
+
+    def reread(self, needs: Needs, edit: Edit) -> int:
+        """Return how many tokens the agent would have to read again before a step's edit."""
+        key = needs.position, edit
+        if key not in self._rereads:
+            self._rereads[key] = smallest_record(edit, self.drafts[: needs.position])
+        return self._rereads[key]
 
 
 @dataclass
@@ -43,11 +51,13 @@ class Measured:
     fresh: int = 0
     output: int = 0
     cost: float = 0
+    rereads: float = 0  # The cost of reading again what edits need and do not have in view.
     sizes: list[int] = field(default_factory=list)  # Of the request at each step.
     compacted: list[int] = field(default_factory=list)  # Of each that follows a compaction.
     stops: int = 0
     names: list[bool] = field(default_factory=list)
-    edits: list[Verdict] = field(default_factory=list)
+    edits: list[Reach] = field(default_factory=list)
+    answers: list[float] = field(default_factory=list)  # The share in view, once it has compacted.
 
 
 async def measure(
@@ -70,8 +80,13 @@ async def measure(
         needs = run.needs[len(found.sizes)]
         view = RequestView(step.request, run.root, read)
         found.names += map(view.shows, needs.names)
-        found.edits += map(view.judge, needs.edits)
         found.sizes.append(meter.charge(step.request, step.reply))
+        for edit in needs.edits:
+            found.edits.append(view.judge(edit))
+            if not found.edits[-1].in_view:
+                found.rereads += meter.detour(run.reread(needs, edit))
+        if needs.answers and recorder.context.compaction:
+            found.answers.append(fmean(map(view.holds, needs.answers)))
         if step.stop is not None:
             found.stops += 1
         if recorder.context.compaction is not compaction:
@@ -108,15 +123,34 @@ class Row:
     edits: int
     edit_reach: float | None
     edits_in_view: float | None
+    answers_in_view: float | None
+    cost_with_rereads: float
+    median_run: dict[str, float | None]  # For each of `HEADLINES`, the median of the runs' own.
+
+
+HEADLINES = (
+    "cost_ratio",
+    "cost_with_rereads",
+    "far_needs_in_view",
+    "edit_reach",
+    "edits_in_view",
+    "answers_in_view",
+)
 
 
 def pool(policy: str, budget: int, runs: Sequence[Measured], full: Sequence[Measured]) -> Row:
     """Pool the runs of a policy. It sums before dividing, so a run weighs as much as it holds."""
+    each = [_row(policy, budget, [run], [whole]) for run, whole in zip(runs, full, strict=True)]
+    medians = {key: _median([getattr(row, key) for row in each]) for key in HEADLINES}
+    return replace(_row(policy, budget, runs, full), median_run=medians)
+
+
+def _row(policy: str, budget: int, runs: Sequence[Measured], full: Sequence[Measured]) -> Row:
     cost = sum(run.cost for run in runs)
     peaks = [max(run.sizes) for run in runs]
     compacted = [size for run in runs for size in run.compacted]
     names = [is_shown for run in runs for is_shown in run.names]
-    edits = [verdict for run in runs for verdict in run.edits]
+    edits = [reach for run in runs for reach in run.edits]
     return Row(
         policy=policy,
         budget=budget,
@@ -135,10 +169,18 @@ def pool(policy: str, budget: int, runs: Sequence[Measured], full: Sequence[Meas
         far_needs=len(names),
         far_needs_in_view=_share(names),
         edits=len(edits),
-        edit_reach=_share([verdict.in_reach for verdict in edits]),
-        edits_in_view=_share([verdict.in_view for verdict in edits]),
+        edit_reach=_share([reach.in_reach for reach in edits]),
+        edits_in_view=_share([reach.in_view for reach in edits]),
+        answers_in_view=_share([share for run in runs for share in run.answers]),
+        cost_with_rereads=(cost + sum(run.rereads for run in runs)) / sum(run.cost for run in full),
+        median_run={},
     )
 
 
-def _share(verdicts: Sequence[bool]) -> float | None:
-    return sum(verdicts) / len(verdicts) if verdicts else None
+def _share(shares: Sequence[float]) -> float | None:
+    return fmean(shares) if shares else None
+
+
+def _median(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return median(known) if known else None

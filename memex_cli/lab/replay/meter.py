@@ -8,6 +8,7 @@ from memex_cli.protocols import Message, Request
 from memex_cli.text import tokens
 
 CACHED, FRESH, OUTPUT = 0.1, 1.25, 5.0  # Against the price of plain input.
+_READING_CALL = 40  # Tokens.
 
 
 @dataclass
@@ -24,6 +25,10 @@ class Meter:
     @property
     def cost(self) -> float:
         return self.cached * CACHED + self.fresh * FRESH + self.output * OUTPUT
+
+    def detour(self, record: int) -> float:
+        """Return the cost of one more step, which reads a record after the last request."""
+        return sum(self._sizes) * CACHED + _READING_CALL * OUTPUT + (_READING_CALL + record) * FRESH
 
     def charge(self, request: Request, reply: Reply) -> int:
         """Add a call to the bill, and return the tokens of its request."""

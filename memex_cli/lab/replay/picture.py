@@ -1,4 +1,4 @@
-"""Draw a comparison: cost, reach, and the context over the longest run."""
+"""Draw a comparison: cost, what is in view, and the context over the longest run."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
@@ -16,23 +16,25 @@ _COLOURS = {name: f"C{number}" for number, name in enumerate(get_args(PolicyName
 
 def draw(comparison: Comparison, path: Path) -> None:
     rows = comparison.rows()
-    with plots.panels(path, 3) as (cost, reach, context):
+    with plots.panels(path, 3) as (cost, in_view, context):
         _cost(cost, rows)
-        _reach(reach, rows)
+        _in_view(in_view, rows)
         _context(context, comparison)
 
 
 def _cost(axes: "Axes", rows: list[Row]) -> None:
     names = [row.policy for row in rows]
-    bars = axes.bar(names, [row.cost_ratio for row in rows], color=[_COLOURS[n] for n in names])
+    bars = axes.bar(
+        names, [row.cost_with_rereads for row in rows], color=[_COLOURS[n] for n in names]
+    )
     axes.bar_label(bars, fmt="%.2f")
-    axes.set(title=f"Cost against full history, at {rows[0].budget:,} tokens", axisbelow=True)
+    axes.set(title=f"Cost with re-reads, at {rows[0].budget:,} tokens", axisbelow=True)
 
 
-def _reach(axes: "Axes", rows: list[Row]) -> None:
+def _in_view(axes: "Axes", rows: list[Row]) -> None:
     measures = [
-        (f"far needs in view (of {rows[0].far_needs:,})", [r.far_needs_in_view for r in rows]),
-        (f"edit reach (of {rows[0].edits:,})", [r.edit_reach for r in rows]),
+        (f"edits (of {rows[0].edits:,})", [r.edits_in_view for r in rows]),
+        ("earlier answers", [r.answers_in_view for r in rows]),
     ]
     for (label, shares), shift, grey in zip(measures, (-0.2, 0.2), ("0.3", "0.7"), strict=True):
         places = [n + shift for n in range(len(rows))]
@@ -40,7 +42,7 @@ def _reach(axes: "Axes", rows: list[Row]) -> None:
         bars = axes.bar(places, heights, 0.4, label=label, color=grey)
         axes.bar_label(bars, ["" if s is None else f"{100 * s:.3g}" for s in shares], fontsize=8)
     axes.set_xticks(range(len(rows)), [row.policy for row in rows])
-    axes.set(title="Reach, %", ylim=(0, 122), yticks=range(0, 101, 20), axisbelow=True)
+    axes.set(title="In view, %", ylim=(0, 122), yticks=range(0, 101, 20), axisbelow=True)
     axes.legend(loc="upper center", ncols=2, frameon=False, fontsize=9)
 
 

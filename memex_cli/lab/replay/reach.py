@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from memex_cli.events import to_json
 from memex_cli.lab.replay.needs import Edit, texts_of
 from memex_cli.protocols import Request
 
-ENOUGH = 0.8  # The share of an edit's old lines that must be found.
 RECORDS = 4  # How many of a file's records are looked at.
 _FILES = re.compile(r"^Files (?:changed|read):\n((?:.+: s\d+\.\d+ .*\n?)+)", re.MULTILINE)
 _LINE = re.compile(r"^(.+?): (s\d+\.\d+ .*)", re.MULTILINE)
@@ -18,7 +16,7 @@ _INDEX = re.compile(r"\bs\d+\.\d+")
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Reach:
     """Where enough of an edit's old lines are."""
 
     in_view: bool
@@ -53,18 +51,14 @@ class RequestView:
             start = text.find(name, start + 1)
         return False
 
-    def judge(self, edit: Edit) -> Verdict:
-        def is_enough(found: set[str]) -> bool:
-            return sum(line in found for line in edit.old) / len(edit.old) >= ENOUGH
+    def holds(self, text: str) -> bool:
+        return text in self._text
 
-        if is_enough({line for line in edit.old if line in self._text}):
-            return Verdict(True, True)
-        # The record of a call holds its arguments as JSON.
-        held = [
-            {line for line in edit.old if line in record or to_json(line)[1:-1] in record}
-            for record in map(self.read, list(self._listed(edit.path))[:RECORDS])
-        ]
-        return Verdict(False, any(map(is_enough, held)))
+    def judge(self, edit: Edit) -> Reach:
+        if edit.is_within(self._text):
+            return Reach(True, True)
+        records = map(self.read, list(self._listed(edit.path))[:RECORDS])
+        return Reach(False, any(map(edit.is_in_record, records)))
 
     def _listed(self, path: str) -> Iterator[str]:
         """Yield the indices that the ledger lists for a file.

@@ -7,7 +7,7 @@ evidence about any model.
 import os
 import re
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from memex_cli.config.settings import Settings
 from memex_cli.errors import UsageError
@@ -23,6 +23,7 @@ _SHIP = re.compile(r"(?:print for (\w+)\?|The id of (\w+) is \d+\.) Ship it")
 _SET = re.compile(r"Now we need (\w+=\d+)\. It is set in ((?:\w+/)?\w+\.cfg)")
 _SYNC = re.compile(r"Now get `\./sync (\w+)`")
 _GO_ON = re.compile(r"(?:Next, run|Go on with) `(\./(?:build|sync) \w+)`|The build is done")
+_SUMMARY_IS_DUE = "Call no tool."
 _STATUS = re.compile(r"\[(s\d+\.\d+) \|(?:.*\| context (\d+)%)?")
 
 
@@ -55,7 +56,7 @@ class Forgetful:
     def _build(self, request: Request, text: str) -> Reply:
         step = _last(_GO_ON, text)
         if step:
-            if request.messages[-1].text.rstrip().endswith("what comes next."):  # A summary is due.
+            if _SUMMARY_IS_DUE in request.messages[-1].text:
                 return Reply(step[0])
             return _shell(step[1]) if step[1] else Reply("Built.")
         sync = re.search(r"Try `(\./sync \w+)`", text)
@@ -121,7 +122,7 @@ def choose_actor(settings: Settings) -> SelectedModel:
     if settings.model in ACTORS:
         info = ModelInfo(prices=FREE)
         budget = settings.budget or info.default_budget
-        profile = profile_of("standard", 0, budget=budget)
+        profile = replace(profile_of("standard", 0, budget=budget), shows_gauge=True)
         return SelectedModel(str(settings.model), "", info, budget, None, profile)
     if (settings.model or "").startswith("script/"):
         raise UsageError(f"The scripted actors are {' and '.join(ACTORS)}.")

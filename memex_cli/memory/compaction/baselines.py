@@ -4,19 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from memex_cli.core.context import Context, Entry
-from memex_cli.core.fold import apply
 from memex_cli.core.policy import Policy
-from memex_cli.errors import ContextOverflowError
-from memex_cli.events import Cause, Event, Notice, Part, Reply, SideCall, Stopped, ToolResult
+from memex_cli.events import Cause, Event, Part, Reply, Stopped, Summary, ToolResult
 from memex_cli.memory.compaction.compactor import Compactor, too_large
 from memex_cli.memory.compaction.cut import CompactionPlan
-from memex_cli.prompts import prompt
-from memex_cli.protocols import Model, OnDelta
+from memex_cli.memory.compaction.summary import Summariser, fitted
 from memex_cli.store import Store
-from memex_cli.text import tokens
 
 _NEARLY_ALL = 0.85  # Of the budget; the rest allows for error in the count.
-_MESSAGES = 0.15
+_MESSAGES, _SUMMARY = 0.15, 0.7
 _UNMASKED_STEPS = 10
 _MASK = "[Old output left out.]"
 
@@ -37,8 +33,8 @@ class Full(Policy):
 class Window(Compactor):
     """Keeps the user's messages and as many of the latest steps as fit."""
 
-    async def plan(self, context: Context, cause: Cause) -> tuple[CompactionPlan, Sequence[Event]]:
-        return CompactionPlan(self._write, int(context.capacity * _NEARLY_ALL)), ()
+    def plan(self, context: Context, cause: Cause) -> CompactionPlan:
+        return CompactionPlan(self._write, int(context.capacity * _NEARLY_ALL))
 
     def _write(self, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
         return self.messages.write(cut, int(room * _MESSAGES))
@@ -50,9 +46,8 @@ class Mask(Window):
     def is_due(self, context: Context) -> Cause | None:
         return "step" if _masks(context) else super().is_due(context)
 
-    async def plan(self, context: Context, cause: Cause) -> tuple[CompactionPlan, Sequence[Event]]:
-        plan, events = await super().plan(context, cause)
-        return replace(plan, masks=_masks(context)), events
+    def plan(self, context: Context, cause: Cause) -> CompactionPlan:
+        return replace(super().plan(context, cause), masks=_masks(context))
 
 
 def _masks(context: Context) -> dict[int, str]:
@@ -68,39 +63,21 @@ def _masks(context: Context) -> dict[int, str]:
 class Summarise(Window):
     """Has the model summarise the history, and keeps that and a tail."""
 
-    def __init__(self, store: Store, model: Model, on_delta: OnDelta) -> None:
-        super().__init__(store)
-        self._model = model
-        self._on_delta = on_delta
-        self._summary = ""
+    def __init__(self, store: Store, summariser: Summariser) -> None:
+        super().__init__(store, summariser)
+        self._summary: Summary | None = None
 
     def observe(self, event: Event) -> None:
         super().observe(event)
-        if isinstance(event, SideCall) and event.role == "summary":
-            self._summary = event.text.strip() or self._summary
+        if isinstance(event, Summary) and not event.erased:
+            self._summary = event
 
-    async def plan(self, context: Context, cause: Cause) -> tuple[CompactionPlan, Sequence[Event]]:
-        plan = CompactionPlan(self._write, context.capacity // 2, newest_share=0.5)
-        # The same prefix as the steps, so it is cached; less the newest, so it fits the budget.
-        steps = context.steps()
-        ask = Notice(prompt("summarise", words=context.capacity // 16))
-        while len(steps) > 1:
-            steps.pop()
-            asking = apply(replace(context, entries=sum(steps, ())), ask)
-            if asking.is_full:
-                continue
-            try:
-                reply = await self._model.reply(asking.request(), self._on_delta)
-            except ContextOverflowError:
-                break
-            call = SideCall("summary", reply.text, reply.usage)
-            self.observe(call)
-            return plan, [call]
-        return plan, ()
+    def plan(self, context: Context, cause: Cause) -> CompactionPlan:
+        return CompactionPlan(self._write, context.capacity // 2, newest_share=0.5)
 
     def _write(self, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
-        text = tokens.head(self._summary, room // 2)
         parts = super()._write(cut, kept, room)
-        if text:
+        if self._summary:
+            text = fitted(self._summary, int(room * _SUMMARY), can_read=False)
             parts.append(Part("summary", f"[memex] Your summary of earlier steps:\n{text}"))
         return parts

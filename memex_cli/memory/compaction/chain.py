@@ -49,8 +49,8 @@ class Chain(Compactor):
         replies = sum(isinstance(entry.event, Reply) for entry in context.entries)
         return "step" if replies > 1 else super().is_due(context)
 
-    async def plan(self, context: Context, cause: Cause) -> tuple[CompactionPlan, Sequence[Event]]:
-        return CompactionPlan(self._write, int(context.capacity * _TARGET), _NEWEST, recent=0), ()
+    def plan(self, context: Context, cause: Cause) -> CompactionPlan:
+        return CompactionPlan(self._write, int(context.capacity * _TARGET), _NEWEST, recent=0)
 
     def _write(self, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
         hidden = (link.line for link in reversed(self._links) if link.number < cut)

@@ -14,6 +14,7 @@ from memex_cli.events import Cause, Compacted, Event, Index, Part, Stopped
 from memex_cli.memory.compaction.carry_over import carried_over
 from memex_cli.memory.compaction.cut import CompactionPlan, WriteHandover, cut
 from memex_cli.memory.compaction.messages import Messages
+from memex_cli.memory.compaction.summary import Summariser
 from memex_cli.store import Store
 
 # The least that a refusal by the model can lower the budget to, beyond the fixed part.
@@ -28,8 +29,9 @@ class Compactor(Policy):
     What it has observed only caches the log, so a resumed run makes the same compaction.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, summariser: Summariser | None = None) -> None:
         self.store = store
+        self.summariser = summariser  # If there is one, a `Summary` is observed before each plan.
         self.messages = Messages()  # The user's words, for a subclass to put in its handover.
         self._carried = carried_over(store)
         self._observed = 0  # The number of the last event that it has taken in.
@@ -39,7 +41,15 @@ class Compactor(Policy):
         for event in self.store.events(context.last.session, self._observed + 1):
             self.observe(event)
             self._observed = event.index.number
-        plan, events = await self.plan(context, cause)
+        events: list[Event] = []
+        # After an overflow the call could not fit, and after an erasure it would not be cached.
+        if self.summariser and cause in ("budget", "user"):
+            events = await self.summariser.ask(context)
+        for event in events:
+            self.observe(event)
+            self._observed = event.index.number
+            context = apply(context, event)
+        plan = self.plan(context, cause)
         plan = dataclasses.replace(plan, write=partial(self._with_carried, plan.write))
         if cause == "user":  # `/compact` keeps no earlier step.
             plan = dataclasses.replace(plan, recent=0)
@@ -60,10 +70,10 @@ class Compactor(Policy):
             carried.observe(event)
 
     def is_due(self, context: Context) -> Cause | None:
-        return "budget" if context.is_full else None
+        is_due = self.summariser.is_due(context) if self.summariser else context.is_full
+        return "budget" if is_due else None
 
-    async def plan(self, context: Context, cause: Cause) -> tuple[CompactionPlan, Sequence[Event]]:
-        """Return a plan, and any events that making it gave rise to."""
+    def plan(self, context: Context, cause: Cause) -> CompactionPlan:
         raise NotImplementedError
 
     # The hooks
@@ -114,7 +124,7 @@ class Compactor(Policy):
 
 def _is_worth_a_reset(compaction: Compacted, before: Context, after: Context) -> bool:
     """Whether a compaction hides something or saves room, to pay for the cache that it voids."""
-    if compaction.cause in ("model", "erasure"):  # These are due whatever they save.
+    if before.wants_compaction or compaction.cause == "erasure":  # Due, whatever they save.
         return True
     hides = bool(compaction.sources) and after.entries != before.entries
     return hides or after.size < before.size

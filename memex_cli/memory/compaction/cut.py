@@ -135,6 +135,14 @@ def _split(context: Context, plan: CompactionPlan) -> tuple[list[list[Entry]], l
     return steps[:first_new], [entry for step in steps[first_new:] for entry in step]
 
 
+def shortened_to(step: list[Entry], size: int, context: Context, store: Store) -> list[Entry]:
+    """Return a step that has yet to be sent, in about that size. It is no reset."""
+    fitted = _fit(step, size, context, store)
+    changed = fitted.shortened.keys() | fitted.clipped.keys()
+    pairs = zip(step, fitted.entries, strict=True)
+    return [shorter if entry.number in changed else entry for entry, shorter in pairs]
+
+
 def _fit(step: list[Entry], size: int, context: Context, store: Store) -> _Fitted:
     """Lower one cap on every message of a step until all fit, so that the largest give most."""
     shortened = _images_left_out(step, size, context)

@@ -8,12 +8,15 @@ from msgspec import structs
 from memex_cli.core import pastes
 from memex_cli.core.fold import attached_text
 from memex_cli.events import Attached, Event, Index, Part, Reply, UserMessage
+from memex_cli.memory.compaction.agreement import BARE_YES, LEANS, agreement
 from memex_cli.text import one_line, tokens
 
 _EXCERPT = 120
 _PASTED = 20_000  # Characters. Few people type so many.
 # The reply that the current request answers is kept whole, unless it is longer than this.
 _ANSWERED_SHARE, _ANSWERED_LEAST = 2.0, 200
+_AGREED_SHARE = 1.2  # Beside the room, for the replies that earlier messages agree to.
+_OPENING = 100  # Tokens. With less of a reply than this, a yes to it says nothing.
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,10 @@ class _Said:
     message: UserMessage
     answers: Reply | None
     attached: tuple[Attached, ...] = ()
+
+    @cached_property
+    def agreement(self) -> int:
+        return agreement(self.answers.text, self.message.text) if self.answers else 0
 
     @cached_property
     def whole(self) -> str:
@@ -82,7 +89,10 @@ class Messages:
             pieces += self._in_full(hidden[0], "The user's first message", cut, room)
         pieces += _fit(middle, room)
         if current.answers and current.answers.index.number < cut:
-            pieces.append(_answered(current.answers, room))
+            # What merely came before the request gets less than what the request leans on.
+            most = int(room * (_ANSWERED_SHARE if current.agreement else 0.5))
+            title = "Your reply that the current request answers"
+            pieces.append(_reply(title, current.answers, max(most, _ANSWERED_LEAST)))
         if hidden[-1] is current:
             pieces += self._in_full(current, "The user's current request", cut, room)
         return [Part("messages", "\n\n".join(pieces))]
@@ -107,34 +117,54 @@ def _quote(said: _Said, title: str = "The user", text: str | None = None) -> str
     return f"{title} ({said.message.index}{answers}{attached}):\n{text}"
 
 
-def _answered(reply: Reply, room: int) -> str:
-    most = max(int(room * _ANSWERED_SHARE), _ANSWERED_LEAST)
+def _reply(title: str, reply: Reply, most: int) -> str:
     shown = reply.text if tokens.recount(reply.text) <= most else tokens.head(reply.text, most)
     rest = "" if shown == reply.text else f"… [the rest is in {reply.index}]"
-    return f"Your reply that the current request answers ({reply.index}):\n{shown}{rest}"
+    return f"{title} ({reply.index}):\n{shown}{rest}"
+
+
+def _agreed_to(said: list[_Said], room: int, spare: int) -> dict[Index, str]:
+    """Quote the replies that messages agree to, by the message: the surest and the newest first."""
+    agreeing = [one for one in reversed(said) if one.agreement]
+    quoted: dict[Index, str] = {}
+    for one in sorted(agreeing, key=lambda one: -one.agreement):
+        if one.agreement == LEANS:  # It may well stand alone, so it gets only what others leave.
+            room = min(room, spare)
+        if room < _OPENING or not one.answers:
+            break
+        most = room - 30 if len(quoted) + 1 == len(agreeing) else room * 3 // 4
+        quoted[one.message.index] = _reply("Your reply", one.answers, most)
+        room -= tokens.recount(quoted[one.message.index]) + 1
+    return quoted
 
 
 def _fit(said: list[_Said], room: int) -> list[str]:
-    """Keep all whole if they fit; else make excerpts, oldest first; else count the oldest."""
-    most = room // 8 + 1
-    said, left_out = said[-most:], said[:-most]
-    whole = [one.whole for one in said]
-    brief = [one.brief for one in said]
-    kept = len(tokens.take(reversed(brief), room))
-    chosen = brief[len(brief) - kept :]
+    """Keep all whole if they fit; else make excerpts, oldest first; else count the oldest.
+
+    A message that agrees to a reply comes with that reply. A bare yes goes when the reply does.
+    """
+    candidates = said[-(room // 8 + 1) :]
+    unused = room - sum(tokens.recount(one.words[: room * 8]) + 1 for one in candidates)
+    replies = _agreed_to(candidates, int(room * _AGREED_SHARE), unused)
+    candidates = [
+        one for one in candidates if one.message.index in replies or one.agreement < BARE_YES
+    ]
+    kept = len(tokens.take((one.brief for one in reversed(candidates)), room))
+    chosen = {one.message.index: one.brief for one in candidates[len(candidates) - kept :]}
     # What the excerpts leave goes to longer forms of them, the newest first.
-    spare = room - sum(tokens.recount(text) + 1 for text in chosen)
-    for back in range(1, kept + 1):
-        for longer in (whole[-back], said[-back].words):
-            extra = tokens.recount(longer[: room * 8]) - tokens.recount(chosen[-back])
+    spare = room - sum(tokens.recount(text) + 1 for text in chosen.values())
+    for one in reversed(candidates[len(candidates) - kept :]):
+        for longer in (one.whole, one.words):
+            extra = tokens.recount(longer[: room * 8]) - tokens.recount(one.brief)
             if extra <= spare:
-                chosen[-back] = longer
+                chosen[one.message.index] = longer
                 spare -= extra
                 break
-    left_out += said[: len(said) - kept]
-    if not left_out:
-        return chosen
-    return [_count([one.message.index for one in left_out]), *chosen]
+    pieces = [
+        piece for index, text in chosen.items() for piece in (replies.get(index), text) if piece
+    ]
+    left_out = [one.message.index for one in said if one.message.index not in chosen]
+    return [_count(left_out), *pieces] if left_out else pieces
 
 
 def _count(indices: list[Index]) -> str:

@@ -1,26 +1,31 @@
-"""A back-of-book index: where the identifiers, paths and error names of hidden steps are."""
+"""A back-of-book index: where the project's identifiers are among the hidden steps."""
 
 import math
 import re
 from dataclasses import dataclass
 from operator import attrgetter
 
-from memex_cli.events import Event, Index, Part, Reply, WithOutput
+from memex_cli.bash.file_reads import printed_by
+from memex_cli.events import Event, Index, Output, Part, Reply, WithOutput
 from memex_cli.text import tokens
+from memex_cli.text.terminal import on_screen
 
-# Words are cut out first and judged afterwards, which keeps the scan linear on any input.
-_WORD = re.compile(r"[A-Za-z_][\w./-]*+", re.ASCII)
-_IDENTIFIER = re.compile(r"[A-Za-z_]\w*+", re.ASCII)
+_IDENTIFIER = re.compile(r"\b[A-Za-z_]\w{3,59}\b", re.ASCII)
 _COMPOUND = re.compile(r"[A-Za-z0-9]_+[A-Za-z0-9]|[a-z0-9][A-Z]|[A-Z]{2}[a-z]{2}|^E[A-Z]{4,11}$")
-_PATH = re.compile(r"[\w./-]+\.[a-z]{1,5}")
-_SUFFIXES = re.compile(
-    r".*\.(py|go|rs|[jt]sx?|[ch](pp)?|java|rb|sh|md|txt|toml|ya?ml|json|cfg|ini|log|csv|sql|html|css)"
+_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
+_NOISE = re.compile(r"[0-9a-f]{7}(?<![a-f]{7})|\d{4}|^[a-z][A-Z]{3}$")  # A hash, or a PNG's chunk.
+_DEPENDENCY = re.compile(
+    r"node_modules|(?:site|dist)-packages|\bvendor/|\.cargo/registry|/pkg/mod/|/\.m2/|/lib/python\d"
 )
+# Words are cut out first and judged afterwards, which keeps the scan linear on any input.
+_WORD = re.compile(r"[\w./:@%+=~-]++", re.ASCII)
+_NO_NAME = re.compile(r"[^/]*/|[\w.-]+\.(?:py|go|rs|[jt]sx?|java|md|txt|json|log)\b|[\w+=]{61}")
 _DEFINITION = re.compile(
     r"\b(?:def|class|func|fn|function|type|struct|enum|interface|trait|const|let|var|define)"
     r" +(?:\([^()\n]{0,80}\) *)?(\w+)|^(?:export )?(\w+) *:?=",
     re.MULTILINE | re.ASCII,
 )
+_STRAY = re.compile("[\ufffd\udc80-\udcff]")
 _SCANNED = 200_000  # Characters from each end of an output.
 _KEPT = 20_000
 _HALF_LIFE = 120  # Steps.
@@ -42,17 +47,35 @@ class _Name:
 
 
 def names_in(text: str) -> list[str]:
-    """List the paths and compound identifiers in a text, each once."""
-    found: dict[str, None] = {}
-    for word in dict.fromkeys(_WORD.findall(text)):
-        word = word.rstrip("./-")
-        if len(word) <= 80 and _PATH.fullmatch(word) and ("/" in word or _SUFFIXES.fullmatch(word)):
-            found[word] = None
-            continue
-        for name in _IDENTIFIER.findall(word):
-            if 4 <= len(name) <= 60 and _COMPOUND.search(name):
-                found[name] = None
-    return list(found)
+    """List the compound identifiers in a text, each once, but for those in paths and addresses."""
+    words = (word for word in dict.fromkeys(_WORD.findall(text)) if not _NO_NAME.match(word))
+    names = dict.fromkeys(_IDENTIFIER.findall(" ".join(words)))
+    return [name for name in names if _COMPOUND.search(name) and _is_spoken(name)]
+
+
+def _is_spoken(name: str) -> bool:
+    """Whether a name is made of words, as a hash or a piece of base64 is not."""
+    return not _NOISE.search(name) and len(name) >= 2.5 * len(_SYLLABLE.findall(name))
+
+
+def _own_lines(text: str) -> str:
+    """Leave out colours, binary data, and the lines that are about dependencies."""
+    if "\0" in text or len(_STRAY.findall(text[:2000])) > 20:
+        return ""
+    text = on_screen(text).text
+    if not _DEPENDENCY.search(text):
+        return text
+    lines = text.split("\n")
+    # Python's traceback quotes a frame's code on the line after its path.
+    after = [False, *(bool(_DEPENDENCY.search(line)) and 'File "' in line for line in lines)]
+    pairs = zip(lines, after, strict=False)
+    return "\n".join(line for line, quotes in pairs if not (quotes or _DEPENDENCY.search(line)))
+
+
+def _reads_dependency(output: Output) -> bool:
+    subject = output.subject
+    is_read = output.file or (output.job and printed_by(subject))
+    return bool(is_read and _DEPENDENCY.search(subject))
 
 
 def strings_in(value: object) -> list[str]:
@@ -76,11 +99,12 @@ class Names:
         if isinstance(event, Reply):
             self._step = event.step
             used = "\n".join(strings_in([call.arguments for call in event.calls]))
-            for name in names_in(used[:_SCANNED]):
+            for name in names_in(_own_lines(used[:_SCANNED])):
                 self._weigh(name, _USED, event.index)
         elif isinstance(event, WithOutput) and not event.output.recalled:
             if len(text) > 2 * _SCANNED:
                 text = "\n".join([text[:_SCANNED], event.output.preview, text[-_SCANNED:]])
+            text = "" if _reads_dependency(event.output) else _own_lines(text)
             found = names_in(text)
             defined = {match[1] or match[2] for match in _DEFINITION.finditer(text)}
             weight = min(1, math.sqrt(_CROWD / max(len(found), 1)))
@@ -106,7 +130,9 @@ class Names:
     def write(self, in_view: str, room: int) -> list[Part]:
         """List the best names that fit, leaving out those that the model can see anyway."""
         title = "Names in the archive, by index:"
-        visible = set(names_in(in_view))
+        if room <= 0:
+            return []
+        visible = set(_IDENTIFIER.findall(in_view))
         groups: dict[Index, list[str]] = {}
         room -= tokens.recount(title) + 1
         for known in self._ranked(max(room, 0) // 2 + len(visible)):

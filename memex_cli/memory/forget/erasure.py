@@ -86,7 +86,7 @@ class Erasure:
                 self._drop_task(event)
             case Reply():
                 yield from self._results_of(event)
-            case Summary() | Block():
+            case Summary(sources=()) | Block():
                 maker = self._maker_of(event)
                 if maker:
                     yield maker
@@ -95,10 +95,7 @@ class Erasure:
 
     def _later_summaries(self, event: Event) -> Iterator[Event]:
         """Yield the summaries and compactions after an event, in forks too. Any may quote it."""
-        if (
-            isinstance(event, SideCall | BankEdit | Episode | CallStarted)
-            or not event.index.session
-        ):
+        if isinstance(event, SideCall | Episode | CallStarted) or not event.index.session:
             return
         session, number = event.index.session, event.index.number
         if self._seen_from.get(session, number + 1) <= number:

@@ -70,9 +70,7 @@ def episode_of(store: Store, context: Context, reason: str) -> Episode | None:
         goal=one_line(" ".join(message.text for message in said[:3]), 500),
         approach=f"changed {_listed(files)}" if files else "changed no files",
         outcome=f"{reason} after {reply.step} steps{answer}",
-        check="".join(
-            f"{a.label} {'failed' if a.failed else 'passed'} ({a.index})" for a in checks
-        ),
+        check="".join(f"{a.label} {a.verdict.result} ({a.index})" for a in checks),
         fixes=tuple(_describe_fix(error, fix) for error, fix in fixes),
     )
     cited = [*(m.index for m in said[:3]), reply.index, *files.values(), *(a.index for a in checks)]

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from memex_cli import verdicts
 from memex_cli.events import Checked, Event, FilesChanged, Reply, Stopped, UserMessage
-from memex_cli.memory.reminders import verdicts
-from memex_cli.memory.reminders.attempts import Attempt, AttemptLog
+from memex_cli.memory.reminders.attempts import Attempt, AttemptLog, is_source
 from memex_cli.store import Store
 
 # A runner that is missing, or finds no tests, fails without showing anything to be wrong.
@@ -85,5 +85,5 @@ def _disprove(attempts: list[Attempt]) -> bool:
 def _changed_files(attempt: Attempt) -> bool:
     """Whether an attempt changed files, beyond the caches, logs and reports that a run leaves."""
     if attempt.is_check or verdicts.runs_code(attempt.command):
-        return any(map(verdicts.is_source, attempt.wrote))
+        return any(map(is_source, attempt.wrote))
     return any(not path.startswith(("/", "..")) for path in attempt.wrote)

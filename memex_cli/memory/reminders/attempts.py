@@ -1,11 +1,13 @@
 """What the agent has tried lately, and what came of it. The rules read nothing else of the log."""
 
+import re
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice, takewhile
 
+from memex_cli import verdicts
 from memex_cli.bash.effects import Effects, effects_of
 from memex_cli.events import (
     Call,
@@ -21,9 +23,13 @@ from memex_cli.events import (
     UserCommand,
     UserMessage,
 )
-from memex_cli.memory.reminders import verdicts
+from memex_cli.memory.reminders.errors import digest, errors_in, fingerprint
 from memex_cli.text import one_line, readable
 
+_SOURCE = re.compile(
+    r".*\.(pyi?|go|rs|[cm]?[jt]sx?|[ch](pp|c|xx)?|java|kt|scala|rb|php|sh|swift|cs|exs?|ml|hs|zig"
+    r"|lua|vue|svelte|dart)"
+)
 _KEPT = 400
 WINDOW = 6  # Repeats this close together make one streak.
 _NO_OUTCOME = ("held", "not_run", "unknown", "interrupted")
@@ -55,16 +61,20 @@ class Attempt:
         return f"`{call}`"
 
     @cached_property
+    def verdict(self) -> verdicts.Verdict:
+        return verdicts.verdict_of(self.output)
+
+    @property
     def failed(self) -> bool:
-        return verdicts.has_failed(self.command, self.output)
+        return self.verdict.failed
 
     @cached_property
     def result(self) -> str:
-        return verdicts.fingerprint(self.output)
+        return fingerprint(self.output)
 
     @cached_property
     def errors(self) -> list[str]:
-        return verdicts.errors_in(self.output.preview) if self.failed and self.command else []
+        return errors_in(self.output.preview) if self.failed and self.command else []
 
     @cached_property
     def effects(self) -> Effects:
@@ -86,6 +96,10 @@ class Attempt:
     def is_waiting(self) -> bool:
         sleeps = any(words[0] in ("sleep", "wait") for words in self.effects.commands)
         return self.tool == "job" or self.output.running or sleeps
+
+
+def is_source(path: str) -> bool:
+    return bool(_SOURCE.fullmatch(path))
 
 
 def _was_refused(output: Output) -> bool:
@@ -134,7 +148,7 @@ class AttemptLog:
         given = sorted(call.arguments.items()) if call else []
         if tool in ("shell", "check") and output.subject:
             given = [("command", output.subject.strip()), *(p for p in given if p[0] == "access")]
-        key = verdicts.digest("shell" if tool == "check" else tool, given, call.raw if call else "")
+        key = digest("shell" if tool == "check" else tool, given, call.raw if call else "")
         attempt = Attempt(index, tool, key, output, self._era)
         use = output.file
         if output.patched:

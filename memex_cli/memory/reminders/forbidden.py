@@ -7,12 +7,13 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from memex_cli import verdicts
 from memex_cli.bash.effects import Effects, effects_of
 from memex_cli.bash.parse import Words
 from memex_cli.events import Configured, Event, Index, Pinned, Reminder, Reply, UserMessage
 from memex_cli.memory.longterm.memories import Memory
-from memex_cli.memory.reminders import verdicts
 from memex_cli.memory.reminders.bans import Ban, bans_in, permitted_in
+from memex_cli.memory.reminders.errors import digest
 from memex_cli.memory.reminders.remarks import Remark, quoted
 from memex_cli.protocols import Action
 from memex_cli.text import one_line, readable
@@ -83,7 +84,7 @@ class Forbidden:
             # A ban that the user says again is keyed anew, and so holds a call again.
             said_at = index if ban in self._standing else False
             for deed in self._broken(ban, effects, action.subject):
-                broken[verdicts.digest(ban.sentence, deed, said_at)] = ban, deed, index
+                broken[digest(ban.sentence, deed, said_at)] = ban, deed, index
         fresh = [key for key in broken if key not in self._held]
         if not fresh:
             return None

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from memex_cli.events import Index, UserMessage, WithOutput
 from memex_cli.events.describe import origin
 from memex_cli.memory.records import Record
-from memex_cli.memory.reminders import verdicts
 from memex_cli.memory.reminders.attempts import Attempt
+from memex_cli.memory.reminders.errors import is_from_the_system
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.search.words import ROOT, sentences, shared, stems
 
@@ -59,7 +59,7 @@ def match_error(attempt: Attempt, now: Situation) -> Remark | None:
         return None
     error = attempt.errors[-1]
     in_view = sum(error in entry.message.text for entry in now.context.entries)
-    if in_view > 1 or verdicts.is_from_the_system(error):
+    if in_view > 1 or is_from_the_system(error):
         return None
     # Notes on an error usually quote its message or its code, and seldom its prefix.
     message = error.partition(": ")[2]

@@ -49,7 +49,7 @@ def fix_in(attempt_log: AttemptLog, error: str, failed: Attempt) -> Fix | None:
         if _is_edit(attempt):
             edits.append(attempt)
         if attempt.gist == gist and not attempt.output.running:
-            if not attempt.failed:
+            if attempt.verdict.passed:
                 return Fix(failed, edits, attempt) if edits else None
             if error in attempt.errors:
                 break

@@ -2,8 +2,8 @@
 
 import re
 
-from memex_cli.memory.reminders import verdicts
-from memex_cli.memory.reminders.attempts import Attempt
+from memex_cli import verdicts
+from memex_cli.memory.reminders.attempts import Attempt, is_source
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 
 _NAMED = 4
@@ -53,7 +53,7 @@ def edited_sources(attempt: Attempt) -> list[str]:
         for p in attempt.wrote
         if not any(g.endswith(f"/{p}") or f"/{p}".startswith(f"{g}/") for g in gone)
     )
-    return [path for path in kept if verdicts.is_source(path) and not path.startswith(("/", ".."))]
+    return [path for path in kept if is_source(path) and not path.startswith(("/", ".."))]
 
 
 def _exercises(attempt: Attempt) -> bool:

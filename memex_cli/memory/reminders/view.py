@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 
+from memex_cli import verdicts
 from memex_cli.events import (
     Attached,
     Checked,
@@ -15,8 +16,8 @@ from memex_cli.events import (
     UserMessage,
     to_json,
 )
-from memex_cli.memory.reminders import verdicts
 from memex_cli.memory.reminders.bank import Bank
+from memex_cli.memory.reminders.errors import errors_in
 from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.text import one_line, tokens
 
@@ -105,7 +106,8 @@ def _tell(event: Event, room: int) -> list[str]:
         case ToolResult() | Checked() | UserCommand() | Attached():
             status = one_line(event.output.status, 80)
             shown = _clip(event.output.preview, room)
-            errors = verdicts.errors_in(event.output.preview)[-1:] if event.output.failed else []
+            has_failed = verdicts.verdict_of(event.output).failed
+            errors = errors_in(event.output.preview)[-1:] if has_failed else []
             left_out = [error for error in errors if error not in shown]
             return [f"{event.index} output ({status}):", quoted([shown, *left_out])]
     return []

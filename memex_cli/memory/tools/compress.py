@@ -1,9 +1,11 @@
 """The `compress_experience` tool: the model's own summary, and the evidence that it names."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from itertools import chain, count
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from memex_cli.errors import ToolError, UsageError
 from memex_cli.events import Block, Output, Reply, Summary, UserMessage, WithOutput
@@ -14,7 +16,7 @@ from memex_cli.store import Store
 from memex_cli.text import count_lines, encode, plural
 from memex_cli.tools.typed import Lines, TypedTool
 
-_NAME = re.compile(r"\w[\w.-]{0,63}")
+_LONGEST_NAME = 56
 _LIKE_INDEX = re.compile(r"[sfu]?\d+|s\d+\..*", re.IGNORECASE)
 _SEARCHED_EVENTS = 3000
 
@@ -48,10 +50,9 @@ class Compress:
     async def _compress(self, call: CompressCall, context: CallContext) -> Outcome:
         blocks: dict[str, Block] = {}
         for block in call.blocks:
+            name = _mended(block.name, blocks)
             try:
-                if block.name in blocks:
-                    raise ToolError("The name is used twice.")
-                blocks[block.name] = self._block(block, context)
+                blocks[name] = self._block(replace(block, name=name), context)
             except (ToolError, UsageError) as error:
                 raise ToolError(f"Nothing was compressed. Block {block.name!r}: {error}") from error
         saved = "".join(f"s{context.session}.{name}\n" for name in blocks)
@@ -61,12 +62,6 @@ class Compress:
         return Outcome(output, (*blocks.values(), Summary(call.summary)))
 
     def _block(self, block: BlockCall, context: CallContext) -> Block:
-        if _LIKE_INDEX.fullmatch(block.name):
-            raise ToolError("The name looks like an index. Use words, like auth-trace.")
-        if not _NAME.fullmatch(block.name):
-            raise ToolError(
-                "A name has no spaces: up to 64 letters, digits, dots and dashes, like auth-trace."
-            )
         anchored = bool(block.start or block.mid or block.end)
         has_content = bool(block.content)
         has_source = bool(block.index) or anchored
@@ -116,6 +111,15 @@ class Compress:
             ):
                 texts = strings_in([event.text, [call.arguments for call in event.calls]])
                 yield Record(event, "\n".join(texts))
+
+
+def _mended(written: str, taken: Container[str]) -> str:
+    """Make a name that can follow a session in an index. To refuse one would cost the summary."""
+    name = re.sub(r"[^\w.-]+", "-", written).strip(".-")[:_LONGEST_NAME].rstrip(".-")
+    if not name or _LIKE_INDEX.fullmatch(name):
+        name = f"block-{name}".rstrip("-")
+    numbered = (f"{name}-{number}" for number in count(2))
+    return next(one for one in chain([name], numbered) if one not in taken)
 
 
 def find_span(text: str, start: str, mid: str, end: str) -> slice | None:

@@ -25,6 +25,7 @@ from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.pieces import Line, Piece
 from memex_cli.tui.widgets.syntax import language_of
 from memex_cli.tui.widgets.viewer import Inset
+from memex_cli.verdicts import has_gone_wrong
 
 _LONGEST, _MOST_LINES = 20_000, 400  # Of one block. Its index has the rest.
 _FAILURE_LINES = 3
@@ -141,7 +142,7 @@ class Fold(Widget, can_focus=True):
         )
         if self.is_open:
             yield Inset(self._pieces())
-        elif isinstance(event, WithOutput) and event.output.failed:
+        elif isinstance(event, WithOutput) and has_gone_wrong(event.output):
             lines = [one for one in event.output.preview.split("\n") if one.strip("-= ")]
             yield from (
                 Headline(Line(brief(one, MUTED).pad_left(4))) for one in lines[-_FAILURE_LINES:]

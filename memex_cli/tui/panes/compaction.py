@@ -20,6 +20,7 @@ _CAUSES: dict[Cause, str] = {
     "model": "the model asked for it",
     "step": "the policy compacts at every step",
     "user": "you asked for it",
+    "erasure": "the last handover was erased",
 }
 
 

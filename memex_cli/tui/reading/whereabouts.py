@@ -88,4 +88,4 @@ def is_shortened(entry: Entry) -> bool:
 def _quotes(part: Part, event: Event) -> bool:
     if not isinstance(event, UserMessage | Reply | Summary):
         return False
-    return bool(event.text.strip()) and event.text in part.text
+    return bool(event.text.strip()) and event.text.strip() in part.text

@@ -30,6 +30,7 @@ from memex_cli.events.describe import describe, label_of
 from memex_cli.tui.links import brief, plain
 from memex_cli.tui.themes import BAD, COMPACTION, GOOD, MEMORY, MODEL, MUTED, USER
 from memex_cli.tui.widgets.pieces import Line
+from memex_cli.verdicts import has_gone_wrong, outcome_of, verdict_of
 
 _SIGNS: dict[type[Event], tuple[str, str]] = {
     UserMessage: ("»", USER),
@@ -47,7 +48,8 @@ _SIGNS: dict[type[Event], tuple[str, str]] = {
 }
 SIGNS_HELP = {
     "» ●": "A message from you; a reply of the model",
-    "✓ ✗ ±": "A call that worked; one that failed; files or refs that changed",
+    "✓ ✗ ?": "A call that worked; one that failed; a check whose result is not known",
+    "±": "Files or refs that changed",
     "◆ ◇": "A compaction; a summary or a named block",
     "▲ △": "A reminder; a silence",
     "★ ☆": "Memories that were recalled; one that was saved",
@@ -58,7 +60,10 @@ SIGNS_HELP = {
 def sign_of(event: Event) -> tuple[str, str]:
     """Return a character for an event, so that none depends on colour alone, and its colour."""
     if isinstance(event, WithOutput) and not isinstance(event, Block):
-        return ("✗", BAD) if event.output.failed else ("✓", GOOD)
+        verdict = verdict_of(event.output)
+        if verdict.is_check and verdict.result == "unknown":
+            return "?", MUTED
+        return ("✗", BAD) if has_gone_wrong(event.output) else ("✓", GOOD)
     if isinstance(event, Stopped):
         return "■", GOOD if event.reason == "done" else BAD
     return _SIGNS.get(type(event), ("·", MUTED))
@@ -71,7 +76,7 @@ def event_line(event: Event, index_width: int, right: str | None = None) -> Line
     if right is not None:
         return Line(left, plain(right, MUTED))
     if isinstance(event, WithOutput) and (event.output.failed or event.output.job):
-        return Line(left, brief(event.output.status, BAD if event.output.failed else MUTED))
+        return Line(left, brief(outcome_of(event.output), BAD if colour == BAD else MUTED))
     return Line(left)
 
 

@@ -50,14 +50,6 @@ async def test_rules_stay_verbatim_through_five_compactions(project):
             assert text_of(request).count(words) == 1
 
 
-async def test_the_status_line_asks_for_compression_only_near_the_budget(project):
-    run = await project.run(*filler(8))
-    for output in run.outputs:
-        use = int(re.search(r"context (\d+)%", output.header)[1])
-        assert use == 80 or ("compress_experience" in output.header) == (use > 80)
-    assert any("compress_experience" in output.header for output in run.outputs)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("budget", [4000, 8000, 32000])
 async def test_compaction_halves_the_context_and_keeps_the_newest_step(project, budget):
@@ -99,10 +91,10 @@ async def test_after_a_compaction_recall_is_offered_and_every_index_resolves(pro
         *filler(8),
     )
     compaction, request = run.of(Compacted)[0], run.requests[-1]
-    ledger, index = part(compaction, "ledger"), part(compaction, "index")
+    ledger = part(compaction, "ledger")
     assert "Running jobs:\ns1.15: `sleep 60`" in ledger and "Files changed:\nb.py: s1.11" in ledger
-    assert "(exit 2): s1.8" in ledger
-    assert "s1.5: parse_header" in index  # Where it is defined, not where it was last seen.
+    assert re.search(r"s1.8 `printf.* → failed: calls parse_header", part(compaction, "journal"))
+    assert "def parse_header():" in part(compaction, "working set")
     assert {"read_experience", "search_experience"} <= {tool.name for tool in request.tools}
     with project.store() as store:
         for listed in re.findall(r"s1\.\d+", text_of(request)):
@@ -201,8 +193,6 @@ async def test_each_kind_of_block_reads_back_verbatim(project, block, content):
         {"name": "bad", "index": "5", "lines": "50:60"},
         {"name": "bad", "index": "5", "content": "both"},
         {"name": "bad"},
-        {"name": "good", "content": "twice"},
-        *({"name": name, "content": "x"} for name in ("42", "s1.5", "f12", "u3", "a b")),
     ],
 )
 async def test_a_bad_block_is_named_and_changes_nothing(project, bad):
@@ -210,6 +200,17 @@ async def test_a_bad_block_is_named_and_changes_nothing(project, bad):
     run = await project.run(shell("echo alpha"), shell("echo omega"), compress(blocks=blocks))
     assert f"Block {bad['name']!r}" in run.outputs[-1].preview
     assert not run.of(Block | Summary | Compacted)
+
+
+async def test_a_block_s_name_is_mended_so_that_the_summary_is_not_written_twice(project):
+    written = ["first run", "first run", "42", "s1.5", "f12", " ", "a/b: c?", "é" * 99]
+    blocks = [{"name": name, "content": f"note {n}"} for n, name in enumerate(written)]
+    mended = ["first-run", "first-run-2", "block-42", "block-s1.5", "block-f12", "block", "a-b-c"]
+    mended.append("é" * 56)
+    reads = together(*(call("read_experience", index=name) for name in mended))
+    run = await project.run(shell("true"), compress(blocks=blocks), reads)
+    assert len(run.of(Summary)) == 1
+    assert [output.preview for output in run.outputs[2:]] == [b["content"] for b in blocks]
 
 
 async def test_reading_back_says_when_the_file_has_changed(project):

@@ -85,7 +85,7 @@ async def test_a_live_agent_that_works_by_shell_gets_records_of_its_files(projec
     assert "row 45" in records(project, run, "src/a.py")[1]
     assert "Files changed:\nb.py" in ledger(run)
     assert "fresh = 1" in records(project, run, "b.py")[0]
-    assert "`cat missing` (exit 1)" in ledger(run) and "`nl" not in ledger(run)
+    assert "missing" not in ledger(run)
 
 
 async def test_an_edit_within_a_line_is_listed_by_its_diff(project):

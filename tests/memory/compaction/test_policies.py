@@ -2,8 +2,8 @@
 
 import pytest
 
-from memex_cli.events import Compacted, SideCall
-from tests.support.script import Answer, shell, text_of
+from memex_cli.events import Compacted, SideCall, Summary
+from tests.support.script import SUMMARY, Answer, shell, text_of
 
 pytestmark = pytest.mark.usefixtures("no_checkpoints")
 
@@ -36,16 +36,10 @@ async def test_window_keeps_the_task_and_the_latest_steps(project):
 
 
 async def test_summary_asks_the_model_and_records_the_call(project):
-    steps = iter(marked(20, 200))
-
-    def step(request):
-        return (
-            "My account." if "Call no tool" in request.messages[-1].text else next(steps, "Done.")
-        )
-
-    run = await project.run(*[step] * 30, policy="summary")
-    assert [call.text for call in run.of(SideCall)] == ["My account."] * len(run.of(Compacted))
-    assert "My account." in text_of(run.requests[-1]) and "out0\n" not in text_of(run.requests[-1])
+    run = await project.run(*marked(20, 200), policy="summary")
+    assert [one.text for one in run.of(Summary)] == [SUMMARY] * len(run.of(Compacted))
+    assert len(run.of(SideCall)) == len(run.of(Compacted)) > 0
+    assert SUMMARY in text_of(run.requests[-1]) and "out0\n" not in text_of(run.requests[-1])
 
 
 async def test_full_stops_at_the_budget(project):

@@ -8,7 +8,15 @@ import pytest
 from memex_cli.errors import ModelError
 from memex_cli.events import BankEdit, Compacted, Index, Reminder, Reply, SideCall, Silence, Usage
 from memex_cli.memory.reminders.bank import Bank
-from tests.support.script import Answer, ScriptedModel, call, shell, text_of, together
+from tests.support.script import (
+    Answer,
+    ScriptedModel,
+    asks_for_summary,
+    call,
+    shell,
+    text_of,
+    together,
+)
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 QUIET = "<no_intervention/>"
@@ -290,7 +298,7 @@ async def test_with_reminders_each_request_extends_the_last(project, serve, wire
     kinds = [None, *map(type, run.of(Reply | Compacted))]
     resets = [was is Compacted for was, now in pairwise(kinds) if now is Reply]
     assert 0 < sum(resets) < 10
-    assert [not seen.extends for seen in actor.seen] == resets
+    assert [not seen.extends for seen in actor.seen if not asks_for_summary(seen)] == resets
     assert all(seen.extends for seen in memory.seen if "Now decide" in seen.text)
 
 
