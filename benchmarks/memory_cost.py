@@ -16,7 +16,7 @@ from memex_cli.core.guards import Limits
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError
-from memex_cli.events import Call, Reminder, Reply, SideCall
+from memex_cli.events import NEAR_BUDGET, Call, Reminder, Reply, SideCall
 from memex_cli.lab.replay import measuring
 from memex_cli.lab.replay.arms import arm
 from memex_cli.lab.replay.meter import Meter
@@ -89,7 +89,7 @@ async def measure(transcripts: list[Transcript], name: str) -> dict[str, float]:
             totals["passes"] += (
                 sum(call.role == "memory" for call in store.of_type(1, SideCall)) / 2
             )
-            totals["reminders"] += len(store.of_type(1, Reminder))
+            totals["reminders"] += sum(r.author != NEAR_BUDGET for r in store.of_type(1, Reminder))
     return totals
 
 

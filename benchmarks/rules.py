@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.command import command, existing, recordings
-from memex_cli.events import Reminder, Reply, ToolResult
+from memex_cli.events import NEAR_BUDGET, Reminder, Reply, ToolResult
 from memex_cli.lab.replay.arms import arm
 from memex_cli.lab.replay.measuring import Run, measure
 from memex_cli.memory.reminders.rules import RulePass
@@ -28,7 +28,7 @@ async def speak(recording: Transcript, store: Store) -> tuple[int, list[tuple[in
             steps += 1
         elif isinstance(event, ToolResult):
             calls += 1
-        elif isinstance(event, Reminder):
+        elif isinstance(event, Reminder) and event.author != NEAR_BUDGET:
             said.append((steps, calls, event))
     return steps, said
 

@@ -9,6 +9,7 @@ from memex_cli.cli.ending import Ending
 from memex_cli.cli.output import remark, say
 from memex_cli.config.settings import Settings
 from memex_cli.events import (
+    NEAR_BUDGET,
     Attached,
     Bookkeeping,
     CallStarted,
@@ -176,6 +177,8 @@ class Progress:
                 self._print((event.index, "bold blue"), (" recalled", "magenta"))
                 for line in event.lines:
                     self._print((f"  {one_line(line, 400)}", "dim"), fit=True)
+            case Reminder() if event.author == NEAR_BUDGET:
+                pass  # Each step's line has the size.
             case Reminder():
                 self._print(
                     "  ", (event.index, "bold blue"), (f" reminder ({event.author})", "yellow")

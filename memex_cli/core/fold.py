@@ -24,7 +24,6 @@ from memex_cli.text import tokens
 
 # Reported usage may raise our counts but not lower them, since some servers leave the cache out.
 _LEAST_SCALE, _MOST_SCALE = 1.0, 3.0
-NEAR_BUDGET = "budget"  # The author of the reminder that a compaction is near, which that ends.
 _UNSEEN = "[You are not shown this image, since this model cannot see images. Do not guess at it.]"
 
 
@@ -233,7 +232,7 @@ def _compact(context: Context, compaction: e.Compacted) -> Context:
         rewrite(entry, compaction.shortened.get(entry.number), compaction.clipped.get(entry.number))
         for entry in _without_old_reminders(context.entries)
         if entry.number >= compaction.cut
-        if not (isinstance(entry.event, e.Reminder) and entry.event.author == NEAR_BUDGET)
+        if not (isinstance(entry.event, e.Reminder) and entry.event.author == e.NEAR_BUDGET)
     )
     return replace(
         context,

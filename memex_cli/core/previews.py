@@ -79,7 +79,7 @@ def shorten(output: Output, data: bytes, allowance: int, index: Index, context: 
     """Show a recorded output again, in fewer tokens."""
     # A page of the archive holds no more than itself, so the way on from it must stay.
     hint = output.hint if output.recalled and output.hint.startswith("[Cut") else ""
-    output = replace(output, header=f"[{index} | {output.status}]", hint=hint)
+    output = replace(output, header=f"[{index} | {verdicts.outcome_of(output)}]", hint=hint)
     if output.image:
         hint = "[The image is left out, to make room.]"
         if context.offers("read_experience"):

@@ -135,6 +135,10 @@ class Notice(_Record, frozen=True, tag="notice"):
     tool: Kept[str] = ""  # The one that they tell it to call next.
 
 
+NEAR_BUDGET = "budget"
+"""The author of the reminder that a compaction is near. That ends it, and it is no advice."""
+
+
 class Reminder(_Record, frozen=True, tag="reminder"):
     """What the memory pass tells the model. Its sources are the indices that it rests on."""
 

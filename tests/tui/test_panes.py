@@ -15,6 +15,7 @@ from memex_cli.events import (
     Reply,
     SideCall,
     Silence,
+    Summary,
     Usage,
 )
 from tests.support.script import call, shell
@@ -57,7 +58,7 @@ async def test_a_compaction_accounts_for_every_record(project):
     async with inspecting(project) as user:
         await user.press("home", "4")
         assert "Nothing has been compacted yet" in user.sees
-        await user.press("]")
+        await user.press("]", "]")  # The first stop is the reminder that it is near.
         assert user.step == compaction.step + 1
         assert f"{compaction.tokens_before:,} → {compaction.tokens_after:,} tokens" in user.sees
         kept, left = sections(user.reads, "Kept", "Left")
@@ -69,10 +70,24 @@ async def test_a_compaction_accounts_for_every_record(project):
 
         await user.press("3")
         present, listed, archived = sections(user.reads, "In context", "Only listed", "Archived")
-        assert set(present) == {*kept, "s1.2"}
+        assert set(present) == {*kept, "s1.2", run.of(Summary)[0].index}
         assert sorted(listed + archived) == sorted(set(left) - {"s1.2"})
         sent = "\n".join(message.text for message in run.requests[compaction.step].messages)
         assert set(listed) == set(re.findall(r"s1\.\d+", sent)) - set(present)
+
+
+async def test_a_compaction_shows_each_part_and_a_check_its_verdict(project):
+    project.write("bin/pytest", "#!/bin/sh\necho 1 failed, 57 passed; exit 1\n").chmod(0o755)
+    project.write("a.py", "limit = 10\n")
+    checks = [shell("bin/pytest | tail"), shell("bin/pytest -q | wc -l"), shell("seq 400")]
+    steps = [call("read_file", path="a.py"), *checks, call("compress_experience", summary="Ten.")]
+    await project.run(*steps)
+    async with inspecting(project) as user:
+        await user.press("end", "4")
+        assert re.search(r"✗ shell bin/.* 1 failed, 57 p", user.sees)
+        assert "? shell bin/" in user.sees
+        for part, words in [("summary", "Ten."), ("journal", "57 passed"), ("working set", "= 10")]:
+            assert words in re.split(f"(?m)^{part}  ", user.reads)[1]
 
 
 @pytest.mark.slow
@@ -161,6 +176,7 @@ async def test_each_step_has_its_diff_with_secrets_redacted(project):
         shell("echo fresh > new.txt"),
         sandbox="off",
     )
+    whole = project.memex("diff").out  # Not below: no process can be started under Textual.
     async with inspecting(project) as user:
         await user.press("6")
         assert "This step changed no files" in user.sees
@@ -170,7 +186,7 @@ async def test_each_step_has_its_diff_with_secrets_redacted(project):
         await user.press("d")
         await user.press("y")
         assert "+fresh" in user.sees
-        assert user.app.clipboard == project.memex("diff").out
+        assert user.app.clipboard == whole
 
         shutil.rmtree(project.repository.store.with_name("checkpoints"))
         await user.press("escape", "down")

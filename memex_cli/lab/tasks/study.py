@@ -11,7 +11,7 @@ from msgspec import structs
 
 from memex_cli.config.settings import PolicyName, Settings
 from memex_cli.errors import LimitError, UsageError
-from memex_cli.events import Compacted, Event, Reminder, Reply
+from memex_cli.events import NEAR_BUDGET, Compacted, Event, Reminder, Reply
 from memex_cli.events.usage import Bill
 from memex_cli.lab.tasks.actors import ACTORS, Expert, choose_actor, connect_actor
 from memex_cli.lab.tasks.families import Family, Size, generate
@@ -117,7 +117,7 @@ class Study:
                 trial.stop.reason,
                 steps=_count(log, Reply),
                 compactions=_count(log, Compacted),
-                reminders=_count(log, Reminder),
+                reminders=sum(isinstance(e, Reminder) and e.author != NEAR_BUDGET for e in log),
                 peak_tokens=peak_of(log),
                 cost=cost,
             )

@@ -7,9 +7,19 @@ could someone who has seen nothing else carry on at once?
 from collections.abc import Sequence
 
 from memex_cli.core.context import Context, Entry, size_of
-from memex_cli.core.fold import NEAR_BUDGET
+from memex_cli.core.fold import rewrite
 from memex_cli.core.previews import NEARLY_FULL, without_gauge
-from memex_cli.events import Block, Cause, Event, Part, Reminder, Reply, Summary, WithOutput
+from memex_cli.events import (
+    NEAR_BUDGET,
+    Block,
+    Cause,
+    Event,
+    Part,
+    Reminder,
+    Reply,
+    Summary,
+    WithOutput,
+)
 from memex_cli.memory.compaction.compactor import Compactor
 from memex_cli.memory.compaction.cut import CompactionPlan
 from memex_cli.memory.compaction.journal import Journal
@@ -27,10 +37,12 @@ from memex_cli.text import tokens
 _TARGET, _MOST = 0.52, 0.6
 _HANDOVER = 0.3  # Of the budget: the room in which each part gets its full share.
 _LEAST_HANDOVER = 0.24  # Of the budget. To give it this, the target rises.
-_WISHED, _BESIDE_CODE = 0.25, 0.12  # Of the budget: for code that was asked for, and for the rest.
-_NEWEST = 0.72  # Of the room, the most for the newest step.
+_BESIDE_CODE = 0.12  # Of the budget: what the other parts keep, however much code is asked for.
+_NEWEST, _LEAST_NEWEST = 0.72, 0.25  # Of the room, for the newest step.
 # The most for each part, as a share of the budget. The working set has what they leave.
 _MESSAGES, _BLOCKS, _NOTES, _JOURNAL, _LEDGER, _INDEX = 0.05, 0.02, 0.03, 0.1, 0.03, 0.045
+_INDEX_STEPS = 40  # After so many, the name index has its full share.
+_LONG_READ = 0.04  # Of the budget.
 _LONG_SUMMARY = 0.6  # Of the room. A summary is asked to be far shorter, and is cut only past this.
 _SUMMARY_IN_CALL = 80  # Characters of its own summary that the compressing call keeps.
 
@@ -58,7 +70,9 @@ class Indexed(Compactor):
         self._summaries: list[Summary] = []
         self._steps_since_summary = 0
         self._blocks: dict[str, Block] = {}
-        self._capacity = self._most_code = 0  # For the compaction that is being made.
+        # For the compaction that is being made.
+        self._capacity = self._most_code = 0
+        self._index_share = _INDEX
 
     def observe(self, event: Event) -> None:
         super().observe(event)
@@ -95,26 +109,62 @@ class Indexed(Compactor):
         return [Reminder(prompt("near_budget"), NEAR_BUDGET, "budget")]
 
     def plan(self, context: Context, cause: Cause) -> CompactionPlan:
-        capacity = self._capacity = context.capacity
+        self._capacity = context.capacity
+        self._index_share = _INDEX
+        if self.summariser:  # Early on, the summary has every name that matters.
+            self._index_share *= min(context.step / _INDEX_STEPS, 1) ** 2
+        self._working_set.prepare()
         newest = context.newest_step
         clips = {newest[0].number: _SUMMARY_IN_CALL} if cause == "model" and newest else {}
-        self._working_set.prepare()
-        # The newest step and the code that the model asked for are what it is about to use.
-        wished = min(self._working_set.wished_size(_text([], newest)), int(capacity * _WISHED))
-        handover = max(capacity * _LEAST_HANDOVER, capacity * _BESIDE_CODE + wished)
-        needed = context.fixed_size + handover + (0 if clips else size_of(newest))
-        most = capacity * (_MOST if context.fixed_size < capacity * _HANDOVER else _TARGET)
-        target = min(max(needed, capacity * _TARGET), most)
-        newest_share = _NEWEST - wished / capacity / 2
+        masks = without_gauge(context.entries)
+        if not self._fits_whole(context, newest):
+            masks |= self._reads_replaced(context, newest)
+        step = [] if clips else [rewrite(entry, masks.get(entry.number)) for entry in newest]
+        target, newest_share = self._divide(context, step)
         # A compaction that was asked for early must still make room.
         recent = size_of(context.entries) // 2
-        self._most_code = capacity
+        self._most_code = context.capacity
         if cause in ("model", "user"):
-            self._most_code = max(recent + context.compacted.get("working set", 0), wished)
+            self._most_code = recent + context.compacted.get("working set", 0)
         if self.summariser:  # Beside a summary and the working set, more steps gain nothing.
             recent = 0
-        masks = without_gauge(context.entries)
-        return CompactionPlan(self._write, int(target), newest_share, recent, masks, clips)
+        return CompactionPlan(self._write, target, newest_share, recent, masks, clips)
+
+    def _fits_whole(self, context: Context, step: Sequence[Entry]) -> bool:
+        room = _most(context) - context.fixed_size
+        others = context.capacity * _BESIDE_CODE + self._working_set.wished_size(_text([], step))
+        return size_of(step) <= min(room * _NEWEST, room - others)
+
+    def _reads_replaced(self, context: Context, step: Sequence[Entry]) -> dict[int, str]:
+        """Return new text for the long reads of files from which the model has asked for parts.
+
+        To shorten them instead would keep their opening lines, which are seldom what it is after.
+        """
+        texts = {}
+        for entry in step:
+            event = entry.event
+            if not isinstance(event, WithOutput) or entry.size < context.capacity * _LONG_READ:
+                continue
+            use = event.output.file
+            if use and not use.changed and self._working_set.is_wished(use.path):
+                note = prompt("read_replaced", index=event.index)
+                texts[entry.number] = f"[{event.index} | {event.output.status}]\n{note}"
+        return texts
+
+    def _divide(self, context: Context, step: Sequence[Entry]) -> tuple[int, float]:
+        """Return the context's size afterwards, and the share of the room for the newest step.
+
+        That step and the code that the model has asked for are what it is about to use. If both
+        do not fit, the code comes first.
+        """
+        capacity, most = context.capacity, _most(context)
+        in_view = _text([], step) if self._fits_whole(context, step) else ""
+        wished = self._working_set.wished_size(in_view)
+        others = capacity * _BESIDE_CODE + wished
+        left = 1 - others / max(most - context.fixed_size, 1)
+        share = min(max(left, _LEAST_NEWEST), _NEWEST) if wished else _NEWEST
+        needed = context.fixed_size + max(capacity * _LEAST_HANDOVER, others) + size_of(step)
+        return int(min(max(needed, capacity * _TARGET), most)), share
 
     def _write(self, cut: int, kept: Sequence[Entry], room: int) -> list[Part]:
         """Write the parts in the order of their claims on the room."""
@@ -131,9 +181,10 @@ class Indexed(Compactor):
         parts += self._journal.write(cut, _text(parts, ()), share(_JOURNAL))
         parts += self._ledger.write(share(_LEDGER))
         in_view = _text([], kept)
-        for_code = max(share(1) - share(_INDEX), self._working_set.wished_size(in_view))
-        code = self._working_set.write(in_view, min(for_code, share(1), self._most_code))
-        for_names = min(share(_INDEX), share(1) - _size(code))
+        for_code = min(share(1) - share(self._index_share), self._most_code)
+        for_code = max(for_code, min(self._working_set.wished_size(in_view), share(1)))
+        code = self._working_set.write(in_view, for_code)
+        for_names = min(share(self._index_share), share(1) - _size(code))
         parts += self._names.write(_text([*parts, *code], kept), for_names)
         parts += code
         parts.insert(
@@ -165,6 +216,12 @@ class Indexed(Compactor):
         lines = (f"{index} {entry.text}" for index, entry in reversed(self._bank.entries.items()))
         listed = tokens.take(lines, room - tokens.count(title) - 1)
         return [Part("notes", "\n".join([title, *reversed(listed)]))] if listed else []
+
+
+def _most(context: Context) -> float:
+    """Return the largest that the context may be afterwards."""
+    is_roomy = context.fixed_size < context.capacity * _HANDOVER
+    return context.capacity * (_MOST if is_roomy else _TARGET)
 
 
 def _size(parts: Sequence[Part]) -> int:

@@ -22,7 +22,7 @@ _BUDGET_PER_LINE = 50  # For each line of code that a handover has room for.
 # Kept free for the question, and for something of the newest results.
 _RESERVE, _LEAST_RESERVE = 0.03, 350
 _NEWEST_SHARES = (0.7, 0.35, 0)  # Of the room that is left, tried in turn.
-_SHORTENED = "Your newest results are cut short here. You will see more of them afterwards."
+_SHORTENED = "Your newest results may be cut short, here and afterwards."
 _CUT_OFF = "[This summary was cut off at the output limit, so it lacks its end.]"
 
 

@@ -29,9 +29,14 @@ class Wish:
         return span_of(self.part, lines) if self.part else range(len(lines))
 
 
+NOTHING = Wish("nothing", "")
+
+
 def wishes_in(summary: str) -> list[Wish]:
     """List the wishes in their order. A range that stands alone is of the last file."""
     *before, listed = _SHOW.split(summary)
+    if before and re.match(r"(?i)\(?no(ne|thing)\b(?![./]\w)", listed):
+        return [NOTHING]
     wishes: list[Wish] = []
     for match in _WISH.finditer(listed[:4000] if before else ""):
         path = match["path"].removeprefix("./").rstrip(".")

@@ -1,7 +1,7 @@
 """The working set: the current text of the code that is most likely to be edited next.
 
 Each file's known text is cut into blocks, the blocks are ranked, and the best that fit are shown.
-What the model has asked for in its summary comes first.
+If the model has asked for code in its summary, that is shown instead.
 A live run takes their text from the disk. An import has no disk, so there a file that a command
 may have changed is left out until it is read again.
 """
@@ -19,7 +19,7 @@ from memex_cli.events import Event, Part, Reply, Summary, UserMessage, WithOutpu
 from memex_cli.memory.compaction.coverage import bare_lines
 from memex_cli.memory.compaction.known_text import Fragment, KnownText, file_lines
 from memex_cli.memory.compaction.touches import Touch
-from memex_cli.memory.compaction.wishes import Wish, wishes_in
+from memex_cli.memory.compaction.wishes import NOTHING, Wish, wishes_in
 from memex_cli.prompts import prompt
 from memex_cli.text import count_lines, readable, tokens
 
@@ -32,7 +32,7 @@ _WIDEST = 1000  # Characters. A file with longer lines is data, or was generated
 _SCANNED = 20_000  # Characters of each recent text.
 _WORD = re.compile(r"[A-Za-z_]\w{3,}")
 _RARE = 4  # The most blocks that a telling word is in.
-_HEADING = 16  # Tokens, for a stretch's heading and fences.
+_HEADING, _TITLE = 16, 80  # Tokens: for a stretch's heading and fences, and for the part's title.
 _NOT_CODE = re.compile(
     r"^/|\.(log|out|err|csv|tsv|jsonl|lock|ipynb)$|(^|/)(node_modules|site-packages|\.git)/"
 )
@@ -125,18 +125,23 @@ class WorkingSet:
 
     def prepare(self) -> None:
         """Read the files and rank their blocks, once for all the drafts of a compaction."""
-        ranked = self._rank(list(self._blocks()))
-        wished = [block for block in ranked if block.wish is not None]
-        if wished:  # The model knows better than any score, and scraps would only take room.
-            wished.sort(key=lambda block: (block.wish, block.order))
-            ranked = wished + [one for one in ranked if one.wish is None and one.is_edited]
-        self._ranked = ranked
+        blocks = list(self._blocks())
+        wished = [block for block in blocks if block.wish is not None]
+        # The model knows better than any score, and more code would only take room.
+        if wished or self._wishes == [NOTHING]:
+            self._ranked = sorted(wished, key=lambda block: (block.wish, block.order))
+        else:
+            self._ranked = self._rank(blocks)
+
+    def is_wished(self, name: str) -> bool:
+        return any(block.name == name and block.wish is not None for block in self._ranked)
 
     def wished_size(self, in_view: str) -> int:
         """Return the room that the code which the model asked for would take."""
         visible = set(bare_lines(in_view))
         wished = (one for one in self._ranked if one.wish is not None and one.adds_to(visible))
-        return sum(tokens.recount(block.text) + _HEADING // 2 for block in wished)
+        size = sum(tokens.recount(block.text) + _HEADING for block in wished)
+        return size + _TITLE if size else 0
 
     def write(self, in_view: str, room: int) -> list[Part]:
         """Show the best blocks that fit, leaving out those that the model can see anyway."""
@@ -165,15 +170,14 @@ class WorkingSet:
         for name, known in self._files.items():
             end = -1
             fragments, wished = self._fragments(name, known)
-            for fragment in fragments:
+            for fragment in (part for one in fragments for part in _by_wish(one, wished)):
                 order += fragment.start != end
                 end = fragment.end if fragment.start else -1
                 for piece in _pieces(fragment):
                     order += 1
                     if all(len(line.text) <= _WIDEST for line in piece.lines):
                         text = readable("\n".join(line.text for line in piece.lines))
-                        served = (wished[n] for n in range(piece.start, piece.end) if n in wished)
-                        yield _Block(name, piece, order, text, wish=min(served, default=None))
+                        yield _Block(name, piece, order, text, wish=wished.get(piece.start))
 
     def _fragments(self, name: str, known: KnownText) -> tuple[list[Fragment], dict[int, int]]:
         """Return a file's text, and by their numbers the lines that each wish asks for."""
@@ -240,6 +244,14 @@ class WorkingSet:
             place = f", lines {first}:{last} of {self._lengths[name]}"
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
         return f"{name}{place}\n{fence}\n{text}\n{fence}"
+
+
+def _by_wish(fragment: Fragment, wished: dict[int, int]) -> Iterator[Fragment]:
+    """Cut a fragment where a wish begins or ends."""
+    positions = range(len(fragment.lines))
+    for _, run in groupby(positions, key=lambda position: wished.get(fragment.start + position)):
+        within = list(run)
+        yield fragment.part(within[0], within[-1] + 1)
 
 
 def _pieces(fragment: Fragment) -> Iterator[Fragment]:

@@ -2,6 +2,7 @@
 
 from memex_cli.config.settings import Settings
 from memex_cli.events import (
+    NEAR_BUDGET,
     Compacted,
     Event,
     Reminder,
@@ -40,7 +41,7 @@ class Schedule:
             case Reminder(author="model") | Silence(author="model"):
                 self._is_decided = True
                 self._saw_finish |= event.trigger == "finish"
-            case Reminder():
+            case Reminder() if event.author != NEAR_BUDGET:
                 self._cause = "rule"
             case Compacted() if event.cause != "step":
                 self._cause = self._cause or "compaction"

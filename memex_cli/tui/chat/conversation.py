@@ -7,6 +7,7 @@ from textual.widget import Widget
 
 from memex_cli.checkpoints.changes import aftermath
 from memex_cli.events import (
+    NEAR_BUDGET,
     Bookkeeping,
     CallStarted,
     Changed,
@@ -130,7 +131,7 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:  # noqa: C901 
             return Fold(event, is_open=is_live)
         case Compacted() if event.cause != "step":
             return Fold(event, is_open=is_live and event.cause == "user")
-        case Reminder():
+        case Reminder() if event.author != NEAR_BUDGET:
             return Words(f"{event.index} reminder ({event.author})\n{event.text}", "reminder")
         case Recalled() if event.lines:
             return Words(f"{event.index} recalled\n{event.text}", "memory")
@@ -140,7 +141,7 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:  # noqa: C901 
             return Words(f"{event.index} {text_of(event)}", "note")
         case Stopped() if event.message:
             return Words(event.message, "note" if event.reason == "interrupted" else "error")
-        case Reply() | Compacted() | Recalled() | Stopped():  # With nothing to tell.
+        case Reply() | Compacted() | Recalled() | Reminder() | Stopped():  # With nothing to tell.
             return None
     if isinstance(event, WithOutput):
         return Fold(event)

@@ -34,6 +34,7 @@ _RULES = {
     "forbidden": "a call touches what is forbidden",
     "reread": "the same lines were read again",
     "changed": "someone else changed a file that was read",
+    "budget": "a compaction is near",
     "loop": "calls are going in circles",
     "unchecked": "edits have not been checked",
 }

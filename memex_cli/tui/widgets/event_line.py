@@ -76,7 +76,9 @@ def event_line(event: Event, index_width: int, right: str | None = None) -> Line
     if right is not None:
         return Line(left, plain(right, MUTED))
     if isinstance(event, WithOutput) and (event.output.failed or event.output.job):
-        return Line(left, brief(outcome_of(event.output), BAD if colour == BAD else MUTED))
+        verdict = verdict_of(event.output)
+        outcome = verdict.brief if verdict.tally else outcome_of(event.output)
+        return Line(left, brief(outcome, BAD if colour == BAD else MUTED))
     return Line(left)
 
 

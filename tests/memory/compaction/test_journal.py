@@ -124,7 +124,7 @@ async def test_the_name_index_has_only_the_project_s_names(project, handover):
         "commit a3F9c2e17b4D8e0f token dGhpcyBpcyBhIHRlc3Q, raised by OrderService.place_order\n",
     )
     looks = [shell("grep '' out"), shell("cat logo.png"), shell("cat node_modules/dep/index.js")]
-    run = await project.run(*looks, COMPRESS)
+    run = await project.run(*looks, COMPRESS, traits={"name": "trained"})
     assert lines_of(handover(run)["index"]) == ["TypeOrmModule OrderService place_order"]
 
 

@@ -11,7 +11,7 @@ from memex_cli.memory.compaction.known_text import KnownText
 from memex_cli.memory.compaction.touches import Replacement, Touch
 from memex_cli.tools.outline import span_of
 from tests.lab.recordings import as_claude, idle, step
-from tests.support.script import Answer, ScriptedModel, call, shell, together
+from tests.support.script import Answer, ScriptedModel, call, shell, text_of, together
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 COMPRESS = call("compress_experience", summary="So far, so good.")
@@ -72,7 +72,20 @@ async def test_the_model_gets_the_code_that_it_asks_for_and_no_scraps(project, h
     run = await project.run(script=ScriptedModel(steps, summary=summary), budget=12000)
     code = handover(run)["working set"]
     assert all(f"def {name}(" in code for name in ("work_120", "other_10", "other_50"))
-    assert code.count("def ") < 20 and "never" not in code
+    assert code.count("def ") == 3
+
+    model = ScriptedModel(steps, summary="All is done.\nShow: nothing")
+    assert "working set" not in handover(await project.run(script=model, budget=12000))
+
+
+async def test_code_that_is_asked_for_displaces_the_openings_of_cut_reads(project, handover):
+    names = ["a.py", "b.py", "c.py", "d.py"]
+    for name in names:
+        project.write(name, functions(200, name[0]))
+    model = ScriptedModel([together(*map(read, names))], summary="Show: c.py:400-570")
+    run = await project.run(script=model, budget=12000)
+    assert all(f"def c_{n}(" in handover(run)["working set"] for n in range(133, 190))
+    assert "def c_0(" not in text_of(run.requests[-1]) and "def a_0(" in text_of(run.requests[-1])
 
 
 @pytest.mark.parametrize(
