@@ -25,9 +25,9 @@ _ENCLOSING = {
     "function_definition",
 }
 _DIVERTS = re.compile(r"[12&]?>>?\s*[^&\s>]")
-_SHELL = re.compile(r"(ba|z)?sh( -\S+| pipefail)* -\w*c ")
-_PIPEFAIL = re.compile(r"-\w*o pipefail")
-_ERREXIT = re.compile(r"\bset -[a-z]*e|\bset -o errexit")
+_SHELL = re.compile(r"(ba|z)?sh( -\S+| pipefail)* -\w*c")
+_PIPEFAIL = re.compile(r" ([-+])\w*o pipefail")
+_ERREXIT = re.compile(r" ([-+])(?:[a-z]*e[a-z]*\b|o errexit)")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,14 @@ class Stage:
     join: str = ";"  # What stands between it and the next.
     is_enclosed: bool = False  # It is in a loop, a condition or a substitution.
     is_diverted: bool = False  # Some of what it prints goes to a file.
+    options: str = ""  # All that `set`, or the shell's own line, has been given before it.
 
     @property
     def words(self) -> Words:
         return self.commands[-1] if self.commands else ("",)
+
+    def has_on(self, option: re.Pattern[str]) -> bool:
+        return option.findall(self.options)[-1:] == ["-"]
 
 
 @dataclass(frozen=True)
@@ -50,8 +54,6 @@ class Stages:
     """A line's stages, in the order that they are written. Each method takes a position in it."""
 
     all: tuple[Stage, ...]
-    pipefail: bool
-    errexit: bool
 
     def filters(self, position: int) -> tuple[Stage, ...]:
         """Return the stages that a stage's output is piped through."""
@@ -69,49 +71,49 @@ class Stages:
 
     def speaks_for_pipeline(self, position: int) -> bool:
         """Whether a stage's pipeline fails if the stage does."""
-        return not self.all[position].is_enclosed and (self.pipefail or not self.filters(position))
+        stage = self.all[position]
+        return not stage.is_enclosed and (stage.has_on(_PIPEFAIL) or not self.filters(position))
 
     def fails_line(self, position: int) -> bool:
         """Whether the line's exit code would show a failure of this stage."""
         if not self.speaks_for_pipeline(position):
             return False
         joins = [stage.join for stage in self.all[position:-1] if stage.join != "|"]
-        if self.errexit and self.join_after(position) == ";":
+        if self.all[position].has_on(_ERREXIT) and self.join_after(position) == ";":
             return True
         return self.all[-1].join != "&" and all(join == "&&" for join in joins)
 
 
 @lru_cache(256)
 def stages_of(line: str) -> Stages:
-    line = line[:_LONGEST]
-    found = tuple(_read(line, depth=2))
-    return Stages(found, bool(_PIPEFAIL.search(line)), bool(_ERREXIT.search(line)))
+    return Stages(tuple(_read(line[:_LONGEST], "", depth=2)))
 
 
-def _read(line: str, depth: int) -> list[Stage]:
+def _read(line: str, options: str, depth: int) -> list[Stage]:
     found: list[Stage] = []
     for node, is_enclosed in _in_order(parser().parse(line.encode(errors="replace")).root_node):
-        text = source_of(node)
         if node.type == "command" and len(found) < _MOST:
-            found += _stages_in(text, is_enclosed, depth)
+            text = source_of(node)
+            stage = Stage(text, tuple(effects_of(text).commands), ";", is_enclosed, options=options)
+            found += _stages_in(stage, depth)
+            if stage.words[0] == "set":
+                options += text.removeprefix("set")
         elif found and node.type in _JOINS:
             found[-1] = replace(found[-1], join=_JOINS[node.type])
-        elif found and node.type == "file_redirect" and _DIVERTS.match(text):
+        elif found and node.type == "file_redirect" and _DIVERTS.match(source_of(node)):
             found[-1] = replace(found[-1], is_diverted=True)
     return found
 
 
-def _stages_in(command: str, is_enclosed: bool, depth: int) -> list[Stage]:
-    """Return a command's stage; or, for a shell that is given a line, that line's stages."""
-    commands = tuple(effects_of(command).commands)
-    for words in commands:
-        shell = _SHELL.match(" ".join(words))
-        if shell and depth:
-            inner = _read(words[len(shell[0].split())], depth - 1)
-            return [replace(one, is_enclosed=one.is_enclosed or is_enclosed) for one in inner]
+def _stages_in(stage: Stage, depth: int) -> list[Stage]:
+    """Return a stage itself; or, if it is a shell that is given a line, that line's stages."""
+    for words in stage.commands:
+        if depth and _SHELL.fullmatch(" ".join(words[:-1])):
+            inner = _read(words[-1], " ".join(words[:-1]), depth - 1)
+            return [replace(one, is_enclosed=one.is_enclosed or stage.is_enclosed) for one in inner]
     # What it substitutes is listed after it, and is not what it runs.
-    is_plain = "$(" not in command and "`" not in command
-    return [Stage(command, commands if is_plain else _own(commands), is_enclosed=is_enclosed)]
+    is_plain = "$(" not in stage.text and "`" not in stage.text
+    return [stage if is_plain else replace(stage, commands=_own(stage.commands))]
 
 
 def _own(commands: tuple[Words, ...]) -> tuple[Words, ...]:

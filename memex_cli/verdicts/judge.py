@@ -17,7 +17,8 @@ _WIDTH = 200
 _ONLY_ANSWERS = {"grep", "egrep", "rg", "diff", "cmp", "pgrep", "which", "test"}  # Exit 1 is "no".
 _CANNOT_FAIL = {"echo", "printf", "true", "tail", "head", "tee", "cat"}
 _NO_OUTPUT = re.compile(r"\s*(\(.*no (output|content)\)\s*)?")  # Other agents say so.
-_HIDDEN = "the exit code is hidden, and the output does not say"
+_WHOLE_TALLY = re.compile(r"\d passed(?:, \d+ [a-z]+)* in \d")
+_HIDDEN = "neither the exit code nor the output settles it"
 
 
 @dataclass(frozen=True)
@@ -129,12 +130,17 @@ class _Run:
     def result_of_checks(self, checks: list[int]) -> Result:
         report = self.report
         by_code = [self._by_exit_code(position) for position in checks]
+        runs = [self.stages.all[position].words for position in checks]
+        if len(set(runs)) < len(runs) and report.failed_tallies and report.passed_tallies:
+            return "unknown"  # It ran before and after a change, as around `git stash`.
         if "failed" in by_code or report.ends_failed:  # A wrapper may swallow the code.
             return "failed"
         hidden = [n for n, result in zip(checks, by_code, strict=True) if result == "unknown"]
         if hidden and (report.says_failed or (report.trouble and not report.says_passed)):
             return "failed"
-        if report.nothing_ran and not report.says_passed:
+        if (report.nothing_ran and not report.says_tests_passed) or (
+            hidden and report.ends_in_trouble
+        ):
             return "unknown"
         speaking = [n for n in hidden if not self._is_silent(n)]
         has_spoken = len(report.passed_tallies) + len(report.passes) >= len(speaking)
@@ -186,15 +192,18 @@ class _Run:
 
     def _shows_pass(self, position: int) -> bool:
         """Whether a check has passed, given that no line tells of a failure."""
-        report = self.report
+        report, stage = self.report, self.stages.all[position]
         is_silent = self._is_silent(position)
         filters = self.stages.filters(position)
         would_show = all(self._lets_failure_through(one, is_silent) for one in filters)
         if not is_silent:
-            # A tally on one line names failures too, whatever let it through.
-            has_whole_tally = any("passed" in line for line in report.passed_tallies.values())
-            return has_whole_tally or (would_show and report.says_passed)
-        if self.stages.all[position].is_diverted or not would_show:
+            if "test" not in map(kind_of, stage.commands):
+                return would_show and report.says_passed
+            # pytest's one line names failures too, whatever let it through.
+            is_whole = any(_WHOLE_TALLY.search(line) for line in report.passed_tallies.values())
+            return is_whole or (would_show and report.says_tests_passed)
+        # One that is killed prints nothing either.
+        if stage.is_diverted or not would_show or stage.commands[0][0] == "timeout":
             return False
         if position <= 1 and not self.stages.after(position):  # All that was printed is its own.
             return report.says_passed or bool(_NO_OUTPUT.fullmatch(self.text))

@@ -23,12 +23,12 @@ def _any_of(*patterns: str) -> re.Pattern[str]:
 _N = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:, | \| ))*"
 _FAILED_TALLY = _any_of(
-    rf"[= ]*(?:Test(?:s| Suites| Files):? +)?{_COUNTS}{_N} (?:failed|failing|errors?)"
+    rf"[= ]*(?:Test(?:s| Suites| Files):? +|Errors +)?{_COUNTS}{_N} (?:failed|failing|errors?)"
     r"(?:$|[,(|]| [(|=]| in \d)",  # pytest, jest, vitest, mocha, playwright, pyright
     r"FAILED \((?:failures|errors|unexpected)",  # unittest
-    rf"Found {_N} errors?\b",  # mypy, ruff, tsc, biome
+    rf"Found {_N} errors?\b(?!.* 0 remaining)",  # mypy, ruff, tsc, biome
     rf"✖ \d+ problems? \({_N} errors?",  # eslint
-    rf"[#ℹ] fail {_N}|{_N} fail$|{_N} (?:tests?|examples?) failed",  # noqa: RUF001 (node, bun, ava)
+    rf"[#ℹ] (?:fail|cancelled) {_N}|{_N} fail$|{_N} (?:tests?|examples?) failed",  # noqa: RUF001 (node, bun, ava)
     rf"{_N} files? would be reformatted|Code style issues found",  # black, ruff, prettier
     r"test result: FAILED",  # cargo
     rf"Summary \[.* {_N} failed|DONE \d+ tests.* {_N} (?:failures?|errors?)",  # nextest, gotestsum
@@ -48,6 +48,7 @@ _PASSED_TALLY = _any_of(
 _PASSED = _any_of(
     r"ok\s+\S+\s+(?:\(cached\)|[\d.]+s)(?!.*no tests to run)|PASS$",  # go
     r"All checks passed|Success: no issues|0 errors?, \d+ warnings?|Found 0 errors|0 issues",
+    r"Found \d+ errors? .* 0 remaining",
     r"\d+ files? (?:already formatted|would be left unchanged)|All matched files use Prettier",
     r"Your code has been rated at 10|congratulations :\)|Successfully built ",
     r"✖ \d+ problems? \(0 errors|✔ No ESLint warnings|Checked \d+ files? in .*No fixes",
@@ -72,6 +73,10 @@ _GAVE_UP = _any_of(
     r"error (?:Command failed|: script \S+ exited)|error: script \S+ exited|ERROR +run failed",
     r"Failed: +\S+#\w|(?:> +)?NX +(?:Running|Ran) targets? .*failed|Failed tasks:",
     r"error: (?:could not compile|test failed|aborting)|ERROR task failed",
+    r"error: \d+ targets? failed|Jest: .*threshold .*not met",
+    r"ERROR: Coverage for|FAIL Required test coverage",
+    r"ESLint found too many|Error occurred prerendering|.*build worker exited with code",
+    r"nox > (?:\* .*: failed|Session .* failed)|!+ KeyboardInterrupt|sh: \d+: .*: not found$",
     r"BUILD FAIL|FAILURE: Build failed|\[ERROR\] (?:Failed to execute|COMPILATION)",
     r"!+ Interrupted: |.{10,}\.{5}Failed$|evaluation failed :\(",  # pytest, pre-commit, tox
 )
@@ -80,6 +85,7 @@ _TROUBLE = _any_of(
     r"(?:E +|Uncaught )?(?:\w+\.)*\w*(?:Error|Exception)(?: \[\w+\])?(?::|$)",
     r"(?:error|ERROR|fatal|panic)(?: error)?: |FAILED\b|FAIL\b|Segmentation fault",
     r".*(?:command not found|: not found$|: No module named |: Permission denied$)",
+    r"(?:\S+: )?(?:line \d+: )?cd: .*(?:No such file|can't cd)",
     r"go: .*(?:cannot|no such|not found|missing|errors)|Traceback \(most recent",
 )
 _NOTHING_RAN = _any_of(
@@ -88,6 +94,8 @@ _NOTHING_RAN = _any_of(
     r"0 passing|testing: warning: no tests to run|ok\s.*\[no tests to run\]",
     r"test result: ok\. 0 passed",
 )
+# Of the lines that say that all is well, these say so of tests too.
+_COVERS_TESTS = _any_of(r"ok\s|PASS$|BUILD SUCCESS|Tasks:|(?:> +)?NX |congratulations")
 _DECORATION = re.compile(r"^[= ]+|[= ]+$| in [\d.]+ ?m?s(?:econds)?\b.*| \([\d.]+m?s?\)$")
 
 
@@ -110,6 +118,16 @@ class Report:
     @property
     def says_passed(self) -> bool:
         return bool(self.passed_tallies or self.passes)
+
+    @property
+    def says_tests_passed(self) -> bool:
+        return bool(self.passed_tallies or any(map(_COVERS_TESTS.match, self.passes.values())))
+
+    @property
+    def ends_in_trouble(self) -> bool:
+        """Whether an error comes after the last line that says that all is well."""
+        good = max([*self.passed_tallies, *self.passes], default=-1)
+        return max(self.trouble, default=-1) > good
 
     @property
     def ends_failed(self) -> bool:

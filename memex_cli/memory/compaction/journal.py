@@ -22,8 +22,10 @@ from memex_cli.events import (
     ToolResult,
     UserCommand,
     UserMessage,
+    WithOutput,
 )
 from memex_cli.memory.compaction.touches import Touch
+from memex_cli.memory.reminders.attempts import is_source
 from memex_cli.text import one_line, readable, tokens
 
 Kind = Literal["answer", "check", "prose", "edit", "command"]
@@ -54,10 +56,12 @@ class Journal:
         # By kind, and then by what makes two of them the same. The latest is last.
         self._lines: dict[Kind, dict[object, _Line]] = {}
         self._looks = 0
-        self._last_edit = 0  # The number of its event.
+        self._is_outdated = False  # Files have changed since the last check.
+        self._has_just_checked = False  # What changes now was changed by that check's own line.
         self._answer: Reply | None = None  # The last reply, if it may turn out to end its turn.
 
     def observe(self, event: Event, touches: list[Touch]) -> None:
+        self._has_just_checked &= not isinstance(event, WithOutput)
         match event:
             case Reply() if not event.erased:
                 self._answer = event if event.text.strip() and not event.calls else None
@@ -111,6 +115,7 @@ class Journal:
             self._looks += 1
 
     def _add_check(self, index: Index, label: str, verdict: verdicts.Verdict, key: object) -> None:
+        self._is_outdated, self._has_just_checked = False, True
         earlier = self._lines.get("check", {}).get(key)
         failed_in = earlier.failed_in if earlier else None
         before = f" (first failed in {failed_in})" if failed_in else ""
@@ -120,11 +125,11 @@ class Journal:
 
     def _add_edits(self, touches: list[Touch]) -> None:
         """Add a line for changed files, or extend the last line if it is one."""
-        named = [touch for touch in touches if touch.text or touch.how == "written"]
+        named = [one for one in touches if one.text or one.how == "written" or _is_code(one)]
         if not named:
             return
         index = named[0].index
-        self._last_edit = index.number
+        self._is_outdated |= not self._has_just_checked
         files = tuple(touch.name for touch in named)
         lasts = (next(reversed(lines.values())) for lines in self._lines.values() if lines)
         last = max(lasts, key=lambda line: line.index.number, default=None)
@@ -165,7 +170,7 @@ class Journal:
     def _dated(self, check: _Line) -> _Line:
         """Say of the latest check if it is out of date. For the others, the order shows that."""
         is_latest = check.index == next(reversed(self._lines["check"].values())).index
-        if is_latest and self._last_edit > check.index.number:
+        if is_latest and self._is_outdated:
             return replace(check, text=f"{check.text} [files have changed since]")
         return check
 
@@ -213,8 +218,13 @@ def _is_news(line: _Line, in_view: str) -> bool:
     return f"({line.index}):\n" not in in_view
 
 
+def _is_code(touch: Touch) -> bool:
+    """Whether a checkpoint saw a command change source code, and not just leave a cache."""
+    return touch.how == "changed" and bool(touch.path) and is_source(touch.name)
+
+
 def _check_key(command: str) -> object:
-    return effects_of(command).folder, verdicts.gist(command)
+    return effects_of(command).folder, " ".join(verdicts.checks_in(command).split())
 
 
 def _with_output(text: str, output: Output) -> str:

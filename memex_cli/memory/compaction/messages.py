@@ -8,7 +8,7 @@ from msgspec import structs
 from memex_cli.core import pastes
 from memex_cli.core.fold import attached_text
 from memex_cli.events import Attached, Event, Index, Part, Reply, UserMessage
-from memex_cli.memory.compaction.agreement import BARE_YES, LEANS, agreement
+from memex_cli.memory.compaction.agreement import LEANS, agreement, is_bare
 from memex_cli.text import one_line, tokens
 
 _EXCERPT = 120
@@ -28,6 +28,10 @@ class _Said:
     @cached_property
     def agreement(self) -> int:
         return agreement(self.answers.text, self.message.text) if self.answers else 0
+
+    @cached_property
+    def is_bare_yes(self) -> bool:
+        return bool(self.agreement) and not self.attached and is_bare(self.message.text)
 
     @cached_property
     def whole(self) -> str:
@@ -146,9 +150,7 @@ def _fit(said: list[_Said], room: int) -> list[str]:
     candidates = said[-(room // 8 + 1) :]
     unused = room - sum(tokens.recount(one.words[: room * 8]) + 1 for one in candidates)
     replies = _agreed_to(candidates, int(room * _AGREED_SHARE), unused)
-    candidates = [
-        one for one in candidates if one.message.index in replies or one.agreement < BARE_YES
-    ]
+    candidates = [one for one in candidates if one.message.index in replies or not one.is_bare_yes]
     kept = len(tokens.take((one.brief for one in reversed(candidates)), room))
     chosen = {one.message.index: one.brief for one in candidates[len(candidates) - kept :]}
     # What the excerpts leave goes to longer forms of them, the newest first.

@@ -32,7 +32,7 @@ _WIDEST = 1000  # Characters. A file with longer lines is data, or was generated
 _SCANNED = 20_000  # Characters of each recent text.
 _WORD = re.compile(r"[A-Za-z_]\w{3,}")
 _RARE = 4  # The most blocks that a telling word is in.
-_HEADING, _TITLE = 16, 80  # Tokens: for a stretch's heading and fences, and for the part's title.
+_HEADING, _TITLE = 16, 50  # Tokens: for a stretch's heading and fences, and for the part's title.
 _NOT_CODE = re.compile(
     r"^/|\.(log|out|err|csv|tsv|jsonl|lock|ipynb)$|(^|/)(node_modules|site-packages|\.git)/"
 )
@@ -141,7 +141,7 @@ class WorkingSet:
         visible = set(bare_lines(in_view))
         wished = (one for one in self._ranked if one.wish is not None and one.adds_to(visible))
         size = sum(tokens.recount(block.text) + _HEADING for block in wished)
-        return size + _TITLE if size else 0
+        return size + 2 * _TITLE if size else 0
 
     def write(self, in_view: str, room: int) -> list[Part]:
         """Show the best blocks that fit, leaving out those that the model can see anyway."""
@@ -149,6 +149,8 @@ class WorkingSet:
         room -= tokens.recount(title) + 1
         if room <= 0:
             return []
+        if any(block.wish is not None for block in self._ranked):
+            room -= _TITLE  # For the note on what does not fit.
         visible = set(bare_lines(in_view))
         chosen: dict[int, _Block] = {}
         for block in self._ranked:
@@ -163,6 +165,10 @@ class WorkingSet:
         ordered = enumerate(sorted(chosen))
         runs = groupby(ordered, key=lambda pair: pair[1] - pair[0])
         stretches = [self._stretch([chosen[order] for _, order in run]) for _, run in runs]
+        wished = (one for one in self._ranked if one.wish is not None and one.order not in chosen)
+        lacking = list(dict.fromkeys(one.name for one in wished if one.adds_to(visible)))
+        if lacking:
+            stretches.append(f"Not all that you asked for fits, of: {', '.join(lacking[:8])}")
         return [Part("working set", "\n".join([title, *stretches]))] if stretches else []
 
     def _blocks(self) -> Iterator[_Block]:
@@ -193,8 +199,9 @@ class WorkingSet:
             for position in wish.lines_in(lines)
         }
         # What the user had forgotten may still be in the file, and must not come back from there.
-        takes_changes = not self._has_erasure
-        return known.as_on_disk(lines, takes_changes, (number - 1 for number in wished)), wished
+        if self._has_erasure:
+            return known.as_on_disk(lines, takes_changes=False), wished
+        return known.as_on_disk(lines, True, (number - 1 for number in wished)), wished
 
     def _rank(self, blocks: list[_Block]) -> list[_Block]:
         """Order the blocks by how likely each is to be edited next."""

@@ -3,7 +3,7 @@
 import pytest
 
 from memex_cli.events import BankEdit
-from memex_cli.memory.compaction.agreement import AGREES, agreement
+from memex_cli.memory.compaction.agreement import ASSENTS, agreement
 from memex_cli.memory.compaction.names import names_in
 from tests.support.pictures import picture
 from tests.support.script import Answer, call, shell, text_of
@@ -80,6 +80,27 @@ async def test_a_plan_stays_as_long_as_the_yes_to_it(project, handover):
         assert PLAN in messages and messages.index(PLAN) < messages.index("yes, steps 1 and 3")
 
 
+async def test_a_yes_with_terms_is_never_dropped_for_later_nods(project):
+    await project.run(PLAN, task="How would you fix it?")
+    report = "It went well. " * 100 + "Shall I continue?"
+    for task in ("yes, but never touch billing.py", "ok", "yes", "go on", "ok", "yes"):
+        await project.run(report, task=task, session=1)
+    text = text_of((await project.run(*FILL, task="ok", session=1)).requests[-1])
+    assert "yes, but never touch billing.py" in text and PLAN in text
+
+
+async def test_a_check_under_other_variables_is_another_and_sed_outdates_it(project, handover):
+    project.write("test.sh", '#!/bin/sh\ntest "$DB" = sqlite\n').chmod(0o755)
+    project.write("a.py", "value = 1\n")
+    checks = [shell("DB=pg ./test.sh"), shell("DB=sqlite ./test.sh")]
+    run = await project.run(*checks, shell("sed -i s/value/v/ *.py"), COMPRESS)
+    assert lines_of(handover(run)["journal"])[:3] == [
+        "`DB=pg ./test.sh` → failed: exit 1",
+        "`DB=sqlite ./test.sh` → passed [files have changed since]",
+        "Changed a.py",
+    ]
+
+
 @pytest.mark.parametrize(
     ("reply", "message", "agrees"),
     [
@@ -98,7 +119,7 @@ async def test_a_plan_stays_as_long_as_the_yes_to_it(project, handover):
     ],
 )
 def test_what_counts_as_a_yes(reply, message, agrees):
-    assert (agreement(reply, message) >= AGREES) == agrees
+    assert (agreement(reply, message) >= ASSENTS) == agrees
 
 
 async def test_the_bank_is_in_the_handover_but_for_its_status(project, handover):

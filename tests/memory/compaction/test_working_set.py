@@ -87,6 +87,10 @@ async def test_code_that_is_asked_for_displaces_the_openings_of_cut_reads(projec
     assert all(f"def c_{n}(" in handover(run)["working set"] for n in range(133, 190))
     assert "def c_0(" not in text_of(run.requests[-1]) and "def a_0(" in text_of(run.requests[-1])
 
+    model = ScriptedModel([together(*map(read, names))], summary="Show: a.py, b.py, c.py, d.py")
+    code = handover(await project.run(script=model, budget=12000))["working set"]
+    assert code.endswith("c.py, d.py") and "Not all that you asked for fits" in code
+
 
 @pytest.mark.parametrize(
     ("name", "text", "expected"),
@@ -129,6 +133,7 @@ def test_what_was_forgotten_does_not_come_back_from_the_disk(project, handover):
     project.memex("forget", "s1.8", "--yes")
     run = project.play(session=1)
     assert run.of(Compacted)[0].cause == "erasure" and "def work_2" in handover(run)["working set"]
+    project.play(*FILL, call("compress_experience", summary="Show: a.py"), session=1)
     assert b"zqxjk" not in project.repository.store.read_bytes()
 
 
