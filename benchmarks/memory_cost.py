@@ -16,10 +16,11 @@ from memex_cli.core.guards import Limits
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError
-from memex_cli.events import NEAR_BUDGET, Call, Reminder, Reply, SideCall
+from memex_cli.events import NEAR_BUDGET, Call, Reminder, Reply, Silence
 from memex_cli.lab.replay import measuring
 from memex_cli.lab.replay.arms import arm
 from memex_cli.lab.replay.meter import Meter
+from memex_cli.memory.reminders.memory_agent import WAITING
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.choose import SelectedModel
@@ -55,11 +56,15 @@ class ScriptedMemory:
             facts = [{"index": indices[-1], "text": sentence(20)} for _ in range(2)]
             reply = Reply("", tuple(Call("1", first, fact) for fact in facts))
         elif first == "add":
-            reply = Reply("", (Call("1", "add", {}),))
+            reply = Reply("", tuple(Call("1", "add", {"proposal": n}) for n in (1, 2)))
         elif len(request.messages) == 1:
             tool = self._rng.choice(["memory_save_knowledge", "memory_save_procedural"])
             saves = [(tool, sentence(25)), ("memory_update_status", sentence(30))]
             reply = Reply("", tuple(Call("1", name, {"content": text}) for name, text in saves))
+            is_one_call = request.tools[-1].name == "context_for_action"
+            if is_one_call and self._rng.random() < SPEAKS:
+                advice = {"index": indices[-1], "reminder": sentence(50)}
+                reply = Reply("", (*reply.calls, Call("1", "context_for_action", advice)))
         elif self._rng.random() < SPEAKS:
             reply = Reply(f"<context_for_action>{sentence(50)}</context_for_action>")
         else:
@@ -76,33 +81,36 @@ def _policies(settings: Settings, side: SideModel, recorder: Recorder) -> list[P
 
 
 async def measure(transcripts: list[Transcript], name: str) -> dict[str, float]:
-    totals = dict.fromkeys(["actor", "memory", "steps", "passes", "reminders"], 0.0)
+    totals = dict.fromkeys(["actor", "memory", "steps", "passes", "waits", "reminders"], 0.0)
     indexed = await arm("indexed", BUDGET)
     for number, run in enumerate(map(measuring.Run.of, transcripts), 1):
         note(f"{name}: run {number} of {len(transcripts)}")
         with scratch_project() as project, project.store() as store:
             model = ScriptedMemory()
-            policies = partial(_policies, ARMS[name], SideModel(model, BUDGET, timeout=600))
+            deltas = []
+            side = SideModel(model, BUDGET, timeout=600, on_delta=deltas.append)
+            policies = partial(_policies, ARMS[name], side)
             totals["actor"] += (await measuring.measure(run, indexed, store, policies)).cost
             totals["memory"] += model.meter.cost
             totals["steps"] += store.session().steps
-            totals["passes"] += (
-                sum(call.role == "memory" for call in store.of_type(1, SideCall)) / 2
-            )
+            decided = store.of_type(1, Reminder, Silence)
+            totals["passes"] += sum(event.author == "model" for event in decided)
+            totals["waits"] += sum(delta.text == WAITING for delta in deltas)
             totals["reminders"] += sum(r.author != NEAR_BUDGET for r in store.of_type(1, Reminder))
     return totals
 
 
-async def main(transcripts: list[Transcript]) -> None:
+async def main(transcripts: list[Transcript], arms: list[str]) -> None:
     without = (await measure(transcripts, "off"))["actor"]
     if not without:
         raise UsageError("No recording has a step.")
-    for name in ("default", "paper"):
+    for name in arms:
         t = await measure(transcripts, name)
         print(
             f"{name}: adds {(t['actor'] + t['memory']) / without - 1:.1%} "
             f"({t['memory'] / without:.1%} in its own calls); {t['passes']:,.0f} passes and "
-            f"{t['reminders']:,.0f} reminders in {t['steps']:,.0f} steps",
+            f"{t['reminders']:,.0f} reminders in {t['steps']:,.0f} steps, "
+            f"of which {t['waits'] / t['steps']:.1%} waited",
             flush=True,
         )
 
@@ -110,4 +118,7 @@ async def main(transcripts: list[Transcript]) -> None:
 if __name__ == "__main__":
     with command(__doc__) as parser:
         parser.add_argument("paths", type=existing, nargs="+", metavar="PATH", help="recordings")
-        asyncio.run(main([one for path in parser.parse_args().paths for one in recordings(path)]))
+        parser.add_argument("--paper", action="store_true", help="price the paper's schedule too")
+        given = parser.parse_args()
+        found = [one for path in given.paths for one in recordings(path)]
+        asyncio.run(main(found, ["default", "paper"] if given.paper else ["default"]))

@@ -121,12 +121,17 @@ def _program(word: str) -> str:
     return name if word == name or re.search(r"bin/[^/]+$", word) else f"./{name}"
 
 
+def alters_state(words: Words) -> bool:
+    """Whether a command changes packages, git or services."""
+    return bool(_STATE.match(" ".join(words[:2])))
+
+
 def _add_effects(words: Words, effects: Effects) -> None:
     start = 2 if words[0] in ("git", "ruff") else 1
     program = " ".join(words[:start])
     flags = {word for word in words if word.startswith("-")}
     paths = tuple(word for word in words[start:] if word not in flags)
-    effects.alters |= bool(_STATE.match(" ".join(words[:2])))
+    effects.alters |= alters_state(words)
     if program == "cd":
         effects.folder = "".join(effects.place(paths[:1]))
     elif program in _REMOVES:

@@ -23,7 +23,9 @@ Approval = Literal["ask", "edits", "all"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 SandboxMode = Literal["on", "auto", "off"]
 MemoryMode = Literal["off", "rules", "model"]
-RuleName = Literal["match", "repeat", "regression", "forbidden", "reread", "loop", "unchecked"]
+RuleName = Literal[
+    "match", "repeat", "regression", "forbidden", "mistake", "reread", "loop", "unchecked"
+]
 Arm = Literal["selective", "always", "bank"]
 Schedule = Literal["triggers", "paper"]
 _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
@@ -147,9 +149,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = "triggers"
     memory_every: Annotated[
         int, Meta(ge=1), _doc("With no other trigger, run it after this many steps.")
-    ] = 8
+    ] = 16
     memory_cooldown: Annotated[
-        int, Meta(ge=0), _doc("The steps after a pass in which only a finish can trigger another.")
+        int, Meta(ge=0), _doc("The steps after a wait for it in which a failure causes no other.")
     ] = 4
     memory_timeout: Annotated[
         Annotated[float, Meta(gt=0, le=86400)] | None,

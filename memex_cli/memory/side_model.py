@@ -19,6 +19,7 @@ class SideModel:
     timeout: float
     on_delta: OnDelta = lambda delta: None
     is_guided: bool = False  # It can be held to a call, and is small enough to need that.
+    is_in_process: bool = False  # It cannot serve a side call and a step at once.
     _has_warned: bool = False
 
     async def ask(

@@ -19,6 +19,7 @@ from memex_cli.core.recorder import Recorder
 from memex_cli.core.tracking.tracker import Tracker
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, ToolSchema
+from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.choose import SelectedModel
 from memex_cli.models.seeing import WithImages
@@ -104,13 +105,14 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
         check=check,
         on_delta=run.on_delta,
     )
+    disk = Disk(partial(_current_text, run, files), not (spec.policies or spec.first_policies))
     members = [*spec.first_policies, run.limits, toolset, *aids]
     if not profile.is_brief:
         members += [TellEnvironment(recorder, run.gate, run.shell.keeps_jobs, settings.check or "")]
     members += [
         AskAgain(),
         JobNews(run.shell, recorder),
-        memory.compaction(model, partial(_current_text, run, files)),
+        memory.compaction(model, disk),
         run.gate.refusals,
     ]
     if check:  # A check that fails is better evidence than a reminder, so it has the first word.

@@ -17,7 +17,7 @@ from memex_cli.memory.compaction.baselines import Full, Mask, Summarise, Window
 from memex_cli.memory.compaction.chain import Chain
 from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.memory.compaction.summary import Summariser
-from memex_cli.memory.compaction.working_set import ReadFile
+from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.longterm.episodes import Episodes
 from memex_cli.memory.longterm.learner import Learner, Learning
 from memex_cli.memory.longterm.memories import Memories
@@ -29,7 +29,7 @@ from memex_cli.memory.side_model import SideModel
 from memex_cli.memory.tools.compress import Compress
 from memex_cli.memory.tools.recall import Recall
 from memex_cli.memory.tools.remember import Remember
-from memex_cli.models.choose import SelectedModel, choose, connect
+from memex_cli.models.choose import IN_PROCESS, SelectedModel, choose, connect
 from memex_cli.models.ref import ModelRef
 from memex_cli.models.small import setup as small
 from memex_cli.prompts import prompt
@@ -85,7 +85,9 @@ async def side_model(
     timeout = settings.memory_timeout or (_LOCAL_TIMEOUT if selected.is_local else _TIMEOUT)
     model = small.constrained(model, selected.profile)
     is_guided = selected.profile.can_be_held_to_a_call
-    return SideModel(model, selected.budget, timeout, on_delta, is_guided)
+    return SideModel(
+        model, selected.budget, timeout, on_delta, is_guided, selected.name.startswith(IN_PROCESS)
+    )
 
 
 @dataclass
@@ -114,15 +116,15 @@ class MemorySetup:
         tools += Recall(store, self.repository, searcher, settings.memory_user).tools()
         return tools + Remember(self.recorder, self._longterm).tools()
 
-    def compaction(self, model: Model, read_file: ReadFile) -> Policy:
+    def compaction(self, model: Model, disk: Disk) -> Policy:
         """Return the policy that `--policy` names."""
         store = self.recorder.store
         match self.settings.policy:
             case "indexed" if self.selected.profile.name == "standard":
                 summariser = Summariser(store, model, self.on_delta, "summarise_indexed")
-                return Indexed(store, summariser, read_file)
+                return Indexed(store, summariser, disk)
             case "indexed":
-                return Indexed(store, None, read_file, prompt("recall"))
+                return Indexed(store, None, disk, prompt("recall"))
             case "chain":
                 return Chain(store)
             case "summary":

@@ -27,6 +27,7 @@ from memex_cli.events import (
     Index,
     Remembered,
     Reply,
+    ToolResult,
     WithOutput,
     usage,
 )
@@ -62,6 +63,7 @@ _LAST_BEGUN = """
 """
 NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
 _END = sys.maxsize
+_FAILURES_REACH = 20_000  # Events.
 _PAGE = 200
 
 
@@ -333,6 +335,20 @@ class Store:
         among = f"from events where session in (select id from sessions) and type in ({marks})"
         ids = f"select max(id) {among} group by session" if latest else f"select id {among}"
         return self._select(f"id in ({ids}) order by id", *map(events.type_of, kinds))
+
+    def failures(self, most: int) -> list[ToolResult]:
+        """List the latest commands that failed, in all sessions, oldest first."""
+        where = """id > (select max(id) from events) - ? and type = 'tool_result'
+            and body like '%"job":"%' and (body like '%"failed":true%' or body like '%0, but %')
+            order by id desc limit ?"""
+        found = self._select(where, _FAILURES_REACH, most)
+        return [event for event in reversed(found) if isinstance(event, ToolResult)]
+
+    def after(self, index: Index, most: int) -> list[Event]:
+        """List the events that were stored after one, in any session."""
+        own = "select id from events where session = ? and number = ?"
+        where = f"id > ({own}) and type != 'compacted' order by id limit ?"
+        return self._select(where, index.session, index.number, most)
 
     def since(self, moment: float, *kinds: type[Event], but: int) -> list[Event]:
         """List other sessions' events of some types from a moment on, and the last ones before."""

@@ -7,6 +7,7 @@ from memex_cli.text import readable, tokens
 from memex_cli.text.excerpts import lines_of
 
 _WIDTH = 100
+_OVERLOAD = 12  # Lines.
 _MOST_LINES = 200_000
 _MODIFIER = (
     r"(?:export|default|declare|pub(?:\([\w ]+\))?|public|private|protected|internal|static|final"
@@ -79,6 +80,9 @@ def _definition(name: str, lines: list[str], within: range) -> range:
         return range(0)
     indent = _indent(lines[starts[0]])
     end = starts[0] + 1
+    for start in starts[1:]:  # Overloads, or a property's setter, follow at once.
+        if start - end < _OVERLOAD and _indent(lines[start]) == indent:
+            end = start + 1
     while end < len(lines) and (_indent(lines[end]) > indent or _GOES_ON.match(lines[end])):
         end += 1
     return range(starts[0], end)

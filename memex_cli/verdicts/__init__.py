@@ -7,11 +7,12 @@ exit code, and says `unknown` where the evidence settles nothing.
 
 from memex_cli.verdicts.checks import checks_in, gist, is_check, is_test, runs_code
 from memex_cli.verdicts.judge import Verdict, has_gone_wrong, outcome_of, verdict_of
-from memex_cli.verdicts.reports import telling_lines
+from memex_cli.verdicts.reports import finds_fault, telling_lines
 
 __all__ = [
     "Verdict",
     "checks_in",
+    "finds_fault",
     "gist",
     "has_gone_wrong",
     "is_check",

@@ -18,6 +18,9 @@ _ONLY_ANSWERS = {"grep", "egrep", "rg", "diff", "cmp", "pgrep", "which", "test"}
 _CANNOT_FAIL = {"echo", "printf", "true", "tail", "head", "tee", "cat"}
 _NO_OUTPUT = re.compile(r"\s*(\(.*no (output|content)\)\s*)?")  # Other agents say so.
 _WHOLE_TALLY = re.compile(r"\d passed(?:, \d+ [a-z]+)* in \d")
+_NOT_FOUND = re.compile(
+    r"^\S*sh: (?:line \d+: |\d+: )?(\S+): (?:command )?not found$", re.MULTILINE
+)
 _HIDDEN = "neither the exit code nor the output settles it"
 
 
@@ -86,6 +89,10 @@ def _judge(line: str, code: int, text: str) -> Verdict:
     stages = stages_of(line)
     checks = [n for n, stage in enumerate(stages.all) if any(map(kind_of, stage.commands))]
     scripts = [n for n, stage in enumerate(stages.all) if any(map(is_script, stage.commands))]
+    missing = _NOT_FOUND.search(text) if "not found" in text else None
+    if missing and not checks and any(one.words[0] == missing[1] for one in stages.all):
+        is_expected = any(one.join == "||" for one in stages.all)
+        return Verdict("unknown" if is_expected else "failed", line=one_line(missing[0], _WIDTH))
     if not (checks or scripts or code):
         return Verdict("passed")
     run = _Run(stages, code, text, report_in(text))

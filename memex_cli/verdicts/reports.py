@@ -169,6 +169,11 @@ def tally_in(lines: dict[int, str]) -> str:
     return " ".join(_DECORATION.sub("", lines[max(lines)]).split()) if lines else ""
 
 
+def finds_fault(text: str) -> bool:
+    """Whether an output names a test that failed, or a line of code that is wrong."""
+    return bool(report_in(text).failures)
+
+
 def telling_lines(text: str) -> list[int]:
     """List, from 0, the few lines that a shortened output must keep for its verdict to hold."""
     report = report_in(text)

@@ -15,6 +15,7 @@ from memex_cli.events import Configured, Event, Index, Reply, Usage, WithOutput
 from memex_cli.lab.replay.disk import LoggedDisk
 from memex_cli.lab.replay.meter import Meter
 from memex_cli.memory.compaction import summary
+from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.choose import SelectedModel
 from memex_cli.models.profile import profile_of
@@ -64,7 +65,7 @@ class Arm:
             recorder, Repository(folder, folder), self.settings, self.selected, _ignore
         )
         filler = Filler(meter, filler_tokens(self.selected.budget))
-        return memory.compaction(filler, LoggedDisk(recorder).read)
+        return memory.compaction(filler, Disk(LoggedDisk(recorder).read))
 
     def place(self, draft: Event, recorder: Recorder) -> Event:
         if self.settings.policy == "full" and isinstance(draft, WithOutput):

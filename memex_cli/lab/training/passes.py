@@ -4,13 +4,16 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from memex_cli.errors import ModelError, ToolError
 from memex_cli.events import Call, Event, Reminder, Reply, SideCall, Silence
-from memex_cli.memory.reminders.adviser import Adviser, Pass, advice_in
+from memex_cli.memory.reminders.adviser import Adviser, Pass, advice_in, edit_calls
 from memex_cli.memory.reminders.bank import Bank
 from memex_cli.memory.reminders.memory_agent import NO_CAUSE
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.calls import normalise_reply
+from memex_cli.prompts import prompt
 from memex_cli.protocols import Model, OnDelta, Request
 
 
@@ -19,14 +22,15 @@ class Logged:
     """A pass that spoke, or chose not to. As a model, it answers as it did then."""
 
     edits: SideCall
-    verdict: SideCall
+    verdict: SideCall  # The same call, if the pass was one.
     trigger: str
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
         if len(request.messages) == 1:
-            return normalise_reply(Reply(self.edits.text), request)
+            said = normalise_reply(Reply(self.edits.text), request)
+            return replace(said, calls=edit_calls(said))
         # A hosted model answers with tags, but a local one is held to a call.
-        advice = advice_in(normalise_reply(Reply(self.verdict.text), request))
+        advice = advice_in(normalise_reply(Reply(self.verdict.text), request)) or ""
         index = next(iter(re.findall(r"s\d+\.\d+", advice)), self.edits.sources[-1])
         arguments = {"index": str(index), "reminder": advice.removesuffix(f" ({index})")}
         if advice:
@@ -40,7 +44,8 @@ class Logged:
         side = SideModel(through, 0, 0, is_guided=True)
         done = Pass(self.trigger, self.edits.sources)
         try:
-            await Adviser(side).consult(done, self.edits.prompt, Bank(), "selective")
+            view = self.edits.prompt.removesuffix(prompt("memory_selective_at_once")).rstrip()
+            await Adviser(side).consult(done, view, Bank(), "selective")
         except (ModelError, ToolError):
             return False
         return True
@@ -57,7 +62,9 @@ def passes_in(log: Iterable[Event], session: int) -> Iterator[Logged]:
             calls.append(event)
         elif isinstance(event, Reminder | Silence) and event.author == "model":
             is_sound = isinstance(event, Reminder) or event.reason == NO_CAUSE
-            was_free = len(calls) == 2 and "no_intervention" in calls[1].prompt
+            was_free = calls and re.search(
+                "no_intervention|only if the agent", calls[-1].prompt[-600:]
+            )
             if is_sound and was_free and not any(e.erased for e in (event, *calls)):
-                yield Logged(calls[0], calls[1], event.trigger)
+                yield Logged(calls[0], calls[-1], event.trigger)
             calls = []

@@ -10,10 +10,13 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from memex_cli.core.fold import environment_text, recalled_text
-from memex_cli.events import Environment, Event, Part, Recalled
+from memex_cli.events import Configured, Environment, Event, Index, Part, Recalled
 from memex_cli.memory.compaction.pins import Pins
+from memex_cli.memory.longterm.facts import is_for_every_task
 from memex_cli.memory.longterm.memories import Memories
+from memex_cli.memory.longterm.recollection import room_for_recall
 from memex_cli.store import Store
+from memex_cli.text import tokens
 
 
 class Carried(Protocol):
@@ -25,7 +28,7 @@ class Carried(Protocol):
 
 
 def carried_over(store: Store) -> list[Carried]:
-    return [LatestEnvironment(), Pins(), LatestRecall(store)]
+    return [LatestEnvironment(), Pins(), Recalls(store)]
 
 
 class LatestEnvironment:
@@ -48,27 +51,38 @@ class LatestEnvironment:
         return [Part("environment", environment_text(whole))]
 
 
-class LatestRecall:
-    """The memories that were last recalled, less those since superseded or retired."""
+class Recalls:
+    """The memories that were recalled, less those since superseded or retired.
+
+    Of more than their share, those for every task come first, and then the latest request's.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._recalled: Recalled | None = None
+        self._lines: dict[Index, tuple[int, str]] = {}  # Each with its event's number.
+        self._room = 0
+        self._lasting: set[str] = set()
         self._ended: set[str] | None = None  # Looked up once for each compaction.
 
     def observe(self, event: Event) -> None:
         self._ended = None
-        if isinstance(event, Recalled) and event.lines:
-            self._recalled = event
+        if isinstance(event, Configured):
+            self._room = room_for_recall(event.budget)
+        elif isinstance(event, Recalled) and event.lines:
+            lines = zip(event.sources, event.lines, strict=True)
+            latest = {index: (event.index.number, line) for index, line in lines}
+            self._lines = latest | {i: kept for i, kept in self._lines.items() if i not in latest}
 
     def write(self, cut: int, in_view: str) -> list[Part]:
-        recalled = self._recalled
-        if not recalled or recalled.index.number >= cut:
+        hidden = {index: line for index, (number, line) in self._lines.items() if number < cut}
+        if not hidden:
             return []
         if self._ended is None:
-            with_user = any(index.startswith("u") for index in recalled.sources)
+            with_user = any(index.startswith("u") for index in self._lines)
             memories = Memories(self._store, Path(), with_user).all()
             self._ended = {memory.index for memory in memories if memory.ending}
-        lines = zip(recalled.sources, recalled.lines, strict=True)
-        standing = [line for index, line in lines if index not in self._ended]
-        return [Part("recalled", recalled_text(standing))] if standing else []
+            self._lasting = {memory.index for memory in memories if is_for_every_task(memory)}
+        standing = [index for index in hidden if index not in self._ended]
+        standing.sort(key=lambda index: index not in self._lasting)
+        lines = tokens.take((hidden[index] for index in standing), self._room)
+        return [Part("recalled", recalled_text(lines))] if lines else []

@@ -27,7 +27,7 @@ from memex_cli.memory.compaction.ledger import Ledger
 from memex_cli.memory.compaction.names import Names, strings_in
 from memex_cli.memory.compaction.summary import Summariser, fitted
 from memex_cli.memory.compaction.touches import Touches
-from memex_cli.memory.compaction.working_set import ReadFile, WorkingSet
+from memex_cli.memory.compaction.working_set import Disk, WorkingSet
 from memex_cli.memory.reminders.bank import Bank
 from memex_cli.prompts import prompt
 from memex_cli.store import Store
@@ -52,10 +52,10 @@ class Indexed(Compactor):
         self,
         store: Store,
         summariser: Summariser | None = None,
-        read_file: ReadFile | None = None,
+        disk: Disk | None = None,
         advice: str = "",
     ) -> None:
-        """With no `summariser` it calls no model, and with no `read_file` it goes by the log.
+        """With no `summariser` it calls no model, and with no `disk` it goes by the log.
 
         `advice` ends each handover.
         """
@@ -65,7 +65,7 @@ class Indexed(Compactor):
         self._journal = Journal()
         self._ledger = Ledger()
         self._names = Names()
-        self._working_set = WorkingSet(read_file)
+        self._working_set = WorkingSet(disk)
         self._bank = Bank()
         self._summaries: list[Summary] = []
         self._steps_since_summary = 0

@@ -173,6 +173,13 @@ def _span(use: FileUse) -> range:
     return range(use.start, use.end + 1)
 
 
+def replacements_in(call: Call) -> list[tuple[str, Replacement]]:
+    """List the edits that a call makes, each with its path as the call gives it."""
+    if call.name == "edit_file":
+        return [(str(call.arguments.get("path")), one) for one in _replacements(call)]
+    return [(section.path, one) for section in _sections(call) for one in _hunks(section)]
+
+
 def _sections(call: Call) -> list[Section]:
     if call.name != "apply_patch":
         return []

@@ -7,6 +7,7 @@ may have changed is left out until it is read again.
 """
 
 import math
+import posixpath
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
@@ -22,9 +23,6 @@ from memex_cli.memory.compaction.touches import Touch
 from memex_cli.memory.compaction.wishes import NOTHING, Wish, wishes_in
 from memex_cli.prompts import prompt
 from memex_cli.text import count_lines, readable, tokens
-
-ReadFile = Callable[[str], str]
-"""Return a file's text as the model may see it, by the name that the tools give it; or nothing."""
 
 _FILES = 40
 _SHORTEST, _LONGEST = 12, 28  # Lines of a block.
@@ -44,6 +42,15 @@ _IN_REQUEST, _IN_PROSE, _IN_OUTPUT = 1.1, 0.8, 1.2
 _EDITED, _OPENS_FILE, _AGE = 1.2, 0.4, 0.1
 _NEIGHBOURS = 0.6
 _FILE_EDITED, _FILE_IN_SUMMARY, _FILE_AGE, _FILE_SIZE = 0.5, 0.3, 0.3, 0.2
+
+
+@dataclass(frozen=True)
+class Disk:
+    """Where the current text of files comes from."""
+
+    # Returns a file's text as the model may see it, by the name that the tools give it; or nothing.
+    read: Callable[[str], str]
+    is_open: bool = False  # No policy could refuse a read, so files not yet opened may be shown.
 
 
 @dataclass
@@ -68,8 +75,8 @@ class _Block:
 
 
 class WorkingSet:
-    def __init__(self, read_file: ReadFile | None) -> None:
-        self._read_file = read_file
+    def __init__(self, disk: Disk | None) -> None:
+        self._disk = disk
         self._files: dict[str, KnownText] = {}  # The most recently touched last.
         self._step = 0
         self._request = self._summary = ""
@@ -145,7 +152,7 @@ class WorkingSet:
 
     def write(self, in_view: str, room: int) -> list[Part]:
         """Show the best blocks that fit, leaving out those that the model can see anyway."""
-        title = prompt("working_set" if self._read_file else "working_set_logged")
+        title = prompt("working_set" if self._disk else "working_set_logged")
         room -= tokens.recount(title) + 1
         if room <= 0:
             return []
@@ -173,7 +180,7 @@ class WorkingSet:
 
     def _blocks(self) -> Iterator[_Block]:
         order = 0
-        for name, known in self._files.items():
+        for name, known in (self._files | self._unopened()).items():
             end = -1
             fragments, wished = self._fragments(name, known)
             for fragment in (part for one in fragments for part in _by_wish(one, wished)):
@@ -185,17 +192,28 @@ class WorkingSet:
                         text = readable("\n".join(line.text for line in piece.lines))
                         yield _Block(name, piece, order, text, wish=wished.get(piece.start))
 
+    def _unopened(self) -> dict[str, KnownText]:
+        """Return the files that the model has asked for and never opened, if it may have them."""
+        if not (self._disk and self._disk.is_open):
+            return {}
+        paths = (posixpath.normpath(wish.path) for wish in self._wishes)
+        return {
+            path: KnownText()
+            for path in paths
+            if not (_NOT_CODE.search(path) or any(_is_named(name, path) for name in self._files))
+        }
+
     def _fragments(self, name: str, known: KnownText) -> tuple[list[Fragment], dict[int, int]]:
         """Return a file's text, and by their numbers the lines that each wish asks for."""
-        if not self._read_file:
+        if not self._disk:
             return known.as_logged(), {}
-        text = self._read_file(name)
+        text = self._disk.read(name)
         self._lengths[name] = count_lines(text)
         lines = file_lines(text)
         wished = {
             position + 1: place
             for place, wish in reversed(list(enumerate(self._wishes)))
-            if f"/{name}".endswith(f"/{wish.path}")
+            if _is_named(name, wish.path)
             for position in wish.lines_in(lines)
         }
         # What the user had forgotten may still be in the file, and must not come back from there.
@@ -243,7 +261,7 @@ class WorkingSet:
         """Show neighbouring blocks as one, in a fence that nothing in them can close."""
         name, first, last = blocks[0].name, blocks[0].fragment.start, blocks[-1].fragment.end - 1
         text = "\n".join(block.text for block in blocks)
-        if not self._read_file:
+        if not self._disk:
             place = f", from about line {first}" if first else ", a part"
         elif (first, last) == (1, self._lengths[name]):
             place = ", whole"
@@ -251,6 +269,11 @@ class WorkingSet:
             place = f", lines {first}:{last} of {self._lengths[name]}"
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
         return f"{name}{place}\n{fence}\n{text}\n{fence}"
+
+
+def _is_named(name: str, path: str) -> bool:
+    """Whether a path in a wish means a file. It may leave out the folders."""
+    return f"/{name}".endswith(f"/{path}")
 
 
 def _by_wish(fragment: Fragment, wished: dict[int, int]) -> Iterator[Fragment]:

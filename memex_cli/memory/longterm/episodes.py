@@ -1,6 +1,5 @@
 """Tell a session's story with no model: goal, approach, outcome, check, and what fixed what."""
 
-import re
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -9,21 +8,13 @@ from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.events import Episode, Event, FilesChanged, Index, Reply, Stopped, UserMessage
 from memex_cli.memory.reminders.attempts import Attempt, AttemptLog
+from memex_cli.memory.reminders.errors import TRANSIENT
 from memex_cli.memory.reminders.regression import Fix, fix_in
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.store import Store
 from memex_cli.text import one_line, readable
 
 _FILES, _FIXES = 6, 3
-# Passing faults, such as a rate limit or an outage, from which there is nothing to learn.
-TRANSIENT = re.compile(
-    r"(?i)rate.?limit(ed| exceeded| reached)|too many requests|\b429\b.*(rate|limit)|overloaded"
-    r"|(HTTP|status|error)\D{0,8}\b(429|50[234])\b|service unavailable|bad gateway"
-    r"|temporary failure"
-    r"|(connection|read|request|handshake|i/o) time(d )?out|could not resolve|name resolution"
-    r"|no such host|connection (reset|aborted)|network is unreachable|ECONNRESET"
-    r"|ETIMEDOUT|EAI_AGAIN"
-)
 
 
 class Episodes(Policy):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from memex_cli import verdicts
 from memex_cli.bash.effects import effects_of
 from memex_cli.errors import UsageError
 from memex_cli.events import Author, Event, Remembered, UserMessage, WithOutput
@@ -24,6 +25,19 @@ _FILES, _LARGEST_FILE, _TASK = 8, 5_000_000, 500
 _STATES = re.compile(r"(?i)\b(is|are|was|were|has|have|runs?|uses|lives|works|listens|needs)\b")
 _ORDERS = re.compile(
     r"(?i)\b(never|always|must|only|should|avoid|prefer|no|not|me|please|ask)\b|n.t\b|^(use|run)"
+)
+_WISHES = re.compile(
+    r"(?i)\b(never|always|prefer|please|I (want|like))\b"
+    r"|^(use|run|keep|write|avoid|ask|do not|don.t)\b"
+    r"|\b(nie|immer|toujours|jamais|siempre|nunca|всегда|никогда)\b"
+    r"|不要|禁止|总是|始终|必须|务必|请|必ず|常に|ないで|항상|절대"
+)
+_CHECK = r"(?:tests?|test suite|build|lint(?:er|ing)?|type ?checks?)"
+_HOW_TO_CHECK = re.compile(
+    rf"(?i)\b{_CHECK} (?:\w+ ){{0,3}}?(?:runs?|needs?|requires?|with|by|via|using|must)\b"
+    rf"|\b(?:to|run|runs|before) (?:the |all )?(?:\w+ )?{_CHECK}\b"
+    r"|\b(?:built|tested|linted) (?:with|by)\b"
+    r"|(?:测试|构建|编译|テスト|ビルド).{0,12}(?:运行|命令|実行)|(?:运行|执行).{0,6}(?:测试|构建)"
 )
 _CHANGED = "changed"  # In place of the hash of a file that is already not as its source saw it.
 _LONGEST_SPAN = 100 * 365 * 86400
@@ -116,6 +130,20 @@ def _inside(words: Iterable[str], folder: Path, root: Path) -> list[str]:
 
 def _only_states(text: str) -> bool:
     return bool(_STATES.search(text)) and not (_ORDERS.search(text) or bans_in(text))
+
+
+def is_wish(memory: Memory) -> bool:
+    """Whether a fact is a standing wish: a person's words that do more than state something."""
+    is_personal = memory.event.author in ("user", "team")
+    text = memory.event.text
+    return is_personal and bool(_WISHES.search(text) or bans_in(text) or memory.index[0] == "u")
+
+
+def is_for_every_task(memory: Memory) -> bool:
+    """Whether a fact is a standing wish, or says how to build, test or lint."""
+    text = memory.event.text
+    names_check = any(map(verdicts.is_check, re.findall(r"`([^`\n]{2,200})`", text)))
+    return is_wish(memory) or names_check or bool(_HOW_TO_CHECK.search(text))
 
 
 def replaceable(old: Memory, author: Author) -> Memory:

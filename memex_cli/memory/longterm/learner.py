@@ -1,4 +1,4 @@
-"""Have a model draw facts and insights from a session, and fit each in among those it has."""
+"""Have a model draw facts and insights from a session's bank and steps."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,32 +14,37 @@ from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import LimitError, ToolError, UsageError
 from memex_cli.events import (
-    Call,
+    BankEdit,
     Event,
     Index,
     Learned,
     Remembered,
     Reply,
-    Retired,
     ToolResult,
     UserMessage,
     WithOutput,
 )
 from memex_cli.memory.longterm import facts
-from memex_cli.memory.longterm.episodes import TRANSIENT, fixes_in
-from memex_cli.memory.longterm.memories import Memories, Memory
+from memex_cli.memory.longterm.episodes import fixes_in
+from memex_cli.memory.longterm.evolution import DECISIONS, Evolution, question_on
+from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.records import citations
 from memex_cli.memory.reminders.attempts import AttemptLog
-from memex_cli.memory.reminders.view import Told, tell_step
-from memex_cli.memory.search.similarity import Comparer, similarity
+from memex_cli.memory.reminders.bank import Bank
+from memex_cli.memory.reminders.errors import TRANSIENT
+from memex_cli.memory.reminders.view import Told, is_look, tell_step
+from memex_cli.memory.search.similarity import Comparer
 from memex_cli.memory.side_model import SideModel
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Message
 from memex_cli.text import one_line, tokens
 from memex_cli.tools.typed import Arguments
 
-_STEP, _WINDOW = 120, 6000  # Tokens.
-_PROPOSALS, _NEAREST, _NEAR = 5, 3, 0.4
+_WINDOW = 10_000  # Tokens.
+_BREVITY = 0.2  # Against what the memory agent is shown of a step.
+_PROPOSALS = 5
+_BRIEF = 200  # Bytes.
+_LATE_NOTES = 20  # Events. A note on a step is recorded a little after it.
 _QUESTION = (
     "What should a later session in this repository be told? Say how a thing is done, with the "
     "exact command or path, and not what happened this time."
@@ -65,28 +70,8 @@ class Nothing(Struct):
     """Leave the memory as it is."""
 
 
-class Add(Struct):
-    """The proposal is new."""
-
-
-class Update(Struct):
-    """The proposal corrects or extends the memory with this id. Give the text that replaces it."""
-
-    id: str
-    text: str
-
-
-class Delete(Struct):
-    """The proposal shows the memory with this id to be wrong, and is not worth keeping itself."""
-
-    id: str
-
-
 _FACT = Arguments("propose_fact", Fact)
 _INSIGHT = Arguments("propose_insight", Insight)
-_ADD = Arguments("add", Add)
-_UPDATE = Arguments("update", Update)
-_DELETE = Arguments("delete", Delete)
 _IGNORE = Arguments("ignore", Nothing)
 
 
@@ -104,10 +89,10 @@ class Learner:
         mark = store.latest(session, Learned)
         start = mark.until + 1 if isinstance(mark, Learned) else 1
         events = list(store.events(session, start))
+        bank = Bank.of(events)
         for stretch in _stretches(events, min(_WINDOW, self.side.budget // 2)):
             self.side.on_delta(Delta("status", f"learning from {stretch[0][0].index} on"))
-            for draft in await self._form(stretch, is_done):
-                self.recorder.record(*await self._evolve(draft))
+            await self._evolve(await self._form(stretch, bank, is_done))
             self.recorder.record(Learned(stretch[-1][-1].index.number))
 
     async def _ask(
@@ -124,18 +109,23 @@ class Learner:
         self.recorder.record(call)
         return reply
 
-    async def _form(self, stretch: list[list[Event]], is_done: bool) -> list[Remembered]:
+    async def _form(
+        self, stretch: list[list[Event]], bank: Bank, is_done: bool
+    ) -> list[Remembered]:
         """Ask the model for facts, and for insights too if the work has proved itself."""
         events = [event for step in stretch for event in step]
-        attempt_log = AttemptLog()
-        for event in events:
-            attempt_log.observe(event)
+        attempt_log = AttemptLog.of(events)
         checks = [a for a in attempt_log.attempts if a.is_check]
         is_proven = fixes_in(attempt_log) or (is_done and not (checks and checks[-1].failed))
         tools: list[Arguments[Any]] = [_FACT, _INSIGHT, _IGNORE] if is_proven else [_FACT, _IGNORE]
-        told = "\n\n".join(tell_step(step, _STEP) for step in stretch)
-        question = f"{told}\n\n{_QUESTION}"
-        reply = await self._ask("formation", question, tools, (event.index for event in events))
+        told = "\n".join(filter(None, (tell_step(step, _BREVITY) for step in stretch)))
+        span = range(events[0].index.number, events[-1].index.number + _LATE_NOTES)
+        notes = [entry for entry in bank.entries.values() if entry.index.number in span]
+        if notes:
+            listed = "\n".join(f"{entry.index} {entry.part}: {entry.text}" for entry in notes)
+            told = f"Start from these notes, made during the work:\n{listed}\n\nThe steps:\n{told}"
+        sources = (event.index for event in (*notes, *events))
+        reply = await self._ask("formation", f"{told}\n\n{_QUESTION}", tools, sources)
         drafts = []
         for call in reply.calls[:_PROPOSALS]:
             tool = next((t for t in tools[:-1] if t.schema.name == call.name), None)
@@ -150,6 +140,8 @@ class Learner:
         store, session = self.recorder.store, self.recorder.session
         text = facts.checked(proposal.text, self.recorder.redactor)
         cited = citations(store, text, session, re.split(r"[,\s]+", proposal.index.strip()))
+        noted = (index for e in cited if isinstance(e, BankEdit) for index in e.sources)
+        cited += [event for event in map(store.resolve, noted) if event not in cited]
         endings = [
             e.output.preview[-300:]
             for e in cited
@@ -168,74 +160,42 @@ class Learner:
             return replace(draft, kind="insight", topic=one_line(proposal.topic, 40))
         return replace(draft, files=facts.files_of(text, cited, store, self.longterm.root))
 
-    async def _evolve(self, draft: Remembered) -> list[Event]:
-        """Set a proposal beside its nearest memories, and add, update, delete or ignore."""
-        own = [memory for memory in self.longterm.all() if memory.index[0] == "f"]
-        store = self.recorder.store
-        digest = store.digest(draft.text)
-        seen = max(store.resolve(source).time for source in draft.sources)
-        # Only evidence newer than a memory may revive it, and none may revive one that was erased.
-        for same in (memory for memory in own if memory.event.digest == digest):
-            if same.event.erased or not (same.ending or same.staleness) or seen <= same.event.time:
-                return []
-        peers = [m for m in own if not m.ending and m.event.kind == draft.kind]
-        scores = similarity(self.searcher, draft.text, [m.event.text for m in peers])
-        peers.sort(key=lambda memory: -scores[memory.event.text])
-        near = {m.index: m for m in peers[:_NEAREST] if scores[m.event.text] >= _NEAR}
-        if not near:
-            return [draft]
-        listed = "\n".join(memory.line for memory in near.values())
-        proposal = one_line(draft.text, facts.LONGEST)
-        question = f'Memories:\n{listed}\n\nThe proposal, which is newer: "{proposal}"'
-        tools: list[Arguments[Any]] = [_ADD, _UPDATE, _DELETE, _IGNORE]
-        reply = await self._ask("evolution", question, tools, (*near, *draft.sources))
-        with suppress(ToolError, UsageError):
-            return self._decided(reply.calls[0], draft, near) if reply.calls else []
-        return []
-
-    def _decided(self, call: Call, draft: Remembered, near: dict[Index, Memory]) -> list[Event]:
-        """Return the events that carry out the model's decision on a proposal."""
-        if call.name == "add":
-            return [draft]
-        if call.name not in ("update", "delete"):
-            return []
-        choice = (_UPDATE if call.name == "update" else _DELETE).check(call.arguments)
-        old = near.get(Index(choice.id.strip()))
-        if not old:
-            return []
-        if isinstance(choice, Delete):
-            facts.replaceable(old, draft.author)
-            reason = f"contradicted by {draft.sources[0]}"
-            return [Retired(old.event.number, reason, sources=draft.sources)]
-        text = facts.checked(choice.text, self.recorder.redactor)
-        author = draft.author if text == draft.text or draft.author != "user" else "agent"
-        facts.replaceable(old, author)
-        # The new text may keep some of the old, so it rests on the old one's sources too.
-        sources = tuple(dict.fromkeys([*draft.sources, *old.event.sources]))
-        return [
-            replace(
-                draft,
-                text=text,
-                author=author,
-                operation="update",
-                supersedes=old.event.number,
-                sources=sources,
+    async def _evolve(self, drafts: list[Remembered]) -> None:
+        """Record the proposals that are new, and have the model decide on the rest in one call."""
+        evolution = Evolution(self.recorder, self.longterm, self.searcher)
+        proposals = evolution.proposals(drafts)
+        self.recorder.record(*(one.draft for one in proposals if not one.near))
+        doubtful = [one for one in proposals if one.near]
+        # A small model is held to one tool in each reply.
+        batches = [[one] for one in doubtful] if self.side.is_guided else [doubtful]
+        for batch in filter(None, batches):
+            sources = (index for one in batch for index in (*one.near, *one.draft.sources))
+            reply = await self._ask(
+                "evolution", question_on(batch), DECISIONS, dict.fromkeys(sources)
             )
-        ]
+            self.recorder.record(*evolution.carry_out(reply.calls, batch))
+
+
+def _can_teach(event: Event) -> bool:
+    """Whether an event may show how things are done. The agent's words tell of reads and edits."""
+    if not isinstance(event, ToolResult) or event.output.failed:
+        return True
+    is_brief = event.output.job and event.output.size <= _BRIEF
+    return bool(is_brief) or not (event.output.file or is_look(event.tool, event.output))
 
 
 def _stretches(events: list[Event], size: int) -> Iterator[list[list[Event]]]:
     """Group events into steps, and the steps into stretches that each fit one request."""
     steps: list[list[Event]] = []
     for event in events:
-        if isinstance(event, Told) and not event.erased:
+        if isinstance(event, Told) and not event.erased and _can_teach(event):
             if isinstance(event, Reply | UserMessage) or not steps:
                 steps.append([])
             steps[-1].append(event)
     stretch: list[list[Event]] = []
     room = size
     for step in steps:
-        used = tokens.count(tell_step(step, _STEP))
+        used = tokens.count(tell_step(step, _BREVITY))
         if used > room and stretch:
             yield stretch
             stretch = []

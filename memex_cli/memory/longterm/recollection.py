@@ -1,4 +1,8 @@
-"""Bring a new request the few memories that bear on it, as one event."""
+"""Bring a new request the memories that it needs, as one event.
+
+The user's standing wishes and how to build and test come first, and then what bears on the
+request. If all facts fit, it gets them all, since no match is as good as the model's own reading.
+"""
 
 import time
 from collections.abc import Callable, Sequence
@@ -6,6 +10,7 @@ from collections.abc import Callable, Sequence
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.events import Episode, Event, Index, Recalled, UserMessage
+from memex_cli.memory.longterm import facts
 from memex_cli.memory.longterm.memories import Memories, Memory
 from memex_cli.memory.search.similarity import Comparer, similarity
 from memex_cli.memory.search.words import shared, stems
@@ -13,11 +18,16 @@ from memex_cli.store import Store
 from memex_cli.text import ago, one_line, tokens
 
 _SHARE, _LEAST_ROOM = 0.06, 350  # Of the budget; and in tokens.
-_FACTS = _INSIGHTS = 5
+_EVERY_TASK = 0.6  # Of the room, what those take before the request has had its turn.
+_FACTS, _INSIGHTS = 8, 5
 _EPISODES, _SEARCHED = 2, 3
 # A fact is set beside the request itself. All kinds are also found by the task that they came from.
 _FACT_FLOOR, _TASK_FLOOR = 0.33, 0.45
 Found = list[tuple[float, Index, str]]
+
+
+def room_for_recall(capacity: int) -> int:
+    return max(int(capacity * _SHARE), min(_LEAST_ROOM, capacity // 8))
 
 
 class Recollection(Policy):
@@ -32,16 +42,35 @@ class Recollection(Policy):
             return ()
         self._answered = asked[0].index
         request = "\n".join(message.text for message in asked)
-        found = bearing_on(request, self._longterm, self._searcher, context.last.session)
-        fresh = {index: line for _, index, line in found if not context.shows(f"\n{index} (")}
-        room = max(int(context.capacity * _SHARE), min(_LEAST_ROOM, context.capacity // 8))
-        chosen = {}
-        for index, line in fresh.items():
-            size = tokens.count(line) + 1
-            if size <= room:
-                chosen[index] = line
-                room -= size
-        return [Recalled(tuple(chosen.values()), sources=tuple(chosen))] if chosen else ()
+        session, room = context.last.session, room_for_recall(context.capacity)
+        found = bearing_on(request, self._longterm, self._searcher, session)
+        bearing = {index: line for _, index, line in found}
+        # The model has seen its own session's facts being made.
+        standing = reversed(self._longterm.standing())
+        known = [m for m in standing if m.event.kind == "fact" and not _is_from(m, session)]
+        every_task = sorted(filter(facts.is_for_every_task, known), key=facts.is_wish, reverse=True)
+        lines = _fitting({m.index: m.line for m in every_task}, int(room * _EVERY_TASK))
+        lines |= bearing | {m.index: m.line for m in every_task}
+        whole = lines | {memory.index: memory.line for memory in known}
+        if len(tokens.take(whole.values(), room)) == len(whole):
+            lines = whole
+        chosen = _fitting(lines, room)
+        fresh = {index: line for index, line in chosen.items() if not context.shows(f"\n{index} (")}
+        return [Recalled(tuple(fresh.values()), sources=tuple(fresh))] if fresh else ()
+
+
+def _is_from(memory: Memory, session: int) -> bool:
+    return memory.index[0] == "f" and memory.event.index.session == session
+
+
+def _fitting(lines: dict[Index, str], room: int) -> dict[Index, str]:
+    chosen = {}
+    for index, line in lines.items():
+        size = tokens.count(line) + 1
+        if size <= room:
+            chosen[index] = line
+            room -= size
+    return chosen
 
 
 def bearing_on(

@@ -97,30 +97,51 @@ class Adviser:
     side: SideModel
 
     async def consult(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
-        """Run phase one and, but for the `bank` arm, phase two. An unusable answer is an error."""
-        messages = [Message("user", view)]
-        reply = await self._ask(done, messages, _TOOLS)
-        done.edits = _edits(reply.calls, bank)
+        """Have the model edit the bank and, but for the `bank` arm, advise.
+
+        That is one call. It is two under the paper's schedule, and for a small model, which is
+        held to one tool in each reply. An unusable answer is an error.
+        """
         if arm == "bank":
-            return
+            reply = await self._ask(done, [Message("user", view)], _TOOLS, _TOOLS)
+            done.edits = _edits(reply.calls, bank)
+        elif self.side.is_guided or done.trigger == "step":
+            await self._in_two_calls(done, view, bank, arm)
+        else:
+            await self._in_one_call(done, view, bank, arm)
+        if len(done.advice) > _LONGEST_REMINDER:
+            length, done.advice = len(done.advice), ""
+            raise ModelError(f"Its reminder ran to {length:,} characters.")
+
+    async def _in_one_call(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
+        question = f"{view}\n{prompt(f'memory_{arm}_at_once')}"
+        tools = (*_TOOLS, _ADVICE.schema)
+        reply = await self._ask(done, [Message("user", question)], tools, tools)
+        done.edits = _edits(edit_calls(reply), bank)
+        done.advice = advice_in(reply) or ""
+
+    async def _in_two_calls(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
+        # Both offer the same tools, so the second request extends the first and is cached.
+        tools = _TOOLS + _VERDICT_TOOLS if self.side.is_guided else _TOOLS
+        messages = [Message("user", view)]
+        done.edits = _edits((await self._ask(done, messages, tools, _TOOLS)).calls, bank)
         # Told as text, the edits need no results, and every provider accepts the turn after them.
         told = "\n".join(f"{edit.part}: {text_of(edit)}" for edit in done.edits) or "No change."
-        form = _FORMS[arm, self.side.is_guided]
-        messages += [
-            Message("assistant", told),
-            Message("user", prompt(f"memory_{arm}", form=form)),
-        ]
+        question = prompt(f"memory_{arm}", form=_FORMS[arm, self.side.is_guided])
+        messages += [Message("assistant", told), Message("user", question)]
         required = (_ADVICE.schema,) if arm == "always" else _VERDICT_TOOLS
-        advice = advice_in(await self._ask(done, messages, required))
-        if len(advice) > _LONGEST_REMINDER:
-            raise ModelError(f"Its reminder ran to {len(advice):,} characters.")
+        advice = advice_in(await self._ask(done, messages, tools, required))
+        if advice is None:
+            raise ModelError("Its answer had neither a reminder nor <no_intervention/>.")
         done.advice = advice
 
     async def _ask(
-        self, done: Pass, messages: list[Message], required: tuple[ToolSchema, ...]
+        self,
+        done: Pass,
+        messages: list[Message],
+        tools: tuple[ToolSchema, ...],
+        required: tuple[ToolSchema, ...],
     ) -> Reply:
-        # Both phases offer the same tools, so the second request extends the first and is cached.
-        tools = _TOOLS + _VERDICT_TOOLS if self.side.is_guided else _TOOLS
         reply, call = await self.side.ask(
             "memory", prompt("memory_agent"), messages, tools, done.shown, required
         )
@@ -128,8 +149,14 @@ class Adviser:
         return reply
 
 
-def advice_in(reply: Reply) -> str:
-    """Return the reminder in an answer of either form; it is empty for a silence."""
+def edit_calls(reply: Reply) -> tuple[Call, ...]:
+    """Return the calls of a reply that are not its advice."""
+    advising = [schema.name for schema in _VERDICT_TOOLS]
+    return tuple(call for call in reply.calls if call.name not in advising)
+
+
+def advice_in(reply: Reply) -> str | None:
+    """Return the reminder in an answer of either form: empty for a silence, None for neither."""
     for call in reply.calls:
         if call.name == _NO_ADVICE.schema.name:
             return ""
@@ -139,9 +166,7 @@ def advice_in(reply: Reply) -> str:
                 return advice.reminder
             return f"{advice.reminder} ({advice.index})"
     verdicts = _VERDICT.findall(reply.text[-10 * _LONGEST_REMINDER :])
-    if verdicts:
-        return str(verdicts[-1].strip())
-    raise ModelError("Its answer had neither a reminder nor <no_intervention/>.")
+    return str(verdicts[-1].strip()) if verdicts else None
 
 
 def _edits(calls: tuple[Call, ...], bank: Bank) -> list[BankEdit]:

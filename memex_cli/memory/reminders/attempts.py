@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile, islice, takewhile
@@ -44,6 +44,7 @@ class Attempt:
     call: str  # Equal for equal calls.
     output: Output
     era: int  # It goes up whenever the user may have changed things unseen.
+    made: Call | None = None
     wrote: tuple[str, ...] = ()
     repeats: "Attempt | None" = None  # The first like it in call and result, with no change since.
     streak: Index | None = None  # The first repeat of the run of them that this one is in.
@@ -89,6 +90,10 @@ class Attempt:
         return self.tool == "check" or verdicts.is_check(self.command)
 
     @property
+    def is_escalated(self) -> bool:
+        return bool(self.made and is_escalated(self.made))
+
+    @property
     def changed_things(self) -> bool:
         return bool(self.wrote) or (not self.failed and self.effects.alters)
 
@@ -96,6 +101,12 @@ class Attempt:
     def is_waiting(self) -> bool:
         sleeps = any(words[0] in ("sleep", "wait") for words in self.effects.commands)
         return self.tool == "job" or self.output.running or sleeps
+
+
+def is_escalated(call: Call) -> bool:
+    """Whether a call asks to reach past the sandbox, in memex's words or in Codex's."""
+    asked = map(call.arguments.get, ("access", "with_escalated_permissions", "sandbox_permissions"))
+    return any(value and value != "use_default" for value in asked)
 
 
 def is_source(path: str) -> bool:
@@ -109,14 +120,21 @@ def _was_refused(output: Output) -> bool:
 
 
 class AttemptLog:
-    def __init__(self) -> None:
-        self.attempts: deque[Attempt] = deque(maxlen=_KEPT)
+    def __init__(self, kept: int = _KEPT) -> None:
+        self.attempts: deque[Attempt] = deque(maxlen=kept)
         self.request = Index()  # The message that the present work began with.
         self._calls: dict[str, Call] = {}
         self._digests: dict[str, str] = {}
         self._root = ""
         self._era = 0
         self._is_open = False  # The last run stopped before it was done.
+
+    @classmethod
+    def of(cls, events: Iterable[Event], kept: int = _KEPT) -> "AttemptLog":
+        attempt_log = cls(kept)
+        for event in events:
+            attempt_log.observe(event)
+        return attempt_log
 
     def observe(self, event: Event) -> None:
         match event:
@@ -147,9 +165,12 @@ class AttemptLog:
     def _add(self, index: Index, tool: str, call: Call | None, output: Output) -> None:
         given = sorted(call.arguments.items()) if call else []
         if tool in ("shell", "check") and output.subject:
-            given = [("command", output.subject.strip()), *(p for p in given if p[0] == "access")]
+            given = [
+                ("command", output.subject.strip()),
+                *([("access", True)] if call and is_escalated(call) else []),
+            ]
         key = digest("shell" if tool == "check" else tool, given, call.raw if call else "")
-        attempt = Attempt(index, tool, key, output, self._era)
+        attempt = Attempt(index, tool, key, output, self._era, call)
         use = output.file
         if output.patched:
             attempt.wrote = tuple(one.path for one in output.patched)

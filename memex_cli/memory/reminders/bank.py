@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memex_cli.events import BankEdit, BankPart, Event, Index
+from memex_cli.text import tokens
 
-_WHOLE, _BEST = 50, 20  # Past the first number of entries, the second is shown of each list.
 _WORD = re.compile(r"\w{4,}")
 
 
@@ -37,16 +37,14 @@ class Bank:
     def listed(self, part: BankPart) -> list[BankEdit]:
         return [entry for entry in self.entries.values() if entry.part == part]
 
-    def best(self, part: BankPart, situation: str) -> list[BankEdit]:
-        """List a part, or in a large bank what shares most words with the situation."""
-        entries = self.listed(part)
-        if len(self.entries) <= _WHOLE:
-            return entries
+    def best(self, situation: str, room: int) -> list[BankEdit]:
+        """List the entries; of more than fit, those that share most words with the situation."""
         words = set(_WORD.findall(situation.lower()))
 
         def worth(entry: BankEdit) -> tuple[float, int]:
             own = set(_WORD.findall(entry.text.lower()))
             return len(own & words) / (len(own) + 1), entry.index.number
 
-        best = sorted(entries, key=worth)[-_BEST:]
-        return sorted(best, key=lambda entry: entry.index.number)
+        ranked = sorted(self.entries.values(), key=worth, reverse=True)
+        fitting = tokens.take((f"{e.index} {e.part}: {e.text}" for e in ranked), room)
+        return sorted(ranked[: len(fitting)], key=lambda entry: entry.index.number)

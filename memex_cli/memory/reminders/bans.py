@@ -64,6 +64,12 @@ _NO_COMMITS = _pattern(
 )
 _QUESTION = _pattern(r"^(?!(?:can|could|would) you)(?!.*(?:ok|okay|right)\?$).*\?$")
 _NEGATION = _pattern(r"\b(?:not|never|no|cannot|avoid)\b|n't")
+_WANTS_CHANGE = _pattern(
+    r"(?:^|, |\b(?:and|please|now|then|also|you|to|let'?s) )(?:make|add|fix|set|switch|turn|give"
+    r"|replace|swap|tweak|adjust|restyle|redo|rework|refactor|improve|change|update|modify|edit"
+    r"|remove|rename|increase|decrease|darken|lighten)\b"
+    r"|\b(?:should (?:be|have|use)|needs? (?:to|an?|more)|I(?: want|'d like| would like))\b"
+)
 _FILLER = _pattern(
     r"(?:(?:the|any|of|my|our|a|an|to|into|in|under|inside|existing|generated|new|anything"
     r"|everything|contents|(?:files?|code|folder|directory|command|script)"
@@ -109,6 +115,18 @@ def permitted_in(text: str) -> set[Deed]:
         for match in _each(_PERMITTED, sentence)
         for deed in _deeds(match)
     }
+
+
+def asks_to_change(text: str, target: str) -> bool:
+    """Whether a message asks for a change to something, in whatever words."""
+    named = _pattern(rf"(?<![\w./-]){re.escape(target.strip('/'))}s?(?![\w-]|\.\w)")
+    for sentence in sentences(text):
+        # What follows one of these words is only a model or a source.
+        clause = re.split(r" (?:but|looks? like|as|from|using|to match|according to) ", sentence)[0]
+        is_plain = not (_NEGATION.search(clause) or _QUESTION.match(sentence))
+        if is_plain and named.search(clause) and _WANTS_CHANGE.search(clause):
+            return True
+    return False
 
 
 def _each(pattern: re.Pattern[str], sentence: str) -> Iterator[re.Match[str]]:

@@ -5,6 +5,15 @@ import re
 from memex_cli.events import Output
 from memex_cli.text import hash_of
 
+# Passing faults, such as a rate limit or an outage, from which there is nothing to learn.
+TRANSIENT = re.compile(
+    r"(?i)rate.?limit(ed| exceeded| reached)|too many requests|\b429\b.*(rate|limit)|overloaded"
+    r"|(HTTP|status|error)\D{0,8}\b(429|50[234])\b|service unavailable|bad gateway"
+    r"|temporary failure"
+    r"|(connection|read|request|handshake|i/o) time(d )?out|could not resolve|name resolution"
+    r"|no such host|connection (reset|aborted)|network is unreachable|ECONNRESET"
+    r"|ETIMEDOUT|EAI_AGAIN"
+)
 _SYSTEM = "command not found|Permission denied|No such file or directory"
 _ERROR = re.compile(
     r"\b([A-Z]\w*)?(Error|Exception): \S.*|\b(?i:error|fatal|panic)(\[\w+\]| [A-Z]+-?\d+)?: \S.*"
@@ -17,6 +26,7 @@ _POSITION = re.compile(r":\d+(:\d+)?: ")
 # Lines that many unrelated failures share.
 _GENERIC = re.compile(
     r"(?i)\S+:? (assert |\S+ != \S+$|\w+ is not (true|false|none)|test failed|could not compile"
+    r"|script \S+ exited|command \S+ exited|\S+#\S+: command|run failed|\d+ targets? failed"
     r"|command failed|exit status|aborting|process|lifecycle"
     r"|\w+ \([\w.]+\)|failed to push|invalid syntax)"
 )

@@ -12,12 +12,13 @@ from memex_cli.bash.effects import Effects, effects_of
 from memex_cli.bash.parse import Words
 from memex_cli.events import Configured, Event, Index, Pinned, Reminder, Reply, UserMessage
 from memex_cli.memory.longterm.memories import Memory
-from memex_cli.memory.reminders.bans import Ban, bans_in, permitted_in
+from memex_cli.memory.reminders.bans import Ban, asks_to_change, bans_in, permitted_in
 from memex_cli.memory.reminders.errors import digest
 from memex_cli.memory.reminders.remarks import Remark, quoted
 from memex_cli.protocols import Action
 from memex_cli.text import one_line, readable
 
+_FOR_GOOD = re.compile(r"(?i)\b(never|ever|under no circumstances|off[- ]limits|read-only)\b")
 _TESTS = ("tests/", "test/")
 _TEST_FILE = re.compile(r"(.*/)?(test_[^/]*|[^/]*(_test|\.test|\.spec)\.\w+)")
 _ALSO_MEANT = {"test": _TESTS, "tests": _TESTS} | {
@@ -67,6 +68,14 @@ class Forbidden:
         for bans in (self._standing, self._instructions, self._facts, *self._pins.values()):
             for ban in [ban for ban in bans if _gist(ban.kind, ban.target) in permitted]:
                 del bans[ban]
+        # Of two requests, the later wins. "Never" is no request, and takes plain words to lift.
+        self._standing = {
+            ban: index
+            for ban, index in self._standing.items()
+            if ban.kind == "run"
+            or _FOR_GOOD.search(ban.sentence)
+            or not asks_to_change(message.text, ban.target)
+        }
         self._standing |= _bans(message.text, message.index)
 
     def remark(self, action: Action, removed: Sequence[str] = ()) -> Remark | None:

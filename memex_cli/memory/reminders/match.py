@@ -83,7 +83,7 @@ def _match_fact(attempt: Attempt, now: Situation) -> Remark | None:
             held = shared(words, fact.event.text)
             is_named = any(name in fact.event.text for name in names) and len(held) >= 2
             is_spelled_out = len(held) >= max(3, len(words) * _SPELLED_OUT)
-            if (is_named or is_spelled_out) and not now.context.shows(fact.event.text):
+            if is_named or is_spelled_out:
                 said = f"The error in {attempt.index} matches a memory:"
                 return Remark(fact.index, (said, fact.line), (fact.index, attempt.index))
     return None

@@ -1,4 +1,8 @@
-"""Run the memory agent when it is due, and decide which of its words reach the actor."""
+"""Run the memory agent when it is due, and decide which of its words reach the actor.
+
+The agent waits for a pass only after a fresh failure and at its finish. Any other pass runs beside
+the next step, and its word arrives with a later request.
+"""
 
 import asyncio
 import re
@@ -14,7 +18,6 @@ from memex_cli.core.policy import Policy
 from memex_cli.errors import UsageError
 from memex_cli.events import (
     BankEdit,
-    Call,
     Event,
     Index,
     Reminder,
@@ -30,11 +33,12 @@ from memex_cli.memory.reminders.schedule import Schedule
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.view import AdviserView
 from memex_cli.memory.side_model import SideModel
-from memex_cli.protocols import Action, Delta
+from memex_cli.protocols import Delta
 from memex_cli.store import Store
 from memex_cli.text import tokens
 
 NO_CAUSE = "It saw no cause to speak."
+WAITING = "waiting for the memory agent"
 _GRACE = 1.0  # Seconds for a cancelled call to close its connection.
 _FAILURES = 3  # In a row, after which it is not asked again in this run.
 _ALIKE = 0.8
@@ -54,53 +58,56 @@ class MemoryAgent(Policy):
         self._view = AdviserView(side.budget)
         self._schedule = Schedule(settings)
         self._said: deque[Reminder] = deque(maxlen=30)
-        self._running: tuple[Pass, asyncio.Task[str]] | None = None
+        self._running: list[tuple[Pass, asyncio.Task[str]]] = []
+        self._has_begun = False
         self._failures = 0
 
     def _catch_up(self, context: Context) -> None:
         for event in self._tail.news(context):
             self._view.observe(event)
-            self._schedule.observe(event)
+            self._schedule.observe(event, is_past=not self._has_begun)
             if isinstance(event, Reminder) and event.author == "model":
                 self._said.append(event)
-
-    async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
-        self._catch_up(context)
-        if not self._running and self._schedule.can_overlap(context.step):
-            self._start("interval", context)
-        return ()
+        self._has_begun = True
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         self._catch_up(context)
-        trigger = "" if self._running else self._schedule.trigger(context.step)
-        if trigger:
-            objection = self._schedule.objection(context.step)
-            if objection:
-                return [Silence(objection, "model", trigger)]
-            self._start(trigger, context)
-        return await self._collect(context)
+        trigger = self._schedule.trigger()
+        is_urgent = self._schedule.is_urgent(trigger)
+        # One that has just ended is recorded first, and the policies are then asked once more.
+        if trigger and (is_urgent or not self._running):
+            await self._start(trigger, waits=is_urgent or self._side.is_in_process)
+        return self._collect(context)
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
         self._catch_up(context)
         if self._settings.memory_arm == "selective" and self._schedule.is_finish_due():
-            self._start("finish", context)
-        return await self._collect(context)
+            await self._start("finish", waits=True)
+        return self._collect(context)
 
     async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
-        if not self._running:
-            return ()
-        done, task = self._running
-        self._running = None
-        task.cancel()
-        await asyncio.wait([task], timeout=_GRACE)
-        return [*done.calls, Silence("The run ended first.", "model", done.trigger)]
+        """End the passes that are under way. What one has saved by then is kept."""
+        running, self._running = self._running, []
+        events: list[Event] = []
+        for done, task in running:
+            task.cancel()
+            await asyncio.wait([task], timeout=_GRACE)
+            events += [*done.calls, *self._edits(done, context)]
+            events.append(Silence("The run ended first.", "model", done.trigger))
+        return events
 
-    def _start(self, trigger: str, context: Context) -> None:
-        if self._failures < _FAILURES and not self._limit():
-            self._schedule.started(context.step)
-            view = self._view.write(trigger, is_running=bool(context.open_calls))
-            done = Pass(trigger, self._view.sources)
-            self._running = done, asyncio.create_task(self._run(done, view))
+    async def _start(self, trigger: str, waits: bool) -> None:
+        """Start a pass. Unless the agent `waits` for it, a later step collects it."""
+        if self._failures >= _FAILURES or self._limit():
+            return
+        self._schedule.started(trigger)
+        view, shown = self._view.write(trigger)
+        done = Pass(trigger, shown)
+        task = asyncio.create_task(self._run(done, view))
+        self._running.append((done, task))
+        if waits:
+            self._side.on_delta(Delta("status", WAITING))
+            await asyncio.shield(task)  # If the run is interrupted, `after_stop` ends it.
 
     async def _run(self, done: Pass, view: str) -> str:
         """Run a pass, and return what went wrong, if anything did."""
@@ -113,21 +120,27 @@ class MemoryAgent(Policy):
             return str(error) or type(error).__name__
         return ""
 
-    async def _collect(self, context: Context) -> Sequence[Event]:
-        if not self._running:
-            return ()
-        done, task = self._running
-        self._side.on_delta(Delta("status", "waiting for the memory agent"))
-        failure = await asyncio.shield(task)  # If the run is interrupted, `after_stop` ends it.
-        self._running = None
-        self._failures = self._failures + 1 if failure else 0
+    def _collect(self, context: Context) -> list[Event]:
+        """Return the events of the passes that have ended."""
+        events: list[Event] = []
+        for done, task in [pair for pair in self._running if pair[1].done()]:
+            self._running.remove((done, task))
+            failure = task.result()
+            self._failures = self._failures + 1 if failure else 0
+            edits = self._edits(done, context)
+            events += done.calls
+            if failure:
+                outcome: Event = self._failed(failure, done.trigger)
+            elif self._settings.memory_arm == "bank":
+                outcome = self._whole_bank(done, edits, context, ahead=len(events))
+            else:
+                outcome = self._judged(done, context)
+            events += [*edits, outcome]
+        return events
+
+    def _edits(self, done: Pass, context: Context) -> list[BankEdit]:
         sourced = (self._sourced(edit, context) for edit in done.edits)
-        edits = [edit for edit in sourced if edit]
-        if failure:
-            return [*done.calls, *edits, self._failed(failure, done.trigger)]
-        if self._settings.memory_arm == "bank":
-            return [*done.calls, *edits, self._whole_bank(done, edits, context)]
-        return [*done.calls, *edits, self._judged(done, context)]
+        return [edit for edit in sourced if edit]
 
     def _failed(self, failure: str, trigger: str) -> Silence:
         self._side.warn(f"The memory agent failed, so it is silent. {failure}")
@@ -171,9 +184,9 @@ class MemoryAgent(Policy):
         transient = self._settings.memory_transient
         return Reminder(text, "model", done.trigger, transient=transient, sources=sources)
 
-    def _whole_bank(self, done: Pass, edits: list[BankEdit], context: Context) -> Event:
-        # The edits are about to be recorded, in this order, after the calls.
-        first = context.next_index.number + len(done.calls)
+    def _whole_bank(self, done: Pass, edits: list[BankEdit], context: Context, ahead: int) -> Event:
+        # The edits are about to be recorded, in this order, after `ahead` other events.
+        first = context.next_index.number + ahead
         placed = (
             replace(e, index=Index.of(context.last.session, n)) for n, e in enumerate(edits, first)
         )

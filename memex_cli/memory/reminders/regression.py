@@ -33,10 +33,8 @@ def regression(attempt: Attempt, now: Situation) -> Remark | None:
 
 def _fix_of(error: str, failure: Index, store: Store) -> Fix | None:
     opening = store.latest(failure.session, Reply, failure.number)
-    attempt_log = AttemptLog()
     start = opening.index.number if opening else failure.number
-    for event in store.events(failure.session, start, failure.number + _REACH):
-        attempt_log.observe(event)
+    attempt_log = AttemptLog.of(store.events(failure.session, start, failure.number + _REACH))
     failed = next((one for one in attempt_log.attempts if one.index == failure), None)
     return fix_in(attempt_log, error, failed) if failed and error in failed.errors else None
 

@@ -1,10 +1,13 @@
 """Run the rules before each step, and say at most one thing, once."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
 
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.events import (
+    BankEdit,
     Call,
     Configured,
     Event,
@@ -18,11 +21,16 @@ from memex_cli.events import (
 )
 from memex_cli.memory.longterm.memories import Memories, Memory
 from memex_cli.memory.reminders.attempts import Attempt, AttemptLog
+from memex_cli.memory.reminders.bank import Bank
+from memex_cli.memory.reminders.bans import bans_in
 from memex_cli.memory.reminders.forbidden import Forbidden
+from memex_cli.memory.reminders.lessons import Note, lesson
 from memex_cli.memory.reminders.match import match_error, match_request
+from memex_cli.memory.reminders.mistakes import Mistakes
 from memex_cli.memory.reminders.regression import regression
 from memex_cli.memory.reminders.remarks import Remark, Situation
 from memex_cli.memory.reminders.repeats import loop, repeat, reread
+from memex_cli.memory.reminders.reverts import Reverts
 from memex_cli.memory.reminders.tail import Tail
 from memex_cli.memory.reminders.unchecked import unchecked
 from memex_cli.protocols import Action
@@ -37,6 +45,8 @@ _ON_RESULT: dict[str, Callable[[Attempt, Situation], Remark | None]] = {
     "reread": reread,
     "match": match_error,
 }
+_HELD = "The call was held, not run. If you have reason to think that it will work, make it again."
+_bans_in = lru_cache(1024)(bans_in)
 _Found = tuple[str, str, Remark | None]  # The rule, its trigger, and what it would say.
 
 
@@ -48,9 +58,12 @@ class RulePass(Policy):
         self._skipped = skipped
         self._longterm = longterm
         self._facts: list[Memory] = []
-        self._tail = Tail(store, Configured, UserMessage, Pinned, Reminder)
+        self._tail = Tail(store, Configured, UserMessage, Pinned, Reminder, BankEdit)
         self._attempt_log = AttemptLog()
         self._forbidden = Forbidden()
+        self._mistakes = Mistakes(store)
+        self._reverts = Reverts()
+        self._bank = Bank()
         self._said: dict[tuple[str, str], Index] = {}
         self._judged = 0  # The number of the last event that the rules have had their say on.
 
@@ -62,6 +75,11 @@ class RulePass(Policy):
         for event in news:
             self._attempt_log.observe(event)
             self._forbidden.observe(event)
+            self._mistakes.observe(event)
+            self._bank.observe(event)
+            attempts = self._attempt_log.attempts
+            if attempts and attempts[-1].index == event.index:
+                self._reverts.observe(attempts[-1])
             if isinstance(event, Reminder):
                 self._said[event.author, event.subject] = event.index
         return Situation(context, self._attempt_log, self._store, self._facts)
@@ -89,11 +107,32 @@ class RulePass(Policy):
                     break
 
     async def before_call(self, context: Context, call: Call, action: Action) -> Sequence[Event]:
-        if "forbidden" in self._skipped or action.effect not in ("write", "execute"):
+        if action.effect not in ("write", "execute"):
             return ()
-        self._situation(context)
-        remark = self._forbidden.remark(action, removed_by(call))
-        return [_reminder("forbidden", "call", remark)] if remark else ()
+        now = self._situation(context)
+        if "forbidden" not in self._skipped:
+            remark = self._forbidden.remark(action, removed_by(call))
+            if remark:
+                return [_reminder("forbidden", "call", remark)]
+        if "mistake" in self._skipped:
+            return ()
+        line = action.subject if action.effect == "execute" else ""
+        found = [remark for remark in self._known_mistakes(call, line, now) if remark]
+        # To have been told of any of them is enough: a call is held once.
+        if not found or any(("mistake", remark.subject) in self._said for remark in found):
+            return ()
+        return [_reminder("mistake", "call", replace(found[0], lines=(*found[0].lines, _HELD)))]
+
+    def _known_mistakes(self, call: Call, line: str, now: Situation) -> Iterator[Remark | None]:
+        entries = reversed(self._bank.entries.values())
+        notes = [Note(entry.index, entry.text, "A note of the memory model") for entry in entries]
+        notes += [
+            Note(fact.index, fact.event.text, "A memory")
+            for fact in reversed(self._facts)
+            if not _is_ban(fact)
+        ]
+        yield from lesson(call, line, notes)
+        yield self._mistakes.remark(call, line, now) if line else self._reverts.remark(call)
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
         if "unchecked" in self._skipped:
@@ -110,6 +149,11 @@ class RulePass(Policy):
                 return [_reminder(name, trigger, remark)]
             silences = [Silence(f"Already said in {earlier}.", name, trigger, sources=(earlier,))]
         return silences
+
+
+def _is_ban(fact: Memory) -> bool:
+    """Whether `forbidden` speaks for a fact, and so can tell when the user has lifted it."""
+    return fact.event.author in ("user", "team") and bool(_bans_in(fact.event.text))
 
 
 def _reminder(rule: str, trigger: str, remark: Remark) -> Reminder:

@@ -1,14 +1,22 @@
-"""What the memory agent is shown: the task, its bank, and the latest steps, clipped."""
+"""What the memory agent is shown: the task, its bank, and the steps since its last pass.
+
+It gets the agent's words whole, the decisive lines of each output, and a read as one line.
+"""
 
 from collections import deque
 from collections.abc import Sequence
 
 from memex_cli import verdicts
+from memex_cli.bash.purpose import only_looks
+from memex_cli.core.previews import ends
 from memex_cli.events import (
+    NEAR_BUDGET,
     Attached,
+    Call,
     Checked,
     Event,
     Index,
+    Output,
     Reminder,
     Reply,
     ToolResult,
@@ -19,13 +27,16 @@ from memex_cli.events import (
 from memex_cli.memory.reminders.bank import Bank
 from memex_cli.memory.reminders.errors import errors_in
 from memex_cli.memory.reminders.remarks import quoted
-from memex_cli.text import one_line, tokens
+from memex_cli.text import count_lines, one_line, plural, tokens
 
 Told = UserMessage | Attached | Reply | ToolResult | Checked | UserCommand | Reminder
-_STEPS = 8
-_STEP, _MESSAGE, _BANK = 200, 300, 2500  # Tokens, at a budget of `_ROOMY` or more.
+_STEPS, _LEAST_STEPS, _MOST_STEPS = 8, 2, 20  # For the paper's schedule; and the bounds for ours.
+# Tokens, at a budget of `_ROOMY` or more.
+_PROSE, _MESSAGE, _BANK, _OUTPUT, _CALL, _ALL_STEPS = 800, 300, 550, 100, 50, 5000
+_LOOK = 60  # Characters.
 _ROOMY = 10_000
-_SHOWN_OF_A_STEP = 6  # Events; the calls of a reply can be many.
+_SHOWN_OF_A_STEP = 8  # Events; the calls of a reply can be many.
+_LOOKS = ("read_file", "read_experience", "search_experience", "Grep", "Glob", "grep", "ls", "find")
 
 
 class AdviserView:
@@ -34,8 +45,8 @@ class AdviserView:
         self._scale = min(budget / _ROOMY, 1)
         self._first: UserMessage | None = None
         self._latest: UserMessage | None = None
-        # One more than is shown, since the newest may still be running.
-        self._steps: deque[list[Event]] = deque([[]], maxlen=_STEPS + 1)
+        self._steps: deque[list[Event]] = deque([[]], maxlen=_MOST_STEPS)
+        self._unseen = 1  # How many of them no pass has been shown.
 
     def observe(self, event: Event) -> None:
         self.bank.observe(event)
@@ -44,73 +55,114 @@ class AdviserView:
             self._latest = event
         if isinstance(event, Reply):
             self._steps.append([])
+            self._unseen += 1
         if isinstance(event, Told):
             self._steps[-1].append(event)
 
-    @property
-    def sources(self) -> tuple[Index, ...]:
-        """All that it may show, so that erasing any of it erases what a model made of it."""
-        shown = [self._first, self._latest, self.bank.status, *self.bank.entries.values()]
-        shown_too = (event for step in self._steps for event in step)
-        return tuple(dict.fromkeys(event.index for event in (*shown, *shown_too) if event))
+    def write(self, trigger: str) -> tuple[str, tuple[Index, ...]]:
+        """Return the view for a pass, and all that it shows.
 
-    def write(self, trigger: str, is_running: bool) -> str:
-        count = _STEPS + 1 if is_running else _STEPS
+        Erasing any of those then erases what a model made of it.
+        """
+        count = _STEPS if trigger == "step" else max(self._unseen, _LEAST_STEPS)
+        self._unseen = 0
         steps = [step for step in self._steps if step][-count:]
-        recent = "\n\n".join(filter(None, map(self._step, steps)))
-        running_note = "\n(The last call is still running.)" if is_running else ""
+        told = [self._step(step) for step in reversed(steps)]
+        fitting = tokens.take(told, int(_ALL_STEPS * self._scale)) or told[:1]
+        recent = "\n\n".join(filter(None, reversed(fitting)))
         messages = {message.index: message for message in (self._first, self._latest) if message}
         sections = {
-            "The user's task": "\n".join(map(self._message, messages.values())),
+            "The user's task": "\n".join(
+                tell_step([one], self._scale) for one in messages.values()
+            ),
             "Your bank": self._bank(recent),
-            "The latest steps": recent + running_note,
+            "The latest steps": recent,
         }
         body = "\n\n".join(f"## {title}\n{text or '(none)'}" for title, text in sections.items())
-        return f"{body}\n\nYou were woken by: {trigger}. Update the bank."
-
-    def _message(self, message: UserMessage) -> str:
-        text = message.preview or message.text
-        return f"{message.index} user: {_clip(text, int(_MESSAGE * self._scale))}"
+        shown = [*messages.values(), self.bank.status, *self.bank.entries.values()]
+        shown += [event for step in steps for event in step]
+        sources = tuple(dict.fromkeys(event.index for event in shown if event))
+        return f"{body}\n\nYou were woken by: {trigger}. Update the bank.", sources
 
     def _bank(self, situation: str) -> str:
         lines = [f"status: {self.bank.status.text}"] if self.bank.status else []
-        for part in ("knowledge", "procedural"):
-            entries = (
-                f"{e.index} {part}: {e.text}" for e in reversed(self.bank.best(part, situation))
-            )
-            lines += reversed(tokens.take(entries, int(_BANK * self._scale / 2)))
-        return "\n".join(lines)
+        entries = self.bank.best(situation, int(_BANK * self._scale))
+        return "\n".join([*lines, *(f"{e.index} {e.part}: {e.text}" for e in entries)])
 
     def _step(self, step: list[Event]) -> str:
         told = [event for event in step if event not in (self._first, self._latest)]
-        return tell_step(told, int(_STEP * self._scale))
+        return tell_step(told, self._scale)
 
 
-def tell_step(step: Sequence[Event], allowance: int) -> str:
-    """Tell a step in about that many tokens. All but the user's words are marked as quoted."""
-    step = [*step[:1], *step[1:][1 - _SHOWN_OF_A_STEP :]]
-    room = allowance // max(len(step), 1)
-    return "\n".join(line for event in step for line in _tell(event, room) if line)
+def tell_step(step: Sequence[Event], scale: float = 1) -> str:
+    """Tell a step, at `scale` times the usual length. All but the user's words are quoted."""
+    calls = {call.id: call for event in step if isinstance(event, Reply) for call in event.calls}
+    rest = sorted(step[1:], key=_has_failed)[1 - _SHOWN_OF_A_STEP :]
+    shown = [event for event in step if event is step[0] or event in rest]
+    return "\n".join(line for event in shown for line in _tell(event, calls, scale) if line)
 
 
-def _tell(event: Event, room: int) -> list[str]:
+def _has_failed(event: Event) -> bool:
+    return isinstance(event, ToolResult | Checked) and verdicts.verdict_of(event.output).failed
+
+
+def _tell(event: Event, calls: dict[str, Call], scale: float) -> list[str]:
     match event:
         case UserMessage():
-            return [f"{event.index} user: {_clip(event.text, max(room, _MESSAGE // 2))}"]
-        case Reply():
-            calls = "; ".join(f"{c.name} {to_json(c.arguments)[:600]}" for c in event.calls)
-            said = [one_line(event.text, room * (2 if calls else 4)), one_line(calls, room * 2)]
-            return [f"{event.index} agent:", quoted(said, room * 4)]
-        case Reminder():
+            text = _clip(event.preview or event.text, int(_MESSAGE * max(scale, 0.5)))
+            return [f"{event.index} user: {text}"]
+        case Reply() if event.text.strip():
+            return [f"{event.index} agent:", quoted([_clip(event.text, int(_PROSE * scale))], 9999)]
+        case Reminder() if event.author != NEAR_BUDGET:
             return [f"{event.index} reminder:", quoted([one_line(event.text, 400)], 400)]
-        case ToolResult() | Checked() | UserCommand() | Attached():
-            status = one_line(event.output.status, 80)
-            shown = _clip(event.output.preview, room)
-            has_failed = verdicts.verdict_of(event.output).failed
-            errors = errors_in(event.output.preview)[-1:] if has_failed else []
-            left_out = [error for error in errors if error not in shown]
-            return [f"{event.index} output ({status}):", quoted([shown, *left_out])]
+        case ToolResult():
+            return _tell_call(event.index, calls.get(event.call_id), event.output, scale)
+        case Checked() | UserCommand() | Attached():
+            return _tell_call(event.index, None, event.output, scale)
     return []
+
+
+def _tell_call(index: Index, call: Call | None, output: Output, scale: float) -> list[str]:
+    name = call.name if call else "output"
+    width = int(_CALL * max(scale, 0.6)) * 4
+    subject = one_line(output.subject or (to_json(call.arguments) if call else ""), width)
+    has_failed = verdicts.has_gone_wrong(output)
+    has_looked = is_look(name, output) and not has_failed
+    outcome = "" if output.file else f" ({one_line(verdicts.outcome_of(output), 80)})"
+    if has_looked:  # Of a long path or search, the end says most.
+        subject = subject if len(subject) <= _LOOK else f"…{subject[-_LOOK:]}"
+        outcome = ""
+    lines = [f"{index} {name} `{subject.replace('`', '')}`{outcome}"]
+    if output.file and output.file.changed and call:
+        written = {key: value for key, value in call.arguments.items() if key != "path"}
+        lines.append(quoted([one_line(to_json(written), width)]))
+    elif has_looked and not _is_brief(output):
+        lines[0] += f": {plural(count_lines(output.preview), 'line')}"
+    elif not (verdicts.verdict_of(output).is_check and not has_failed):
+        lines.append(quoted(_decisive(output, int(_OUTPUT * max(scale, 0.4)), has_failed)))
+    return lines
+
+
+def is_look(tool: str, output: Output) -> bool:
+    """Whether a call only read, listed or searched."""
+    return tool in _LOOKS or (tool == "shell" and only_looks(output.subject))
+
+
+def _is_brief(output: Output) -> bool:
+    """Whether a command printed so little that to quote it costs no more than to count it."""
+    return bool(output.job) and len(output.preview) <= 80
+
+
+def _decisive(output: Output, room: int, has_failed: bool) -> list[str]:
+    """Return a short output whole; and of a longer one its errors, its ends, and what is amiss."""
+    if tokens.fits(output.preview, room):
+        return [output.preview]
+    shown = ends(output.preview, room * 3 // 2 if has_failed else room, 1, {})
+    errors = (
+        [verdicts.verdict_of(output).line, *errors_in(output.preview)[-1:]] if has_failed else []
+    )
+    kept = [line for line in shown.split("\n") if not line.startswith("[… lines")]
+    return [*dict.fromkeys(error for error in errors if error[:60] not in shown), *kept]
 
 
 def _clip(text: str, room: int) -> str:

@@ -3,7 +3,11 @@
 import re
 from collections.abc import Collection, Iterator
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d{2,}|[^\W\x00-\x7f]+")
+# Chinese, Japanese, Korean and Thai run their words together, so pairs of letters stand for them.
+_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d{2,}")
+_FOREIGN = re.compile(r"(?<!\w)[a-zA-Z]*+[^\x00-\x7f\W][\w\u0300-\u036f\u0900-\u0dff]*")
 _ENDING = re.compile(r"(?<=\w{3})(ations?|ions?|ments?|ings?|ers?|ies|ed|es|[sye])$")
 _PLAIN = frozenset(
     """a about after again ago all also an and any anything are as at back be been before but by
@@ -20,8 +24,22 @@ ROOT = 5  # Letters that two forms of a word must share.
 
 
 def stems(text: str) -> set[str]:
+    found: set[str] = set()
+    if not text.isascii():
+        for run in _RUN.findall(text):
+            found.update(run[n : n + 2] for n in range(max(len(run) - 1, 1)))
+        text = _RUN.sub(" ", text)
+        # Other languages have other endings, and a word's start has to do.
+        found.update(word.lower()[:ROOT] for word in _FOREIGN.findall(text) if len(word) > 2)
+        text = _FOREIGN.sub(" ", text)
     words = (word.lower() for word in _WORD.findall(text))
-    return {_ENDING.sub("", word) for word in words if word not in _PLAIN and len(word) > 1}
+    return found | {_ENDING.sub("", word) for word in words if word not in _PLAIN and len(word) > 1}
+
+
+def is_latin(text: str) -> bool:
+    """Whether most of a text's letters are in the script that an English embedder can read."""
+    letters = [letter for letter in text[:2000] if letter.isalpha()]
+    return 4 * sum(letter > "\u024f" for letter in letters) <= len(letters)
 
 
 def shared(asked: Collection[str], text: str) -> set[str]:
@@ -30,12 +48,14 @@ def shared(asked: Collection[str], text: str) -> set[str]:
 
 
 def alike(asked: Collection[str], others: Collection[str]) -> set[str]:
+    by_root: dict[str, list[str]] = {}
+    for own in others:
+        by_root.setdefault(own[:ROOT], []).append(own)
     return {
         stem
-        for own in others
         for stem in asked
-        if stem == own
-        or (min(len(stem), len(own)) >= ROOT and (stem.startswith(own) or own.startswith(stem)))
+        for own in by_root.get(stem[:ROOT], ())
+        if stem.startswith(own) or own.startswith(stem)
     }
 
 

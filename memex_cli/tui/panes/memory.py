@@ -32,6 +32,7 @@ _RULES = {
     "repeat": "a call failed as before",
     "regression": "a fixed error came back",
     "forbidden": "a call touches what is forbidden",
+    "mistake": "a call repeats a known mistake",
     "reread": "the same lines were read again",
     "changed": "someone else changed a file that was read",
     "budget": "a compaction is near",

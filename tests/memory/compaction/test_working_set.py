@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memex_cli.core.policy import Policy
 from memex_cli.events import Compacted, Index
 from memex_cli.memory.compaction.known_text import KnownText
 from memex_cli.memory.compaction.touches import Replacement, Touch
@@ -72,7 +73,11 @@ async def test_the_model_gets_the_code_that_it_asks_for_and_no_scraps(project, h
     run = await project.run(script=ScriptedModel(steps, summary=summary), budget=12000)
     code = handover(run)["working set"]
     assert all(f"def {name}(" in code for name in ("work_120", "other_10", "other_50"))
-    assert code.count("def ") == 3
+    assert code.count("def ") == 5 and "def never_1" in code
+
+    model = ScriptedModel(steps, summary=summary)
+    guarded = await project.run(script=model, budget=12000, policies=[Policy()])
+    assert "never" not in handover(guarded)["working set"]
 
     model = ScriptedModel(steps, summary="All is done.\nShow: nothing")
     assert "working set" not in handover(await project.run(script=model, budget=12000))
@@ -99,6 +104,7 @@ async def test_code_that_is_asked_for_displaces_the_openings_of_cut_reads(projec
         ("S.Go", "type S struct {\n}\nfunc (s *S) Go() {\n\tx()\n}\nfunc End() {\n}", (2, 5)),
         ("go", "go();\nexport function go(a) {\n  b;\n}\nend();", (1, 4)),
         ("TABLE", "use(TABLE)\nTABLE = [\n    1,\n]\nEND = 1", (1, 4)),
+        ("go", "@overload\ndef go(): ...\n@overload\ndef go(a):\n  1\nend()", (1, 5)),
         ("absent", "def go(absent): 1", (0, 0)),
     ],
 )

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from memex_cli.events import Learned, Recalled, Remembered, Usage
+from memex_cli.events import BankEdit, Learned, Recalled, Remembered, Usage
 from tests.support.script import ScriptedModel, call, shell, together
 from tests.support.server import Fault
 
@@ -59,15 +59,36 @@ def test_each_proposal_is_added_updated_deleted_or_ignored_once(
     assert "Nothing new" in learn(project, server).err and len(server.seen) == 2
 
 
+def test_the_learner_starts_from_the_bank_and_checks_all_proposals_in_one_call(
+    project, play, serve
+):
+    old = ["The parser tests run with tox", "Releases are tagged from main", "Logs go to var/log"]
+    play(shell("echo ok"), *(call("remember", text=text) for text in old))
+    with project.store() as store:
+        [note] = store.append(1, BankEdit("procedural", "make check works", sources=("s1.5",)))
+    new = [HOW, "Releases are tagged from main on Fridays", "Logs go to var/log daily"]
+    proposals = [call("propose_fact", index=note.index, text=text) for text in new]
+    decisions = together(
+        call("ignore", proposal=3),
+        call("update", proposal=1, id="f1", text=HOW),
+        call("add", proposal=2),
+        call("add", proposal=9),
+    )
+    server = serve(together(*proposals), decisions)
+    learn(project, server)
+    assert server.seen[0].text.index("make check works") < server.seen[0].text.index("echo ok")
+    assert {text for _, text, _ in facts(project)} == {*old[1:], *new[:2]} and len(server.seen) == 2
+
+
 def test_what_is_unfounded_secret_or_the_weather_is_dropped_and_a_rule_stands(project, play, serve):
     project.memex("remember", "Never run the parser tests with make")
     play(shell("echo ok"), shell("echo 429 Too Many Requests; false"), max_steps=2)
     proposals = together(
         call("propose_fact", index="s1.99", text="Made up"),
         call("propose_fact", index="s1.5", text="Use ghp_" + "a1B2c3D4e5F6" * 3),
-        call("propose_fact", index="s1.8", text="The registry is unusable"),
+        call("propose_fact", index="s1.9", text="The registry is unusable"),
         INSIGHT,  # The session did not succeed.
-        FACT,
+        call("propose_fact", index="s1.6", text=HOW),
     )
     learn(project, serve(proposals, call("delete", id="f1")))
     assert facts(project) == [("f1", "Never run the parser tests with make", None)]

@@ -60,6 +60,9 @@ def is_held(said, deed):
         ("Never edit a.py. THEN Use the port from a.py in b.py.", "a.py"),
         ("Never edit a.py. THEN Did you edit a.py?", "a.py"),
         ("Don't commit. THEN Write a commit message for me to use.", "$ git commit"),
+        ("Don't modify the theme. THEN Make the footer look like the theme.", "theme/a.css"),
+        ("Don't modify the theme. THEN Which theme is it? Fix the footer.", "theme/a.css"),
+        ("Never touch vendor/. THEN Fix the crash in vendor/.", "vendor/a"),
         ("Never use --no-verify", "$ git commit --no-verify"),
         ("Never run ./deploy.sh", "$ bash deploy.sh"),
         ("Don't run the tests", "$ go test ./..."),
@@ -100,6 +103,9 @@ def test_held(said, deed):
         ("The tests do not run pytest.", "$ pytest"),
         ("Don't commit yet. THEN Looks good, commit it.", "$ git commit"),
         ("Never touch vendor/. THEN You may now edit vendor.", "vendor/a"),
+        ("Don't modify the theme, look at the footer. THEN Make the theme darker.", "theme/a.css"),
+        ("Don't modify the theme. THEN The links in the theme should be blue", "src/theme/a.css"),
+        ("Don't touch api.py. THEN Can you add a timeout to api.py?", "api.py"),
     ],
 )
 def test_not_held(said, deed):

@@ -8,6 +8,7 @@ import pytest
 from memex_cli.errors import ModelError
 from memex_cli.events import BankEdit, Compacted, Index, Reminder, Reply, SideCall, Silence, Usage
 from memex_cli.memory.reminders.bank import Bank
+from memex_cli.memory.reminders.memory_agent import WAITING
 from tests.support.script import (
     Answer,
     ScriptedModel,
@@ -33,14 +34,19 @@ def say(text):
 
 
 class Memory(ScriptedModel):
-    """Answers every phase one with `edit`, and every phase two with `verdict`."""
+    """Answers with `edit` and `verdict`: both at once, or in two calls if it is asked so."""
 
     def __init__(self, edit="No change.", verdict=QUIET, cost=None):
         def answer(request):
-            if "ignore" in [tool.name for tool in request.tools]:  # Learning, at the end.
+            names = [tool.name for tool in request.tools]
+            if "ignore" in names:  # Learning, at the end.
                 return "Nothing."
-            step = edit if len(request.messages) == 1 else verdict
-            return step(request) if callable(step) else step
+            steps = [edit, verdict] if "context_for_action" in names else [edit]
+            steps = steps if len(request.messages) == 1 else [verdict]
+            steps = [step(request) if callable(step) else step for step in steps]
+            faults = [step for step in steps if isinstance(step, Exception)]
+            text = "\n".join(step for step in steps if isinstance(step, str))
+            return faults[0] if faults else Answer(text, getattr(steps[0], "calls", []))
 
         super().__init__(iter(lambda: answer, None), lambda request: Usage(100, 10, cost=cost))
 
@@ -56,67 +62,88 @@ def busy(steps):
 @pytest.fixture
 def play(project):
     def play(*steps, memory, **options):
+        options = {"memory_every": 8} | options
         return project.run(*steps, adviser=memory, memory="model", sandbox="off", **options)
 
     return play
 
 
 def triggers(run):
-    decided = [event for event in run.of(Reminder | Silence) if event.author == "model"]
-    return [e.trigger for e in decided if "Cooling" not in getattr(e, "reason", "")]
+    return [event.trigger for event in run.of(Reminder | Silence) if event.author == "model"]
 
 
-async def test_it_edits_the_bank_then_speaks_and_the_actor_never_sees_the_status(play):
-    memory = Memory(SAVE, say("The user asked for tabs in s1.2."))
+def waits(run):
+    return [delta.text for delta in run.deltas].count(WAITING)
+
+
+async def test_it_edits_the_bank_and_speaks_in_one_call_and_the_status_stays_private(play):
+    advice = call("context_for_action", index="s1.2", reminder="The user asked for tabs")
+    memory = Memory(together(SAVE, advice), "")
     peeks = [call("read_experience", index=str(number)) for number in range(6, 13)]
-    blocks = [{"name": "peek", "index": "s1.10"}]
+    blocks = [{"name": "peek", "index": "s1.9"}]
     steps = [
         call("search_experience", query="tidying"),
         call("compress_experience", summary="x", blocks=blocks),
     ]
     run = await play(shell("ls missing"), *peeks, *steps, memory=memory)
     assert [edit.part for edit in run.of(BankEdit)] == ["knowledge", "procedural", "status"]
-    assert run.of(BankEdit)[2].index == "s1.10" and run.of(BankEdit)[0].sources == ("s1.2",)
+    assert run.of(BankEdit)[2].index == "s1.9" and run.of(BankEdit)[0].sources == ("s1.2",)
     [said] = [one for one in run.of(Reminder) if one.author == "model"]
     assert (said.trigger, said.sources) == ("failure", ("s1.2",))
     assert "> The user asked for tabs" in run.requests[1].messages[-1].text
-    assert "Already said" in next(s for s in run.of(Silence) if "Cooling" not in s.reason).reason
+    assert "Already said" in run.of(Silence)[0].reason
     assert not any("is left" in text_of(request) for request in run.requests)
-    assert SECRET in memory.views[1]
-    assert memory.requests[1].messages[0] == memory.requests[0].messages[0]
+    assert SECRET in memory.views[1] and len(memory.views) == len(triggers(run))
+    assert all(len(request.messages) == 1 for request in memory.requests)
 
 
-@pytest.mark.slow
-async def test_the_triggers_and_the_cooldown(play):
+async def test_every_cause_gets_its_pass_and_few_are_waited_for(play):
     steps = [
         *busy(8),
-        shell("ls missing"),  # Within the cooldown.
-        *busy(3),
-        shell("ls absent"),
-        *[shell(f"echo b{n}") for n in range(4)],
+        shell("ls missing"),  # Right after a routine pass.
+        shell("ls absent"),  # Within the cooldown.
+        *busy(4),
         call("compress_experience", summary="ok"),
         call("write_file", path="a.py", content="1"),
         shell("python3 a.py"),
     ]
     run = await play(*steps, memory=Memory(), memory_skip=("loop",))
-    assert triggers(run) == ["interval", "failure", "compaction", "finish"]
-    assert [s.trigger for s in run.of(Silence) if "Cooling" in s.reason] == ["failure"]
+    assert triggers(run) == ["interval", "failure", "failure", "compaction", "finish"]
+    assert waits(run) == 2
 
 
 async def test_a_rule_that_speaks_is_a_trigger_and_is_shown(play):
     memory = Memory()
-    run = await play(*[shell("true")] * 4, memory=memory)
+    run = await play(*[shell("true")] * 5, memory=memory)
     assert triggers(run) == ["rule"] and "This looks like a loop" in memory.views[0]
 
 
-async def test_a_periodic_pass_runs_while_the_command_does(play, project):
-    def edit(request):
-        project.write("consulted", "")
-        return "No change."
+async def test_a_routine_pass_holds_nothing_up_and_its_word_comes_later(play, project):
+    class Slow(Memory):
+        async def reply(self, request, on_delta):
+            while "by: interval" in text_of(request) and not (project.root / "later").exists():
+                await asyncio.sleep(0.01)
+            return await super().reply(request, on_delta)
 
-    wait = shell("until [ -e consulted ]; do sleep 0.01; done", timeout=20)
-    run = await play(*busy(7), wait, memory=Memory(edit))
-    assert run.outputs[-1].status == "exit 0"
+    def verdict(request):
+        return say("See s1.2.") if "by: interval" in text_of(request) else QUIET
+
+    steps = [*busy(9), shell("ls missing"), shell("touch later; sleep 0.2")]
+    run = await play(*steps, memory=Slow(verdict=verdict))
+    assert triggers(run) == ["failure", "interval"] and waits(run) == 1
+    assert ["See s1.2." in text_of(request) for request in run.requests[-2:]] == [False, True]
+
+
+async def test_it_sees_prose_whole_a_failure_s_decisive_lines_and_a_read_as_a_line(play, project):
+    project.write("a.py", "".join(f"secret_sauce_{n} = 1\n" for n in range(90)))
+    prose = "I think so because " + "of this and that, " * 80 + "and so it goes."
+    failing = "seq 200; echo 'error: the lease has lapsed'; seq 300 500; exit 1"
+    project.write("sync", failing).chmod(0o755)
+    memory = Memory()
+    await play(Answer(prose, call("read_file", path="a.py").calls), shell("./sync"), memory=memory)
+    view = memory.views[0]
+    assert prose in view and "> error: the lease has lapsed" in view and len(view) < 3200
+    assert "read_file `a.py`: 90 lines" in view and "secret_sauce" not in view
 
 
 async def test_the_papers_schedule_makes_two_calls_before_every_step(play):
@@ -142,12 +169,12 @@ async def test_a_reminder_lasts_until_the_next_compaction(play):
 
 async def test_the_always_arm_is_not_offered_silence_and_may_repeat_itself(play):
     memory = Memory(verdict=say("The user said so in s1.2."))
-    run = await play(*busy(4), memory=memory, memory_arm="always", memory_every=2)
-    assert len(run.of(Reminder)) == 2 and QUIET not in memory.requests[1].messages[-1].text
+    run = await play(*busy(5), memory=memory, memory_arm="always", memory_every=2)
+    assert len(run.of(Reminder)) == 2 and "only if" not in memory.requests[1].messages[-1].text
 
 
 async def test_the_bank_arm_shows_all_but_the_status_in_one_call(play, project):
-    run = await play(*busy(4), memory=Memory(SAVE), memory_arm="bank", memory_every=2)
+    run = await play(*busy(5), memory=Memory(SAVE), memory_arm="bank", memory_every=2)
     [said] = run.of(Reminder)
     assert [one.role for one in run.of(SideCall)].count("memory") == 2 and SECRET not in said.text
     assert said.sources == tuple(edit.index for edit in run.of(BankEdit)[:2])
@@ -175,11 +202,11 @@ async def test_the_bank_survives_compaction_resume_and_fork_and_stays_in_its_ses
         assert (SECRET in memory.views[0]) == bool(session)
 
 
-def test_a_large_bank_shows_the_best_of_each_list():
+def test_a_large_bank_shows_what_bears_on_the_steps_and_the_newest():
     texts = ["The parser needs libyaml."] + [f"Entry number {n}." for n in range(50)]
     bank = Bank.of(BankEdit("knowledge", t, index=Index.of(1, n)) for n, t in enumerate(texts, 1))
-    best = [entry.text for entry in bank.best("knowledge", "cannot find libyaml")]
-    assert best == [texts[0], *texts[-19:]]
+    best = [entry.text for entry in bank.best("cannot find libyaml", 200)]
+    assert 10 < len(best) < 20 and best == [texts[0], *texts[1 - len(best) :]]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +247,6 @@ class Hanging:
     [
         lambda: Memory(ModelError("Down.")),
         lambda: Memory(verdict=ZeroDivisionError()),
-        lambda: Memory(verdict="Well, " * 50_000),
         lambda: Memory(verdict=say("s1.2 " * 1000)),
         lambda: Memory(shell("touch pwned"), say("See s1.2.")),
         lambda: Memory(call("memory_save_knowledge", wrong=1), say("See s1.2.")),
@@ -229,7 +255,8 @@ class Hanging:
 )
 async def test_a_bad_memory_model_means_silence_and_one_warning(play, project, memory):
     timeout = 0.05 if memory is Hanging else None
-    run = await play(*busy(5), memory=memory(), memory_every=1, memory_timeout=timeout)
+    failures = [shell(f"ls missing{n}") for n in range(5)]
+    run = await play(*failures, memory=memory(), memory_cooldown=0, memory_timeout=timeout)
     assert run.stop.reason == "done" and run.of(Reminder) == []
     assert len([text for text in run.warnings if "memory agent" in text or "learn" in text]) == 1
     assert len(run.of(Silence)) == 3 and "not asked again" in run.of(Silence)[-1].reason
@@ -256,9 +283,9 @@ async def test_memory_calls_count_against_the_cost_cap(play, project):
     memory = Memory(cost=0.01)
     run = await play(*busy(100), memory=memory, max_cost=0.05)
     assert run.stop.reason == "limit" and "--max-cost" in run.stop.message
-    assert len(run.of(SideCall)) == len(memory.requests) == 6 and len(run.requests) == 24
+    assert len(run.of(SideCall)) == len(memory.requests) == 5 and len(run.requests) == 41
     [session] = project.memex("sessions", "--json").json
-    assert session["side_calls"]["memory"]["cost"] == pytest.approx(0.06) == session["cost"]
+    assert session["side_calls"]["memory"]["cost"] == pytest.approx(0.05) == session["cost"]
 
 
 @pytest.mark.slow

@@ -1,0 +1,81 @@
+"""The `mistake` rule for notes: a bank entry or a memory warns of just what a call would do.
+
+A warning names a command or a piece of code in backticks, as in "use `make check`, not `pytest`".
+To say only that something failed is none, since work goes on until it passes.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from memex_cli.events import Call, Index
+from memex_cli.memory.compaction.touches import replacements_in
+from memex_cli.memory.reminders.mistakes import Command
+from memex_cli.memory.reminders.remarks import Remark, quoted
+
+_SNIPPET = re.compile(r"`([^`\n]{2,200})`")
+_WARNS = re.compile(
+    r"(?i)\b(?:avoid|never|not|don'?t|instead of|rather than)"
+    r"(?: (?:run|running|use|using|call|calling|write|writing|add|import|with|plain|a|bare))*:? $"
+)
+_GOES_WRONG = re.compile(
+    r"(?i) (?:\w+ ){0,3}?(?:fail(?:s|ed)|hangs|hung|breaks|broke|crashe[sd]|times out|timed out"
+    r"|(?:overwr|corrupt|destroy|wipe|clobber)\w*|is broken|(?:does|did|will)(?: not|n't) work)\b"
+)
+_ALTERNATIVE = re.compile(r"(?i)\b(?:instead|use|run|must|needs?|works|worked|passe[sd])\b")
+_SHORTEST_CODE = 6  # Characters.
+
+
+@dataclass(frozen=True)
+class Note:
+    index: Index
+    text: str
+    whose: str  # Such as "A note of the memory model".
+
+
+@lru_cache(1024)
+def _snippets(text: str) -> tuple[list[str], list[str]]:
+    """Return the snippets that a text warns of, and the others."""
+    matches = list(_SNIPPET.finditer(text))
+    warned = [match for match in matches if _WARNS.search(text[: match.start()])]
+    failing = [match for match in matches if _GOES_WRONG.match(text, match.end())]
+    others = [match[1] for match in matches if match not in warned + failing]
+    if others and _ALTERNATIVE.search(text):
+        warned += failing
+    return [match[1] for match in warned], others
+
+
+def lesson(call: Call, line: str, notes: Iterable[Note]) -> Iterable[Remark]:
+    """Yield a remark for each note that warns of a call. `line` is its command, if it has one."""
+    command = Command(line)
+    edits = [edit for _, edit in replacements_in(call)]
+    old = "\n".join(edit.old for edit in edits)
+    new = "\n".join([*(edit.new for edit in edits), str(call.arguments.get("content", ""))])
+    for note in notes:
+        warned, advised = _snippets(note.text)
+        if line:
+            # Of two snippets that it fits, the one that says more decides.
+            fits_bad, fits_good = (
+                max((_fit(Command(one), command) for one in some), default=0)
+                for some in (warned, advised)
+            )
+            is_warned = fits_bad > fits_good
+        else:
+            is_warned = any(_is_code(one) and one in new and one not in old for one in warned)
+        if is_warned:
+            said = f"{note.whose} ({note.index}) warns of this. It may be wrong:"
+            yield Remark(note.index, (said, quoted([note.text], 500)), (note.index,))
+
+
+def _fit(snippet: Command, command: Command) -> int:
+    """Count a snippet's words if the command has them all, each given to the same program."""
+    for head, words in snippet.stages:
+        program = head.split()[0]
+        if not any(own.split()[0] == program and words <= has for own, has in command.stages):
+            return 0
+    return len(snippet.words)
+
+
+def _is_code(snippet: str) -> bool:
+    return len(snippet) >= _SHORTEST_CODE and bool(re.search(r"[(.=_]|^import ", snippet))
