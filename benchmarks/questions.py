@@ -4,6 +4,7 @@ A question is found if a record that answers it is among the first results. It n
 record by the recording's file name and the event's position there, from 0.
 """
 
+import os
 import time
 import tomllib
 from pathlib import Path
@@ -42,7 +43,7 @@ def report(name: str, store: Store, indices: dict[str, str]) -> None:
         own = [r for r, one in zip(ranks, questions, strict=True) if style in ("", one["style"])]
         shares = (f"{fmean(rank <= most for rank in own):.1%} at {most}" for most in (5, 10))
         print(f"{name}, {style or 'all'} ({len(own)}): {', '.join(shares)}")
-    searcher.catch_up()
+    searcher.catch_up()  # Or each search would spend a second on the outputs that lack vectors.
     for question in questions:
         start = time.perf_counter()
         searcher.search(question["text"], limit=10)
@@ -54,7 +55,7 @@ def main(transcripts: list[Transcript], name: str) -> None:
     with scratch_project() as project:
         note("Importing")
         paths = [str(transcript.path) for transcript in transcripts]
-        reports = project.memex("import", *paths, "--json", close_fds=True).json
+        reports = project.memex("import", *paths, "--json", env=os.environ).json
         sessions = {Path(one["path"]).name: int(one["session"][1:]) for one in reports}
         with project.store() as store:
             indices = {}

@@ -9,6 +9,7 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Event
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.search.hybrid import HybridSearch
+from memex_cli.memory.search.kinds import Kind, types_of
 from memex_cli.session.resolve import load_settings
 from memex_cli.store import Hit, Store
 from memex_cli.store.references import memory_index
@@ -60,14 +61,20 @@ class Archive:
             return Memories(self._store, self._repository.root).find(index).event.text.encode()
         return self._store.evidence(self._store.resolve(index))
 
-    def search(self, query: str, *, session: str | None = None, limit: int = 10) -> list[Hit]:
+    def search(
+        self, query: str, *, session: str | None = None, limit: int = 10, kind: Kind | None = None
+    ) -> list[Hit]:
         """Find records in one session or in all, best first. Facts are not among them."""
+        if kind not in (None, "user", "reply", "output", "summary"):
+            raise UsageError(f"The kinds are user, reply, output and summary, and not {kind!r}.")
         if not query.strip() or limit < 1:
             raise UsageError("A search needs a query, and a limit of 1 or more.")
         store = self._store
         embedder = load_settings(self._repository, {}, warn).embedder
         scope = store.lineage(store.session(session).id) if session else None
-        return HybridSearch(store, embedder, warn).search(query, scope, limit)
+        return HybridSearch(store, embedder, warn).search(
+            query, scope, limit, types_of([kind] if kind else [])
+        )
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memex_cli.cli import completion
+from memex_cli.cli.choices import several, some_of
 from memex_cli.cli.here import read_store, repository
 from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import event_json, remark, say, say_json
@@ -14,6 +15,7 @@ from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import WithOutput
 from memex_cli.events.describe import origin
 from memex_cli.memory.records import Record, staleness
+from memex_cli.memory.search.kinds import Kind, types_of
 from memex_cli.store.references import memory_index
 from memex_cli.text import encode, plural, readable, valid
 from memex_cli.text.excerpts import grep as matching
@@ -100,6 +102,9 @@ def search(
         str | None,
         typer.Option(help="Search only this session.", autocompletion=completion.sessions),
     ] = None,
+    kind: Annotated[
+        list[str] | None, several("--kind", "Only user, reply, output, summary or fact.")
+    ] = None,
     limit: Annotated[
         int, typer.Option(min=1, max=100_000, metavar="N", help="The most results.")
     ] = 10,
@@ -109,6 +114,7 @@ def search(
     words = " ".join(query).strip()
     if not words:
         raise UsageError("The query is empty.")
+    kinds = some_of("--kind", kind, Kind)
     items: list[dict[str, object]] = []
     behind = 0
     if repository().has_store or session:
@@ -121,12 +127,13 @@ def search(
         with read_store() as store:
             scope = store.lineage(store.session(session).id) if session else None
             searcher = HybridSearch(store, settings.embedder, remark)
-            for hit in searcher.search(words, scope, limit):
+            types = types_of(kinds)
+            for hit in searcher.search(words, scope, limit, types) if types else ():
                 found = {"snippet": hit.snippet, "origin": origin(store.resolve(hit.index))}
                 items.append({"index": hit.index, **found, "line": hit.line, "score": hit.score})
             behind = searcher.behind
             longterm = Memories(store, repository().root, settings.memory_user)
-            facts = [] if session else facts_about(words, longterm)
+            facts = [] if session or "fact" not in kinds else facts_about(words, longterm)
             items = [*map(_fact_item, facts), *items][:limit]
     if behind:
         remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")

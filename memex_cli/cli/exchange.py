@@ -55,16 +55,17 @@ def import_(
 
 
 async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Report"]:
+    from memex_cli.memory.search.hybrid import HybridSearch
     from memex_cli.models.catalog import USUAL_BUDGET
     from memex_cli.session.importer import Importer
     from memex_cli.session.resolve import load_settings
 
     here = repository()
     reports: list[Report] = []
-    budget = load_settings(here, {}, remark).budget or USUAL_BUDGET
+    settings = load_settings(here, {}, remark)
     transcripts.sort(key=lambda transcript: transcript.place.time)
     with Store(here.store) as store, progress_bar() as bar:
-        importer = Importer(store, load_redactor(), budget)
+        importer = Importer(store, load_redactor(), settings.budget or USUAL_BUDGET)
         task = bar.add_task("Importing", total=len(transcripts))
 
         def advance(number: int) -> None:
@@ -74,6 +75,12 @@ async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Rep
             report = await importer.add(transcript, partial(advance, number))
             reports.append(report)
             _tell(report, quiet)
+        if settings.embedder != "off" and any(report.added for report in reports):
+            # Most answers are in messages and replies, so those get their vectors at once.
+            bar.update(task, description="Embedding", completed=0)
+            HybridSearch(store, settings.embedder, remark).catch_up(
+                lambda done, total: bar.update(task, completed=done, total=total), only_prose=True
+            )
     return reports
 
 

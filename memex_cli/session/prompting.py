@@ -10,7 +10,7 @@ from memex_cli.prompts import prompt, tool_description
 from memex_cli.protocols import Tool
 from memex_cli.tools.typed import Redescribed
 
-_NOT_TRAINED_ON = ("workdir", "reason")
+_NOT_TRAINED_ON = ("workdir", "reason", "kind")
 
 
 def system_prompt(profile: ModelProfile, policy: PolicyName) -> str:

@@ -28,6 +28,10 @@ def of(db: Database, blob: str) -> list[Passage]:
 
 def _split(db: Database, chunk: int) -> Iterator[Passage]:
     first, text = db.execute("select line, text from chunks where id = ?", [chunk]).fetchone()
+    return split(text, first)
+
+
+def split(text: str, first: int = 1) -> Iterator[Passage]:
     for match in _PASSAGE.finditer(text):
         yield Passage(first + text.count("\n", 0, match.start()), match[0].rstrip())
 

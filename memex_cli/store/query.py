@@ -1,6 +1,7 @@
 """Turn what someone typed into full-text queries, and find its words in a text."""
 
 import re
+from itertools import islice
 
 from memex_cli.text import valid
 from memex_cli.text.excerpts import around
@@ -13,6 +14,8 @@ _COMMON = re.compile(
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\x00-\x7f]+")
 _IDENTIFIER = re.compile(r"\w_|_\w|[a-z][A-Z]|\w\w(?:[./]|::)[A-Za-z]|[A-Za-z]-?\d\d")
 _POSSESSIVE = re.compile(r"(?<=\w{3})['\u2019]s$")
+_NEAR = 400  # Characters.
+_QUESTION = 4  # Terms.
 _MAX_TERMS, _MAX_PHRASE, _SNIPPET_LINES, _SNIPPET_WIDTH = 32, 300, 3, 200
 
 
@@ -38,6 +41,28 @@ class Query:
     def all_in(self, text: str) -> bool:
         text = text.lower()
         return all(term.lower() in text for term in self._terms)
+
+    def coverage(self, text: str) -> float:
+        """Return the largest share of the terms, by their roots, that a few lines have together."""
+        text = text.lower()
+        places: list[tuple[int, str]] = []
+        for root in set(map(_root, self._terms)):
+            found = islice(re.finditer(re.escape(root), text), 20)
+            places += ((match.start(), root) for match in found)
+        places.sort()
+        most = end = 0
+        for start, (position, _) in enumerate(places):
+            while end < len(places) and places[end][0] < position + _NEAR:
+                end += 1
+            most = max(most, len({root for _, root in places[start:end]}))
+        return most / max(len(self._terms), 1)
+
+    def weight_in(self, text: str) -> tuple[int, int]:
+        """Rank a text by its exactness, and then by how much of the terms it has."""
+        lowered = text.lower()
+        return self.exactness(text), sum(
+            len(term) for term in self._terms if _root(term) in lowered
+        )
 
     def globs(self) -> list[str]:
         """Match the terms that are too short for a trigram, as many Chinese words are."""
@@ -87,15 +112,25 @@ class Query:
         ranked = sorted(range(len(lines)), key=lambda number: -scores[number])[:_SNIPPET_LINES]
         best = [number for number in ranked if scores[number] * 2 >= scores[ranked[0]]]
 
+        following = (n for n in range(ranked[0] + 1, len(lines)) if lines[n].strip())
+        if (
+            len(self._terms) >= _QUESTION
+        ):  # The answer is often just after the words that it asks with.
+            best += islice(following, 2)
+
         def clip(number: int) -> str:
             rarest = max(weights, key=lambda w: (w in lowered[number], weights[w], w), default="")
             return around(lines[number], lowered[number].find(rarest), _SNIPPET_WIDTH).strip()
 
-        return ranked[0], "\n".join(dict.fromkeys(clip(number) for number in sorted(best)))
+        return ranked[0], "\n".join(dict.fromkeys(clip(number) for number in sorted(set(best))))
 
 
 def quote(text: str) -> str:
     return '"' + text.replace('"', '""') + '"'
+
+
+def _root(term: str) -> str:
+    return term.lower()[: max(len(term) - 2, 5)]
 
 
 def _parts(term: str) -> list[str]:

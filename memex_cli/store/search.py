@@ -13,6 +13,8 @@ from memex_cli.text import valid
 Key = tuple[int, int]  # A record's session and number.
 
 _POOL = 100
+PROSE = ("user_message", "reply", "summary")  # The types of event that are no output.
+_IS_PROSE = f"e.type in {PROSE}"
 
 _WITHIN = """
 (:types is null or e.type in (select value from json_each(:types))) and (
@@ -25,7 +27,7 @@ _WITHIN = """
 # Of the events of a session that share an output, the latest stands for all.
 _CANDIDATES = f"""
 with found as materialized ({{found}})
-select e.session, max(e.number), c.id, c.blob, c.blob = e.blob, found.score
+select e.session, max(e.number), c.id, c.blob, c.blob = e.blob, found.score, {_IS_PROSE}
 from found
 join chunks c on c.id = found.id
 join searchable s on s.blob = c.blob
@@ -33,17 +35,26 @@ join events e on e.id = s.event
 where {_WITHIN}
 group by c.id, e.session
 """
-# The best chunk of each blob, so that one huge output cannot fill the list.
+# The best chunk of each blob, so that one huge output cannot fill the list. Prose has a list of its
+# own, since outputs far outnumber it.
 _BEST = f"""
-with candidates (session, number, chunk, blob, is_output, score) as ({_CANDIDATES})
-select session, number, chunk, blob, is_output, max(score) from candidates
-group by blob, session order by 6 desc, chunk desc limit :limit
+with candidates (session, number, chunk, blob, is_output, score, is_prose) as ({_CANDIDATES}),
+records as materialized (
+    select session, number, chunk, blob, is_output, max(score) as score, is_prose from candidates
+    group by blob, session
+)
+select * from (select * from records where is_prose order by 6 desc, chunk desc limit :limit)
+union all
+select * from (select * from records where not is_prose order by 6 desc, chunk desc limit :limit)
 """
 _HOLDERS = f"""
-select e.session, max(e.number), s.blob, s.blob = e.blob
+select e.session, max(e.number), s.blob, s.blob = e.blob, {_IS_PROSE}, b.size, {_IS_PROSE} and (
+    select rtrim(text) like '%?' from chunks where blob = s.blob order by id desc limit 1
+)
 from json_each(:blobs) wanted
 cross join searchable s on s.blob = wanted.value
 cross join events e on e.id = s.event
+cross join blobs b on b.hash = s.blob
 where {_WITHIN}
 group by s.blob, e.session
 """
@@ -97,6 +108,18 @@ class Within:
         }
 
 
+@dataclass(frozen=True)
+class Holder:
+    """A record that holds a blob."""
+
+    key: Key
+    blob: str
+    is_output: bool  # The blob is its output, and not its command or its words.
+    is_prose: bool
+    size: int
+    asks: bool  # It is prose that ends in a question.
+
+
 @dataclass
 class Match:
     """How well a record's words match, and the chunk that shows it best."""
@@ -140,7 +163,7 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     for sql, expression in _queries(parsed):
         values = {"query": expression, "limit": pool(limit), **within.values()}
         rows = db.execute(_BEST.format(found=sql), values).fetchall()
-        for session, number, chunk, blob, is_output, score in rows:
+        for session, number, chunk, blob, is_output, score, _ in rows:
             if chunk not in chunks:
                 read = db.execute("select line, text from chunks where id = ?", [chunk])
                 line, text = read.fetchone()
@@ -172,10 +195,12 @@ def has_records(db: Database, within: Within) -> bool:
     return bool(db.execute(_ANY, within.values()).fetchall())
 
 
-def holders(db: Database, blobs: Iterable[str], within: Within) -> list[tuple[Key, str, bool]]:
-    """List the records that hold these blobs, with the blob and whether it is their output."""
+def holders(db: Database, blobs: Iterable[str], within: Within) -> list[Holder]:
     rows = db.execute(_HOLDERS, {"blobs": to_json(list(blobs)), **within.values()})
-    return [((session, number), blob, bool(is_output)) for session, number, blob, is_output in rows]
+    return [
+        Holder((session, number), blob, bool(is_output), bool(is_prose), size, bool(asks))
+        for session, number, blob, is_output, is_prose, size, asks in rows
+    ]
 
 
 def beside(db: Database, key: Key, step: int, count: int) -> list[Key]:

@@ -8,16 +8,18 @@ from sqlite_utils import Database
 
 from memex_cli.events import to_json
 from memex_cli.store import connection
+from memex_cli.store.search import PROSE
 
 _LINKS = """
 select s.event, s.blob, e.session, e.number, e.type
 from searchable s join events e on e.id = s.event where s.event > ? order by s.event
 """
 _OF = "select blob, data from vectors where model = ? and blob in (select value from json_each(?))"
-_BACKLOG = """
-select s.blob from searchable s
+_BACKLOG = f"""
+select s.blob from searchable s join events e on e.id = s.event
 where not exists (select 1 from vectors where blob = s.blob and model = ?)
-group by s.blob order by max(s.event) desc
+group by s.blob having max(e.type in {PROSE}) >= ?
+order by max(e.type in {PROSE}) desc, max(s.event) desc
 """
 # The text may have been erased while it was being embedded.
 _SAVE = """
@@ -47,9 +49,9 @@ def of(db: Database, model: str, blobs: Sequence[str]) -> dict[str, bytes]:
     return dict(db.execute(_OF, [model, to_json(list(blobs))]).fetchall())
 
 
-def backlog(db: Database, model: str) -> list[str]:
-    """List the searchable blobs that lack a vector, newest first."""
-    return [blob for (blob,) in db.execute(_BACKLOG, [model])]
+def backlog(db: Database, model: str, only_prose: bool = False) -> list[str]:
+    """List the searchable blobs that lack a vector: prose and then outputs, newest first."""
+    return [blob for (blob,) in db.execute(_BACKLOG, [model, only_prose])]
 
 
 def save(path: Path, model: str, made: Mapping[str, bytes], wait: float | None = None) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memex_cli.cli.choices import several, some_of
 from memex_cli.cli.here import repository
-from memex_cli.cli.lab.options import several, some_of
 from memex_cli.cli.lab.showing import cell, interruptible, status
 from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import remark, say_json, table

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memex_cli.cli.choices import several, some_of
 from memex_cli.cli.here import repository
-from memex_cli.cli.lab.options import ApiBase, MaxCost, several, some_of
+from memex_cli.cli.lab.options import ApiBase, MaxCost
 from memex_cli.cli.lab.showing import interruptible, status, warn
 from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import remark, say_json, table

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from memex_cli.cli.choices import one_of
 from memex_cli.cli.here import read_store
-from memex_cli.cli.lab.options import ApiBase, MaxCost, one_of
+from memex_cli.cli.lab.options import ApiBase, MaxCost
 from memex_cli.cli.lab.showing import interruptible
 from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import remark, say_json, table

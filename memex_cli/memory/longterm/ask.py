@@ -7,22 +7,24 @@ from typing import Literal
 
 from msgspec import Struct
 
-from memex_cli.errors import LimitError, ToolError
+from memex_cli.core.previews import page
+from memex_cli.errors import LimitError, ToolError, UsageError
 from memex_cli.events import Call, Episode, Event, Index, Reply, Summary, ToolSchema
 from memex_cli.events.describe import origin
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.longterm.recollection import episode_line, scores_of
+from memex_cli.memory.records import Record
 from memex_cli.memory.reminders.remarks import quoted
 from memex_cli.memory.search.hybrid import HybridSearch
 from memex_cli.memory.side_model import SideModel
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Message
-from memex_cli.store import Store
+from memex_cli.store import Hit, Store
 from memex_cli.store.references import MEMORY_INDEX
-from memex_cli.text import tokens
-from memex_cli.tools.typed import Arguments
+from memex_cli.text import count_lines, tokens
+from memex_cli.tools.typed import Arguments, Lines
 
-SEARCHES, _HITS, _FLOOR = 6, 5, 0.2
+SEARCHES, _OPENINGS, _HITS, _FLOOR = 6, 3, 5, 0.2
 UNKNOWN = "I do not know: nothing in the memory answers that."
 Kind = Literal["raw", "working", "factual", "experiential"]
 
@@ -33,6 +35,13 @@ class Search(Struct):
 
     kind: Kind
     query: str
+
+
+class Opening(Struct):
+    """Read more of a result, by its index: its start, or some lines of it."""
+
+    index: str
+    lines: Lines = ""
 
 
 class Conclusion(Struct):
@@ -47,6 +56,7 @@ class Unknown(Struct):
 
 
 _SEARCH = Arguments("search", Search)
+_OPEN = Arguments("open", Opening)
 _ANSWER = Arguments("answer", Conclusion)
 _UNKNOWN = Arguments("unknown", Unknown)
 
@@ -71,8 +81,16 @@ class Inquiry:
         answer = Answer()
         seen: list[Index] = []
         messages = [Message("user", question)]
-        tools = (_SEARCH.schema, _ANSWER.schema, _UNKNOWN.schema)
-        for turn in range(self.searches + 1):
+        # A small model gets lost in a long record, and a trained one knows no such tool.
+        openings = 0 if self.side.is_guided else _OPENINGS
+        tools = (
+            _SEARCH.schema,
+            *([_OPEN.schema] if openings else []),
+            _ANSWER.schema,
+            _UNKNOWN.schema,
+        )
+        turn = 0  # How many searches it has asked for.
+        while True:
             reached = self.limit()
             if reached:
                 raise LimitError(reached)
@@ -82,15 +100,35 @@ class Inquiry:
                     "ask", prompt("ask"), messages, tools, seen, required
                 )
             self.record(call)
-            if turn == self.searches or not reply.calls or reply.calls[0].name != "search":
+            name = reply.calls[0].name if reply.calls else ""
+            if name == "open" and openings:
+                openings -= 1
+                told = self._open(reply.calls[0], seen)
+                told += "" if openings else "\n\nYou can open no more."
+            elif name == "search" and turn < self.searches:
+                turn += 1
+                told = self._search(reply.calls[0], answer, seen)
+                told += "" if turn < self.searches else "\n\nThat was your last search. Answer now."
+            else:
                 return _conclude(reply, seen, answer)
-            told = self._search(reply.calls[0], answer, seen)
-            if turn == self.searches - 1:
-                told += "\n\nThat was your last search. Answer now."
             others = [Message("tool", "One call at a time.", call_id=c.id) for c in reply.calls[1:]]
             messages.append(Message("assistant", reply.text, reply.calls, native=reply.native))
             messages += [Message("tool", told, call_id=reply.calls[0].id), *others]
-        return answer
+
+    def _open(self, call: Call, seen: list[Index]) -> str:
+        store = self.longterm.store
+        try:
+            opening = _OPEN.check(call.arguments)
+            if not (store and opening.index.startswith("s") and opening.index in seen):
+                return "Give the index of a record that a search has returned."
+            record = Record.read(store, store.resolve(opening.index)).lines(opening.lines)
+        except (ToolError, UsageError) as error:
+            return str(error)
+        shown = page(record.text, self.side.budget // 12)
+        last = record.first_line + count_lines(shown) - 1
+        more = "" if shown == record.text else "; there is more"
+        lines = quoted([shown], len(shown))
+        return f"{opening.index}, lines {record.first_line}:{last}{more}:\n{lines}"
 
     def _required_tools(self, turn: int, has_results: bool) -> tuple[ToolSchema, ...]:
         """Return the tools of which a guided model must call one in this turn."""
@@ -112,7 +150,7 @@ class Inquiry:
         answer.searches.append(search)
         self.side.on_delta(Delta("status", f"searching {search.kind}: {search.query}"))
         found = self.look_up(search.kind, search.query)
-        lines = tokens.take(found.values(), self.side.budget // (self.searches + 2))
+        lines = tokens.take(found.values(), self.side.budget // (self.searches + 4))
         seen += [index for index in list(found)[: len(lines)] if index not in seen]
         return "\n".join(lines) or f"Nothing was found in {search.kind}. Try another kind."
 
@@ -123,10 +161,7 @@ class Inquiry:
                 return {}
             types = [Summary] if kind == "working" else []
             hits = self.searcher(store).search(query, None, _HITS, types)
-            return {
-                h.index: f"{h.index} ({origin(store.resolve(h.index))}):\n{quoted([h.snippet])}"
-                for h in hits
-            }
+            return {hit.index: _describe(hit, store) for hit in hits}
         wanted = "fact" if kind == "factual" else "insight"
         memories = [memory for memory in self.longterm.standing() if memory.event.kind == wanted]
         episodes: list[Episode] = self.longterm.episodes() if kind == "experiential" else []
@@ -141,6 +176,12 @@ class Inquiry:
             for score, index, line in sorted(found, reverse=True)[:_HITS]
             if score >= _FLOOR
         }
+
+
+def _describe(hit: Hit, store: Store) -> str:
+    place = f", line {hit.line}" if hit.line else ""
+    snippet = quoted([hit.snippet], len(hit.snippet))
+    return f"{hit.index} ({origin(store.resolve(hit.index))}{place}):\n{snippet}"
 
 
 def _conclude(reply: Reply, seen: list[Index], answer: Answer) -> Answer:

@@ -79,7 +79,11 @@ class AdviserView:
             "The latest steps": recent,
         }
         body = "\n\n".join(f"## {title}\n{text or '(none)'}" for title, text in sections.items())
-        shown = [*messages.values(), self.bank.status, *self.bank.entries.values()]
+        shown: list[Event | None] = [
+            *messages.values(),
+            self.bank.status,
+            *self.bank.entries.values(),
+        ]
         shown += [event for step in steps for event in step]
         sources = tuple(dict.fromkeys(event.index for event in shown if event))
         return f"{body}\n\nYou were woken by: {trigger}. Update the bank.", sources

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 from memex_cli.errors import ModelError
 from memex_cli.events import Event, WithOutput, type_of
-from memex_cli.memory.search import fusion
-from memex_cli.store import Hit, Store, passages, search
+from memex_cli.memory.search.fusion import FLOOR, Candidate, Fusion
+from memex_cli.memory.search.snippets import hit_of, nearest_passage
+from memex_cli.store import Hit, Store, search
 from memex_cli.store.query import Query
 from memex_cli.store.search import Key, Match, Within
 
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 _Scope = Sequence[tuple[int, int]] | None
 
+_CLOSE_WORDS = 2  # A query of so many plain words is worth a close reading.
+_WORTH_COVERAGE = 0.25  # A weaker match by words is not looked at again.
 # By setting, for the whole process. None stands for a failure that has been reported.
 _engines: dict[str, "Engine | None"] = {}
 _loading = threading.Lock()
@@ -55,8 +58,24 @@ class HybridSearch:
         )
         self.behind = nearest.behind if nearest else 0
         with self._store.reading() as db:
-            hits = _ranked(db, parsed, within, matches, nearest, limit)
+            candidates = _candidates(db, parsed, within, matches, nearest)
+            fusion = Fusion(candidates, partial(search.beside, db))
+            if nearest and len(parsed.prose()) >= _CLOSE_WORDS:
+                fusion.refine(self._read_closely(db, query, candidates, fusion.scores))
+            scores = fusion.scores
+            best = search.best(scores, limit)
+            hits = [hit_of(db, parsed, candidates[key], scores[key]) for key in best]
         return list(map(self._renumbered, hits))
+
+    def _read_closely(
+        self, db: "Database", query: str, candidates: dict[Key, Candidate], scores: dict[Key, float]
+    ) -> dict[Key, float]:
+        """Compare the best messages and replies with the query, word by word."""
+        prose = [one for one in candidates.values() if one.holder.is_prose and one.cosine]
+        prose.sort(key=lambda one: -scores[one.holder.key])
+        texts = (nearest_passage(db, one).text for one in prose)
+        readings = self._with_engine(lambda engine: engine.read_closely(query, texts))
+        return dict(zip((one.holder.key for one in prose), readings or (), strict=False))
 
     def _renumbered(self, hit: Hit) -> Hit:
         """Number a hit's line as its file does, if the record is a part of a file."""
@@ -88,13 +107,17 @@ class HybridSearch:
             return {}
         return self._with_engine(lambda engine: engine.similarity(self._store, query, blobs))
 
-    def catch_up(self, progress: Callable[[int, int], None] | None = None) -> int:
-        """Embed all that lacks a vector, drop other models' vectors, and count the texts done."""
+    def catch_up(
+        self, progress: Callable[[int, int], None] | None = None, only_prose: bool = False
+    ) -> int:
+        """Embed what lacks a vector, drop other models' vectors, and count the texts done."""
         with self._store.reading() as db:
             if not search.has_records(db, Within()):
                 return 0
         report = progress or (lambda done, total: None)
-        return self._with_engine(lambda engine: engine.catch_up(self._store, report)) or 0
+        return (
+            self._with_engine(lambda engine: engine.catch_up(self._store, report, only_prose)) or 0
+        )
 
     def _with_engine(self, work: Callable[["Engine"], _Result]) -> _Result | None:
         try:
@@ -129,38 +152,33 @@ def _load(setting: str, announce: Callable[[str], None]) -> "Engine":
     return Engine(Embedder(files))
 
 
-def _ranked(
+def _candidates(
     db: "Database",
     parsed: Query,
     within: Within,
     matches: dict[Key, Match],
     nearest: "Nearest | None",
-    limit: int,
-) -> list[Hit]:
+) -> dict[Key, Candidate]:
+    """List the records that match by their words, or are near enough in meaning."""
     near = nearest.blobs if nearest else {}
     # Asking again who holds each blob leaves out whatever was erased since the words were matched.
     held = search.holders(db, {*near, *(match.blob for match in matches.values())}, within)
-    alive = {blob for _, blob, _ in held}
-    matches = {key: match for key, match in matches.items() if match.blob in alive}
-    by_meaning = sorted((row for row in held if row[1] in near), key=lambda r: near[r[1]].cosine)
-    # An absent name or hash resembles many that are present, and none of them is what was meant.
-    closest = {
-        key: (blob, is_output)
-        for key, blob, is_output in by_meaning
-        if key in matches or (nearest and nearest.understood)
+    found = {
+        holder.key: Candidate(holder, matches[holder.key])
+        for holder in held
+        if holder.key in matches and matches[holder.key].blob == holder.blob
     }
-    scores = fusion.fuse(
-        matches,
-        {key: near[blob].cosine for key, (blob, _) in closest.items()},
-        {key for key, match in matches.items() if nearest and match.blob in nearest.unknown},
-        partial(search.beside, db),
-    )
-
-    def shown(key: Key) -> Match:
-        if key in matches:
-            return matches[key]
-        blob, is_output = closest[key]
-        chosen = passages.of(db, blob)[: near[blob].passage + 1] or [passages.Passage(1, "")]
-        return Match(blob, is_output, chosen[-1].line, chosen[-1].text)
-
-    return [shown(key).hit(key, parsed, scores[key]) for key in search.best(scores, limit)]
+    for holder in sorted(
+        (one for one in held if one.blob in near), key=lambda h: near[h.blob].cosine
+    ):
+        assert nearest
+        cosine, passage = near[holder.blob].cosine, near[holder.blob].passage
+        # An absent name or hash resembles many that are present, and none is what was meant.
+        if holder.key in found or (nearest.understood and cosine >= FLOOR):
+            match = found[holder.key].match if holder.key in found else None
+            found[holder.key] = Candidate(holder, match, cosine, passage)
+    for one in found.values():
+        is_guessed = one.cosine is None or not one.holder.is_prose
+        if one.match and is_guessed and one.words >= _WORTH_COVERAGE:
+            one.coverage = parsed.coverage(one.match.text)
+    return found

@@ -104,6 +104,11 @@ class Matrix:
             self._blobs[slot] for slot in dict.fromkeys(slots[self._counts[slots] < 0].tolist())
         ]
 
+    def cosines(self, query: packing.Floats, blobs: Iterable[str]) -> dict[str, Near]:
+        """Return the nearest passage of each of these blobs that has vectors."""
+        slots = [self._slots[blob] for blob in blobs if blob in self._slots]
+        return self._best(query, np.flatnonzero(np.isin(self._owners[0], slots)), len(slots))
+
     def nearest(self, query: packing.Floats, within: Within, count: int) -> dict[str, Near]:
         """Return the nearest blobs, best first, each with its nearest passage."""
         allowed = np.zeros(len(self._blobs), bool)
@@ -115,6 +120,9 @@ class Matrix:
             for theirs, ours in zip(self._signs, packing.signs(query[None]), strict=True):
                 differing += np.bitwise_count(theirs ^ ours)
             rows = rows[np.argpartition(differing[rows], shortlist)[:shortlist]]
+        return self._best(query, rows, count)
+
+    def _best(self, query: packing.Floats, rows: _Numbers, count: int) -> dict[str, Near]:
         cosines = packing.cosines(self._rows[rows], query)
         found: dict[str, Near] = {}
         for position in np.argsort(-cosines, kind="stable"):

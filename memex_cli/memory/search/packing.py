@@ -26,6 +26,11 @@ def cosines(rows: Rows, unit: Floats) -> Floats:
     return found
 
 
+def unit_rows(rows: Floats) -> Floats:
+    scaled: Floats = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-9)
+    return scaled
+
+
 def signs(rows: Rows | Floats) -> NDArray[np.uint64]:
     """Reduce each number to a bit. Each column of the result is one vector."""
     bits = np.packbits(rows > 0, axis=1)

@@ -7,22 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from memex_cli.errors import StoreError
 from memex_cli.memory.search import packing
 from memex_cli.memory.search.matrix import Matrix, Near
 from memex_cli.models.embeddings.embedder import Embedder
 from memex_cli.store import Store, passages, vectors
 from memex_cli.store.query import Query
-from memex_cli.store.search import Within
+from memex_cli.store.search import PROSE, Within
 
 ALLOWANCE_SECONDS = 1.0  # What one search spends on the backlog.
+_CLOSE_TOKENS = 700  # What it reads closely, which takes about as long as the rest of a search.
 _LOCK_SECONDS = 0.5  # What it waits for another writer, before it gives up keeping that work.
 
 
 @dataclass(frozen=True)
 class Nearest:
-    blobs: dict[str, Near]
-    unknown: set[str]  # The favoured blobs that have no vectors, or only for samples.
+    blobs: dict[str, Near]  # The nearest of all, and the favoured ones that have vectors.
     behind: int
     understood: bool  # Whether the query has a word that means something to the model.
 
@@ -39,24 +41,54 @@ class Engine:
     def nearest(
         self, store: Store, query: str, within: Within, count: int, favoured: Sequence[str]
     ) -> Nearest:
-        """Find the nearest blobs, after a moment's embedding of the backlog, the favoured first."""
+        """Find the nearest blobs, after a moment's embedding of the backlog.
+
+        Prose comes first in that, since it gains most; and within each kind, the favoured.
+        """
         with self._lock:
             if store.path not in self._matrices:
                 self._matrices[store.path] = Matrix(self._model, self.embedder.width)
             matrix = self._matrices[store.path]
             with store.reading() as db:
                 matrix.refresh(db)
+            kinds = [kind for kind in PROSE if kind in within.types or not within.types]
+            prose = Within(within.scope, kinds) if kinds else None
             missing = matrix.missing(within)
+            first = set(matrix.missing(prose)) if prose and missing else set()
             urgent = [blob for blob in favoured if matrix.passages(blob) is None]
-            made = self._embed_briefly(store, dict.fromkeys([*urgent, *missing]))
+            waiting = sorted(dict.fromkeys([*urgent, *missing]), key=lambda blob: blob not in first)
+            made = self._embed_briefly(store, waiting)
             matrix.add(made.items())
             self._keep(store, made)
+            vector = self.embedder.embed(query)
+            near = matrix.cosines(vector, favoured) | matrix.nearest(vector, within, count)
             return Nearest(
-                matrix.nearest(self.embedder.embed(query), within, count),
-                {blob for blob in favoured if matrix.passages(blob) in (None, passages.MOST)},
+                near | (matrix.nearest(vector, prose, count) if prose else {}),
                 sum(blob not in made for blob in missing),
                 any(map(self.embedder.knows, Query(query).prose())),
             )
+
+    def read_closely(self, query: str, texts: Iterable[str]) -> list[float]:
+        """Score texts by how well each word of a query is met by some word in them.
+
+        One vector for a whole passage blurs that. It stops once it has read its fill, so the
+        list may be shorter than the texts.
+        """
+        asked = self.embedder.token_vectors(query)
+        weights = np.einsum(
+            "ij,ij->i", asked, asked
+        )  # The encoder gives a telling word a long one.
+        asked = packing.unit_rows(asked)
+        scores: list[float] = []
+        allowance = _CLOSE_TOKENS
+        for text in texts:
+            if allowance <= 0:
+                break
+            own = packing.unit_rows(self.embedder.token_vectors(text))
+            best = np.einsum("ij,kj->ik", asked, own).max(axis=1)
+            scores.append(float(best @ weights / (weights.sum() or 1)))
+            allowance -= len(own)
+        return scores
 
     def similarity(self, store: Store, query: str, blobs: Sequence[str]) -> dict[str, float]:
         width = self.embedder.width
@@ -72,11 +104,11 @@ class Engine:
             for blob in blobs
         }
 
-    def catch_up(self, store: Store, progress: Callable[[int, int], None]) -> int:
-        """Embed the whole backlog. It saves as it goes, so an interruption loses little."""
+    def catch_up(self, store: Store, progress: Callable[[int, int], None], only_prose: bool) -> int:
+        """Embed the backlog. It saves as it goes, so an interruption loses little."""
         vectors.drop_others(store.path, self._model)
         with store.reading() as db:
-            backlog = vectors.backlog(db, self._model)
+            backlog = vectors.backlog(db, self._model, only_prose)
         done = 0
         waiting = iter(backlog)
         while made := self._embed_briefly(store, waiting):

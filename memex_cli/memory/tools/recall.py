@@ -14,6 +14,7 @@ from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.longterm.recollection import facts_about
 from memex_cli.memory.records import Record, resolve_for_actor, staleness
 from memex_cli.memory.search.hybrid import HybridSearch
+from memex_cli.memory.search.kinds import Kind, types_of
 from memex_cli.protocols import CallContext, Outcome, Tool
 from memex_cli.store import OUTSIDE, Hit, Store
 from memex_cli.store.references import memory_index
@@ -38,6 +39,7 @@ class SearchCall(Struct):
     """Find earlier outputs and messages in the archive, by a few words."""
 
     query: str
+    kind: Kind | None = None
 
 
 class Recall:
@@ -79,7 +81,9 @@ class Recall:
         session = context.session
         hits: list[Hit] = []
         skipped: set[Index] = set()
-        if session != OUTSIDE:
+        types = types_of([call.kind] if call.kind else [])
+        has_records = call.kind != "fact"
+        if session != OUTSIDE and has_records:
             # The words of the query come from these two, which the model can see.
             message = self._store.latest(session, UserMessage)
             reply = self._store.latest(session, Reply)
@@ -87,13 +91,13 @@ class Recall:
                 message = None  # It may be in view only in part.
             skipped = {event.index for event in (message, reply) if event}
             lineage = self._store.lineage(session)
-            found = await self._searcher.search_aside(call.query, lineage, _HITS + 2)
+            found = await self._searcher.search_aside(call.query, lineage, _HITS + 2, types)
             hits = [hit for hit in found if hit.index not in skipped][:_HITS]
-        if len(hits) < _HITS:
+        if len(hits) < _HITS and has_records:
             skipped.update(hit.index for hit in hits)
-            others = await self._searcher.search_aside(call.query, None, 2 * _HITS)
+            others = await self._searcher.search_aside(call.query, None, 2 * _HITS, types)
             hits += [hit for hit in others if hit.index not in skipped][: _HITS - len(hits)]
-        facts = facts_about(call.query, self._longterm)
+        facts = [] if types else facts_about(call.query, self._longterm)
         lines = [*(fact.line for fact in facts), *(self._describe(hit, session) for hit in hits)]
         hint = "[To see more of one, call read_experience with its index.]"
         return Outcome(
@@ -113,7 +117,7 @@ class Recall:
         if session not in (OUTSIDE, hit.index.session):
             place += ", another session"
         # Where only the command matched, what it printed is the news.
-        is_in_text = hit.line or isinstance(record.event, UserMessage)
+        is_in_text = hit.line or not isinstance(record.event, WithOutput)
         snippet = hit.snippet if is_in_text else tokens.head(record.text, 60).strip()
         return f"{hit.index} ({origin(record.event)}{place}):\n{snippet}"
 

@@ -57,7 +57,12 @@ class Embedder:
         return len(word.encode()) >= _BYTES_A_PIECE * len(pieces)
 
     def embed(self, text: str) -> Vector:
-        """Return a text's unit vector.
+        """Return a text's unit vector."""
+        mean: Vector = self.token_vectors(text).mean(0, np.float32)
+        return mean / np.float32(np.linalg.norm(mean) or 1)
+
+    def token_vectors(self, text: str) -> Vector:
+        """Return a row for each token of a text.
 
         It takes one at a time: in a batch, a quantised model's vectors depend on each other.
         """
@@ -72,8 +77,8 @@ class Embedder:
             states = self._session.run(None, {name: known[name] for name in self._inputs})[0]
         except Exception as error:
             raise ModelError(f"The embedder failed: {_brief(error)}") from error
-        mean: Vector = np.nan_to_num(states.reshape(-1, states.shape[-1]).mean(0, np.float32))
-        return mean / np.float32(np.linalg.norm(mean) or 1)
+        rows: Vector = np.nan_to_num(states.reshape(-1, states.shape[-1]))
+        return rows
 
 
 def _brief(error: Exception) -> str:

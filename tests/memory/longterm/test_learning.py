@@ -142,6 +142,16 @@ def test_ask_searches_each_kind_and_cites_what_it_found(project, play, serve):
     assert HOW in found[2] and "Goal: Run the parser tests." in found[3]
 
 
+def test_ask_can_open_a_hit_and_nothing_else(project, play, serve):
+    play(shell("echo parser tests; seq 50; echo took $((6 * 7)) s"), shell("echo private"))
+    opens = [call("open", index="s1.8"), call("open", index="s1.5", lines="40:60")]
+    server = serve(search("raw"), *opens, call("answer", text="42 s", index="s1.5"))
+    assert project.memex("ask", "How long?", "--json", *server.flags("openai")).json["sources"]
+    found = [seen.blocks[-1].text for seen in server.seen[1:]]
+    assert ["took 42 s" in text for text in found] == [False, False, True]
+    assert "private" not in found[1]
+
+
 @pytest.mark.parametrize(
     "steps",
     [

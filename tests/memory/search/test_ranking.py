@@ -3,10 +3,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memex_cli.config.settings import Settings
-from memex_cli.events import CallStarted, Summary, UserMessage
+from memex_cli.events import CallStarted, Reply, Summary, ToolResult, UserMessage
 from memex_cli.memory.search.hybrid import HybridSearch
+from tests.lab.recordings import as_claude, idle
 from tests.support import embedder
 from tests.support.records import apart, indices, result
+from tests.support.script import Answer, call, shell
 
 embedder.require_runtime()
 
@@ -73,7 +75,7 @@ def test_a_record_gains_from_the_match_before_it(store, model, hybrid):
     [other] = apart(store, "port 82")
     apart(store, *"abcdef")
     found = HybridSearch(store, model if hybrid else "off", print).search("port billing")
-    assert indices(found) == indices([asked, answer, other])
+    assert indices(found)[2] == other.index and {asked.index, answer.index} < set(indices(found))
 
 
 def test_scope_types_and_limit_hold_for_meaning_too(store, searcher):
@@ -90,6 +92,50 @@ def test_scope_types_and_limit_hold_for_meaning_too(store, searcher):
     assert found(types=[Summary]) == ["s1.2"]
     assert found(types=[UserMessage]) == found(scope=[]) == []
     assert len(found(limit=2)) == 2
+
+
+def test_a_reply_is_not_crowded_out_by_outputs_and_shows_its_answer(store, searcher):
+    because = "We cap the login timeout.\nThe gateway drops a socket after 42 seconds."
+    [reply] = store.append(1, Reply(f"{because}\n\n{'That aside, all is well. ' * 12}"))
+    apart(store, *(f"login timeout {n}; login timeout" for n in range(300)))
+    first = searcher.search("Why did we cap the login timeout?")[0]
+    assert first.index == reply.index and because in first.snippet
+
+
+def test_prose_is_embedded_before_outputs(store, searcher, monkeypatch):
+    store.append(1, UserMessage("the password is wrong"))
+    apart(store, "credentials", "login", "authentication failed")
+    monkeypatch.setattr("memex_cli.memory.search.semantic.ALLOWANCE_SECONDS", 0)
+    assert "s1.1" in indices(searcher.search("authentication")) and searcher.behind
+
+
+def test_an_import_embeds_its_prose_at_once(project, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_EMBEDDER", model)
+    path = as_claude(tmp_path / "run.jsonl", idle(2), task="The password is wrong.")
+    project.memex("import", str(path))
+    with project.store() as store, store.reading() as db:
+        assert db.execute("select count(*) from vectors").fetchone() == (1,)
+
+
+def test_a_search_can_be_held_to_a_kind(project, words_only):
+    steps = [Answer("The port is taken.", shell("echo port 81").calls), "Done."]
+    project.play(*steps, task="Find the port.")
+    project.memex("remember", "The port is 82")
+
+    def found(*kinds):
+        hits = project.memex("search", "port", "--json", *(f"--kind={one}" for one in kinds)).json
+        return sorted(hit["index"] for hit in hits)
+
+    assert (found("user"), found("reply,output"), found("fact")) == (
+        ["s1.2"],
+        ["s1.3", "s1.5"],
+        ["f1"],
+    )
+    assert (
+        len(found()) == 4 and "one of user" in project.memex("search", "a", "--kind=x", code=2).err
+    )
+    run = project.play(call("search_experience", query="port", kind="reply"))
+    assert run.of(ToolResult)[0].sources == ("s1.3",)
 
 
 def test_the_latest_of_equal_outputs_stands_for_all(store, searcher):
