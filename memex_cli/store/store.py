@@ -339,7 +339,8 @@ class Store:
     def failures(self, most: int) -> list[ToolResult]:
         """List the latest commands that failed, in all sessions, oldest first."""
         where = """id > (select max(id) from events) - ? and type = 'tool_result'
-            and body like '%"job":"%' and (body like '%"failed":true%' or body like '%0, but %')
+            and (body like '%"tool":"shell"%' or body like '%"tool":"job"%')
+            and (body like '%"failed":true%' or body like '%0, but %')
             order by id desc limit ?"""
         found = self._select(where, _FAILURES_REACH, most)
         return [event for event in reversed(found) if isinstance(event, ToolResult)]

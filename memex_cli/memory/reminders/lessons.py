@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from memex_cli.events import Call, Index
 from memex_cli.memory.compaction.touches import replacements_in
-from memex_cli.memory.reminders.mistakes import Command
+from memex_cli.memory.reminders.failures import Command
 from memex_cli.memory.reminders.remarks import Remark, quoted
 
 _SNIPPET = re.compile(r"`([^`\n]{2,200})`")

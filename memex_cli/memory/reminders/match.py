@@ -23,6 +23,8 @@ _LOOKS_UP = re.compile(
     r"(?i)\b(what(?!'s)|which|when|where|who|how (?!do|can|would|should|about|is|are)\w+)\b[^.]*\?"
     r"|^(what|which)\b|\b(remind me|tell me|give me|I need the|recall|earlier|look up)\b"
 )
+# What these ask for is no line of an output.
+_ASKS_TO_EXPLAIN = re.compile(r"(?i)\b(why|explain|in general)\b|\bwhat\b.*\b(doing|does|mean)\b")
 _LONGEST_REQUEST = 300  # Characters. A longer one brings its own context.
 _CANDIDATES, _SCANNED, _WIDTH = 12, 300_000, 200
 _LINES = 3  # Quoted.
@@ -147,6 +149,8 @@ def _is_meant(query: str, best: _Match) -> bool:
     lines = "\n".join(line for _, line in best.lines)
     if any(name in lines for name in _NAME.findall(query) if "/" not in name):
         return True
+    if _ASKS_TO_EXPLAIN.search(query):
+        return False
     if _LOOKS_UP.search(query):
         return len(best.words) >= 2 or len(best.lines) == 1
     return (

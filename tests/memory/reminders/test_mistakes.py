@@ -92,6 +92,20 @@ async def test_a_retry_that_has_its_reasons_is_not_held(held, steps):
     assert await held(*steps) == []
 
 
+async def test_more_access_does_not_mend_an_ignored_path_and_force_does(held, project):
+    project.write(".gitignore", "a.py\n")
+    add, with_access = shell("git add a.py"), shell("git add -- a.py", access="full")
+    [said] = await held(add, add, *work(), shell("git add -f a.py -n"), with_access)
+    assert "paths are ignored" in said
+
+
+async def test_an_outage_that_more_access_ended_was_the_sandbox(held, project):
+    project.write("fetch", "#!/bin/sh\ntest -e up || { echo Could not resolve host; exit 6; }\n")
+    fetch, with_network = shell("sh fetch"), shell("sh fetch || true", access="network")
+    [said] = await held(fetch, with_network, *work(), fetch, approve="all")
+    assert "with more access" in said
+
+
 async def test_the_user_s_word_that_it_is_mended_counts(held):
     await held(MIGRATE, *work())
     assert await held(MIGRATE, task="I have set it. Try again.", session=1) == []

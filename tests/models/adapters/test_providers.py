@@ -73,10 +73,10 @@ async def test_a_first_run_with_only_a_key(hosted):
 @every_provider
 async def test_the_memorys_own_calls_are_accepted(hosted):
     save = call("memory_save_knowledge", content="It fails (s1.5).")
-    steps = shell("false"), save, "<no_intervention/>", "So.", call("ignore")
+    steps = shell("false"), save, "So.", call("ignore")
     run, _ = await hosted(*steps, memory="model")
     assert (run.stop.reason, run.warnings) == ("done", [])
-    assert [one.role for one in run.of(SideCall)] == ["memory", "memory", "formation"]
+    assert [one.role for one in run.of(SideCall)] == ["memory", "formation"]
 
 
 @every_provider
