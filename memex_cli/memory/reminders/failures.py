@@ -1,10 +1,12 @@
 """A command that failed: whether it was misused, how, and which commands would fail like it."""
 
 import re
+import shlex
 from dataclasses import dataclass
 from functools import cached_property
 
 from memex_cli import verdicts
+from memex_cli.bash.parse import Words
 from memex_cli.bash.stages import stages_of
 from memex_cli.events import Index, Output
 from memex_cli.memory.reminders.errors import TRANSIENT
@@ -30,22 +32,42 @@ class Command:
     is_escalated: bool = False  # It asks to reach past the sandbox.
 
     @cached_property
-    def stages(self) -> list[tuple[str, frozenset[str]]]:
-        """Each stage that does the work: its program and subcommand, and all its words."""
+    def _workers(self) -> list[tuple[Words, str]]:
+        """The words and the text of each stage that does the work."""
         found = []
         for stage in stages_of(self.line).all:
             first = stage.commands[0] if stage.commands else ("true",)
             words = next((one for one in stage.commands if one[0] not in ("env", "timeout")), first)
             if words[0] not in _FILTERS:
-                takes_verb = words[1:] and re.fullmatch(r"[a-z][a-z-]*", words[1])
-                head = " ".join(words[: 2 if takes_verb else 1])
-                variables = re.findall(r"(?:^|\s)([A-Z_]+=)\S* ", stage.text.partition(words[0])[0])
-                found.append((head, frozenset([*words, *variables])))
+                found.append((words, stage.text))
+        return found
+
+    @cached_property
+    def stages(self) -> list[tuple[str, frozenset[str]]]:
+        """For each of those, its program and subcommand, and all its words."""
+        found = []
+        for words, text in self._workers:
+            takes_verb = words[1:] and re.fullmatch(r"[a-z][a-z-]*", words[1])
+            head = " ".join(words[: 2 if takes_verb else 1])
+            variables = re.findall(r"(?:^|\s)([A-Z_]+=)\S* ", text.partition(words[0])[0])
+            found.append((head, frozenset([*words, *variables])))
         return found
 
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(word for _, words in self.stages for word in words)
+
+    @cached_property
+    def options(self) -> frozenset[str]:
+        return frozenset(word for word in self.words if re.match(r"--?\w", word))
+
+    @cached_property
+    def bare(self) -> "Command":
+        """Its last program, with its options and its subcommand or script, but no more."""
+        program, *rest = self._workers[-1][0] if self._workers else ("true",)
+        operands = [word for word in rest if word not in self.options]
+        kept = [word for word in rest if word in self.options or word == operands[0]]
+        return Command(shlex.join([program, *kept]))
 
     @cached_property
     def setting(self) -> tuple[str, ...]:

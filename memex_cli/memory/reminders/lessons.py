@@ -24,6 +24,8 @@ _GOES_WRONG = re.compile(
     r"|(?:overwr|corrupt|destroy|wipe|clobber)\w*|is broken|(?:does|did|will)(?: not|n't) work)\b"
 )
 _ALTERNATIVE = re.compile(r"(?i)\b(?:instead|use|run|must|needs?|works|worked|passe[sd])\b")
+_PLACEHOLDER = re.compile(r"\S*(?:<[\w -]+>|…)\S*|(?<!\S)\.\.\.(?!\S)")
+_REPORTING = {"-q", "-v", "-vv", "-x", "-s", "--quiet", "--verbose"}
 _SHORTEST_CODE = 6  # Characters.
 
 
@@ -55,17 +57,32 @@ def lesson(call: Call, line: str, notes: Iterable[Note]) -> Iterable[Remark]:
     for note in notes:
         warned, advised = _snippets(note.text)
         if line:
-            # Of two snippets that it fits, the one that says more decides.
-            fits_bad, fits_good = (
-                max((_fit(Command(one), command) for one in some), default=0)
-                for some in (warned, advised)
-            )
-            is_warned = fits_bad > fits_good
+            is_warned = _warns_of(command, _commands(warned), _commands(advised))
         else:
             is_warned = any(_is_code(one) and one in new and one not in old for one in warned)
         if is_warned:
             said = f"{note.whose} ({note.index}) warns of this. It may be wrong:"
             yield Remark(note.index, (said, quoted([note.text], 500)), (note.index,))
+
+
+def _commands(snippets: list[str]) -> list[Command]:
+    return [Command(_PLACEHOLDER.sub("", one)) for one in snippets]
+
+
+def _warns_of(command: Command, warned: list[Command], advised: list[Command]) -> bool:
+    """Whether a command fits a warning better than it fits any advice."""
+    fits_advice = max((_fit(one, command) for one in advised), default=0)
+    for bad in warned:
+        cures = [one.options - bad.options for one in advised if _fit(bad, one)]
+        if any(cure and cure <= command.options for cure in cures):
+            continue
+        # Where an option is the cure, other arguments make no other command.
+        if _fit(bad.bare if any(cures) else bad, command) <= fits_advice:
+            continue
+        # Until a way is known that works, a new option may be that way.
+        if advised or command.options <= bad.options | _REPORTING:
+            return True
+    return False
 
 
 def _fit(snippet: Command, command: Command) -> int:

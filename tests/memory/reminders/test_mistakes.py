@@ -128,6 +128,28 @@ async def test_an_edit_that_broke_a_check_and_was_taken_back_is_held(held):
         ("Avoid `./migrate up`, which drops data.", shell("./migrate status"), False),
         ("`uname -a` hangs here, so run `uname` instead", shell("cd . && uname -s -a"), True),
         ("`uname -a` hangs here, so run `uname` instead", shell("uname"), False),
+        (
+            "Avoid `python3 a.py fr=1`, which wipes all.",
+            shell("python3 a.py --only-new fr=1"),
+            False,
+        ),
+        ("Avoid `python3 a.py fr=1`, which wipes all.", shell("python3 a.py -v fr=1"), True),
+        ("Avoid `python3 a.py <land>=<rate>`, which wipes all.", shell("python3 a.py it=2"), True),
+        (
+            "Avoid `python3 a.py fr=1`; use `python3 a.py --new fr=1`",
+            shell("python3 a.py it=2"),
+            True,
+        ),
+        (
+            "Avoid `python3 a.py fr=1`; use `python3 a.py --new fr=1`",
+            shell("python3 a.py --new it=2"),
+            False,
+        ),
+        (
+            "Avoid `python3 a.py fr=1`; use `python3 a.py --new fr=1`",
+            shell("python3 -c 1 it=2"),
+            False,
+        ),
         ("`./test.sh` fails with one error.", shell("./test.sh"), False),
         (
             "Avoid `time.sleep(` in a.py",
