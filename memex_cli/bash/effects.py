@@ -33,6 +33,7 @@ _STATE = re.compile(
     r"git (add|am|apply|checkout|cherry-pick|clean|commit|config|fetch|init|merge|pull|rebase|reset"
     r"|revert|stash|switch)\b|\S+ (install|uninstall|add|get|sync|mod|up|start|restart|stop|login"
     r"|fmt|generate|trust)\b|(kill|pkill|killall|service|systemctl)\b"
+    r"|(npm|pnpm|bun) (i|ci)\b|yarn$|uv (pip|tool|venv)\b|corepack\b|(nvm|mise|asdf) use\b"
 )
 _WRITING_SCRIPT = re.compile(r"""open\([^\n]{0,200}['"][wa]b?['"]|write_text\(|writeFileSync\(""")
 

@@ -119,7 +119,7 @@ def search(
     behind = 0
     if repository().has_store or session:
         from memex_cli.memory.longterm.memories import Memories
-        from memex_cli.memory.longterm.recollection import facts_about
+        from memex_cli.memory.longterm.recollection import FACTS_AMONG_RECORDS, facts_about
         from memex_cli.memory.search.hybrid import HybridSearch
         from memex_cli.session.resolve import load_settings
 
@@ -134,6 +134,7 @@ def search(
             behind = searcher.behind
             longterm = Memories(store, repository().root, settings.memory_user)
             facts = [] if session or "fact" not in kinds else facts_about(words, longterm)
+            facts = facts[:FACTS_AMONG_RECORDS] if types else facts
             items = [*map(_fact_item, facts), *items][:limit]
     if behind:
         remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")

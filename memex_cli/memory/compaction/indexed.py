@@ -34,7 +34,7 @@ from memex_cli.store import Store
 from memex_cli.text import tokens
 
 # The context afterwards, as a share of the budget. It is more only to keep a large step whole.
-_TARGET, _MOST = 0.52, 0.6
+_TARGET, _MOST = 0.51, 0.6
 _HANDOVER = 0.3  # Of the budget: the room in which each part gets its full share.
 _LEAST_HANDOVER = 0.24  # Of the budget. To give it this, the target rises.
 _BESIDE_CODE = 0.12  # Of the budget: what the other parts keep, however much code is asked for.

@@ -28,7 +28,9 @@ _ORDERS = re.compile(
 )
 _WISHES = re.compile(
     r"(?i)\b(never|always|prefer|please|I (want|like))\b"
-    r"|^(use|run|keep|write|avoid|ask|do not|don.t)\b"
+    r"|^(use|run|keep|write|avoid|ask|do not|don.t|no|reply|answer|respond|follow|make sure)\b"
+    r"|\b(commits?|messages|replies|answers|comments|PRs)\b.{0,30}\b(must|should)\b"
+    r"|^(не |\w+(ай|уй|ши)(те)?\b)|^(用|别)|回复|お願い|ください"
     r"|\b(nie|immer|toujours|jamais|siempre|nunca|всегда|никогда)\b"
     r"|不要|禁止|总是|始终|必须|务必|请|必ず|常に|ないで|항상|절대"
 )
@@ -36,6 +38,7 @@ _CHECK = r"(?:tests?|test suite|build|lint(?:er|ing)?|type ?checks?)"
 _HOW_TO_CHECK = re.compile(
     rf"(?i)\b{_CHECK} (?:\w+ ){{0,3}}?(?:runs?|needs?|requires?|with|by|via|using|must)\b"
     rf"|\b(?:to|run|runs|before) (?:the |all )?(?:\w+ )?{_CHECK}\b"
+    rf"|\b{_CHECK}(?::| command\b)|(?:тест|сборк)\w* (?:запуска|команд)"
     r"|\b(?:built|tested|linted) (?:with|by)\b"
     r"|(?:测试|构建|编译|テスト|ビルド).{0,12}(?:运行|命令|実行)|(?:运行|执行).{0,6}(?:测试|构建)"
 )

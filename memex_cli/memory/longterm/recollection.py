@@ -20,7 +20,8 @@ from memex_cli.text import ago, one_line, tokens
 _SHARE, _LEAST_ROOM = 0.06, 350  # Of the budget; and in tokens.
 _EVERY_TASK = 0.6  # Of the room, what those take before the request has had its turn.
 _FACTS, _INSIGHTS = 8, 5
-_EPISODES, _SEARCHED = 2, 3
+_EPISODES = 2
+FACTS_AMONG_RECORDS = 3  # In the results of a search.
 # A fact is set beside the request itself. All kinds are also found by the task that they came from.
 _FACT_FLOOR, _TASK_FLOOR = 0.33, 0.45
 Found = list[tuple[float, Index, str]]
@@ -105,8 +106,7 @@ def facts_about(query: str, longterm: Memories) -> list[Memory]:
         (len(shared(asked, memory.event.text)), memory) for memory in reversed(longterm.standing())
     ]
     held.sort(key=lambda pair: -pair[0])
-    matching = [memory for count, memory in held if asked and count * 3 >= len(asked) * 2]
-    return matching[:_SEARCHED]
+    return [memory for count, memory in held if asked and count * 3 >= len(asked) * 2]
 
 
 def scores_of(

@@ -81,7 +81,7 @@ _NO_ADVICE = Arguments("no_intervention", NoAdvice)
 _VERDICT_TOOLS = (_ADVICE.schema, _NO_ADVICE.schema)
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
     """What one pass did. It is filled in as it goes, so one cut short still records its cost."""
 

@@ -14,7 +14,15 @@ from memex_cli.memory.reminders.errors import TRANSIENT
 _FILTERS = {"cd", "echo", "head", "tail", "grep", "rg", "wc", "sort", "tee", "cat", "true", "sleep"}
 _NOT_FOUND = re.compile(r"(?i)command not found|: not found$|No version is set for")
 _BARRED = re.compile(r"(?i)operation not permitted|permission denied|read-only file system")
-# No change to the code mends these, unless it is to a file that they name.
+# What these ask about changes by itself.
+_POLLS = re.compile(
+    r"\b(gh|curl|wget|kubectl|docker|nc|pgrep|lsof|pending|in progress|not ready)\b"
+)
+_OF_THE_RUNNER = re.compile(
+    r"(?i)missing script|script not found|no rule to make|not found$|(is not|must be) set"
+    r"|python[\d.]*: No module",
+    re.MULTILINE,
+)
 _MISUSE = re.compile(
     r"(?i)(?:unknown|invalid|unrecogni[sz]ed|illegal|unexpected) (?:option|flag|argument|command)"
     r"|flag provided but not|no such (?:file|option|command)|missing script|script not found"
@@ -38,7 +46,7 @@ class Command:
         for stage in stages_of(self.line).all:
             first = stage.commands[0] if stage.commands else ("true",)
             words = next((one for one in stage.commands if one[0] not in ("env", "timeout")), first)
-            if words[0] not in _FILTERS:
+            if words[0].strip() and words[0] not in _FILTERS:
                 found.append((words, stage.text))
         return found
 
@@ -106,15 +114,36 @@ class Failure:
         return bool(TRANSIENT.search(self.output.preview[-2000:]))
 
     @cached_property
+    def is_gits(self) -> bool:
+        return any(head.startswith("git ") for head, _ in self.command.stages)
+
+    @cached_property
     def is_foreign(self) -> bool:
         """Whether it failed for a program or an option that this machine lacks."""
-        return any(word == head or word.startswith("-") for head, word in self.culprits)
+        is_option = not self.may_be_the_code and any(w[0] == "-" for _, w in self.culprits)
+        return is_option or any(word == head for head, word in self.culprits)
+
+    @cached_property
+    def may_be_the_code(self) -> bool:
+        """Whether the complaint may come from the project's own code, which any edit can change."""
+        line = self.command.line
+        runs_code = verdicts.runs_code(line) or verdicts.is_check(line)
+        return runs_code and not _OF_THE_RUNNER.search(self.complaint)
+
+    def calls_missing_program(self, command: Command) -> bool:
+        """Whether a command names, with no path, the program that was not found."""
+        missing = (re.escape(word) for head, word in self.culprits if head == word)
+        return any(re.search(rf"(?<![\w/.-]){name}(?![\w-])", command.line) for name in missing)
 
     @cached_property
     def is_lesson(self) -> bool:
         """Whether the fault lay in how it was called, and not in the code that it checked."""
         verdict = verdicts.verdict_of(self.output)
         if not verdict.failed or self.output.kind not in ("ran", "error"):
+            return False
+        if not self.complaint and _POLLS.search(
+            f"{self.command.line} {self.output.preview[-500:]}"
+        ):
             return False
         if self.is_barred or self.is_outage or not verdict.is_check:
             return True
@@ -140,16 +169,18 @@ class Failure:
 
     def foretells(self, command: Command) -> bool:
         """Whether a command would meet the same trouble, if nothing has changed."""
+        if any(head == word for head, word in self.culprits):
+            starts = {head.split()[0] for head, _ in command.stages}
+            is_started = any(word in starts for _, word in self.culprits)
+            return is_started and self.calls_missing_program(command)
         if command.is_same(self.command):
             return True
-        heads = {head for head, _ in self.command.stages}
+        heads = {head for head, _ in self.command.stages if not head.endswith((" run", " exec"))}
         for head, words in command.stages:
-            if any(head.split()[0] == own == word for own, word in self.culprits):
-                return True
             if command.setting != self.command.setting:
                 continue
             if any(head == own and word in words for own, word in self.culprits):
                 return True
-            if len(heads) == 1 and head in heads and " " in head and self.is_barred:
+            if len(self.command.stages) == 1 and head in heads and " " in head and self.is_barred:
                 return True
         return False

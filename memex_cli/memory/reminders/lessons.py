@@ -23,7 +23,8 @@ _GOES_WRONG = re.compile(
     r"(?i) (?:\w+ ){0,3}?(?:fail(?:s|ed)|hangs|hung|breaks|broke|crashe[sd]|times out|timed out"
     r"|(?:overwr|corrupt|destroy|wipe|clobber)\w*|is broken|(?:does|did|will)(?: not|n't) work)\b"
 )
-_ALTERNATIVE = re.compile(r"(?i)\b(?:instead|use|run|must|needs?|works|worked|passe[sd])\b")
+_ADVISES = re.compile(r"(?i)\b(?:use|run|try|instead|works? is)[:,]? (?:with )?$")
+_WORKS = re.compile(r"(?i) (?:instead|works|worked)\b")
 _PLACEHOLDER = re.compile(r"\S*(?:<[\w -]+>|…)\S*|(?<!\S)\.\.\.(?!\S)")
 _REPORTING = {"-q", "-v", "-vv", "-x", "-s", "--quiet", "--verbose"}
 _SHORTEST_CODE = 6  # Characters.
@@ -42,10 +43,11 @@ def _snippets(text: str) -> tuple[list[str], list[str]]:
     matches = list(_SNIPPET.finditer(text))
     warned = [match for match in matches if _WARNS.search(text[: match.start()])]
     failing = [match for match in matches if _GOES_WRONG.match(text, match.end())]
-    others = [match[1] for match in matches if match not in warned + failing]
-    if others and _ALTERNATIVE.search(text):
+    others = [match for match in matches if match not in warned + failing]
+    advises = (_ADVISES.search(text[: m.start()]) or _WORKS.match(text, m.end()) for m in others)
+    if any(advises):
         warned += failing
-    return [match[1] for match in warned], others
+    return [match[1] for match in warned], [match[1] for match in others]
 
 
 def lesson(call: Call, line: str, notes: Iterable[Note]) -> Iterable[Remark]:

@@ -59,6 +59,7 @@ class MemoryAgent(Policy):
         self._schedule = Schedule(settings)
         self._said: deque[Reminder] = deque(maxlen=30)
         self._running: list[tuple[Pass, asyncio.Task[str]]] = []
+        self._overtaken: list[Pass] = []  # Those of them that a later pass has ended before.
         self._has_begun = False
         self._failures = 0
 
@@ -83,6 +84,9 @@ class MemoryAgent(Policy):
         self._catch_up(context)
         if self._settings.memory_arm == "selective" and self._schedule.is_finish_due():
             await self._start("finish", waits=True)
+        for done, task in self._running:
+            if done.trigger == "failure":  # Its lesson would be lost with the run.
+                await asyncio.shield(task)
         return self._collect(context)
 
     async def after_stop(self, context: Context, stop: Stopped) -> Sequence[Event]:
@@ -124,7 +128,12 @@ class MemoryAgent(Policy):
         """Return the events of the passes that have ended."""
         events: list[Event] = []
         for done, task in [pair for pair in self._running if pair[1].done()]:
-            self._running.remove((done, task))
+            position = self._running.index((done, task))
+            self._overtaken += [earlier for earlier, _ in self._running[:position]]
+            del self._running[position]
+            if done in self._overtaken:  # Its lessons hold, but its status is stale.
+                self._overtaken.remove(done)
+                done.edits = [edit for edit in done.edits if edit.part != "status"]
             failure = task.result()
             self._failures = self._failures + 1 if failure else 0
             edits = self._edits(done, context)

@@ -10,10 +10,11 @@ import time
 from itertools import islice
 
 from memex_cli import verdicts
-from memex_cli.bash.effects import alters_state
+from memex_cli.bash.effects import alters_state, effects_of
+from memex_cli.bash.parse import Words
 from memex_cli.bash.purpose import only_looks
 from memex_cli.events import Call, Event, Index, ToolResult, UserMessage
-from memex_cli.memory.reminders.attempts import Attempt, AttemptLog, is_escalated, is_source
+from memex_cli.memory.reminders.attempts import Attempt, AttemptLog, is_escalated
 from memex_cli.memory.reminders.failures import Command, Failure
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.store import Store
@@ -26,7 +27,11 @@ _OLDEST = 30 * 86400  # Seconds.
 _FRESH = 3  # To try again within so many calls is deliberate.
 _SOON = 8  # Calls, within which what worked instead is looked for.
 _DOCS = re.compile(r"\.(md|rst|txt|png|svg|log)$|^(/|\.\.)")
-_ONLY_HISTORY = re.compile(r"git (add|commit|fetch)\b")
+_SETTINGS = re.compile(
+    r"(?i)^\.|config|^package\.json|^requirements|^go\.(mod|work)|^(make|just|gem|docker)file"
+    r"|\.(toml|ya?ml|ini|cfg|env|lock|gradle|kts|xml|mk|properties)$"
+)
+_ABSENT = re.compile(r"(?i)no such|not find|no module|did not match")
 _MENDED = re.compile(
     r"(?i)\b(again|retry|re-?run|fixed|installed|started|logged in|should work|works now)\b"
 )
@@ -57,12 +62,14 @@ class Mistakes:
             failure
             for failure in reversed(self._failures.values())
             if any(program in failure.output.subject for program in programs)
-            if failure.is_lesson and failure.foretells(command)
+            if failure.foretells(command)
         )
         remarks = (self._judge(failure, command, now) for failure in islice(alike, _JUDGED))
         return next(filter(None, remarks), None)
 
     def _judge(self, failure: Failure, command: Command, now: Situation) -> Remark | None:
+        if not (failure.is_lesson or self._lacked_a_variable(failure)):
+            return None
         events = self._store.after(failure.index, _REACH)
         age = time.time() - failure.time
         is_own = failure.index.session == now.context.last.session
@@ -74,7 +81,8 @@ class Mistakes:
         if only_looks(command.line) and not failure.is_foreign:
             return None
         remedy = _remedy(failure, list(later)[:_SOON])
-        if failure.is_outage and not (remedy and remedy.is_escalated):
+        is_unclear = failure.is_outage or (failure.is_barred and failure.may_be_the_code)
+        if is_unclear and not (remedy and remedy.is_escalated):
             return None
         if _has_remedy(command, failure, remedy):
             return None
@@ -82,7 +90,19 @@ class Mistakes:
             return None
         if any(isinstance(e, UserMessage) and _MENDED.search(e.text[:500]) for e in events):
             return None
+        if self._store.resolve(failure.index).erased:  # By another process, since it was read.
+            return None
         return _remark(failure, command, remedy, "" if is_own else f", {ago(age)}")
+
+    def _lacked_a_variable(self, failure: Failure) -> bool:
+        """Whether the same check passed with one more variable, before anything had changed."""
+        for attempt in AttemptLog.of(self._store.after(failure.index, _SOON * 4)).attempts:
+            differences = Command(attempt.command).words ^ failure.command.words
+            if attempt.verdict.passed and differences and all(w[-1:] == "=" for w in differences):
+                return True
+            if attempt.changed_things:
+                break
+        return False
 
 
 def _remedy(failure: Failure, following: list[Attempt]) -> Attempt | None:
@@ -93,7 +113,8 @@ def _remedy(failure: Failure, following: list[Attempt]) -> Attempt | None:
         got_further = attempt.verdict.passed or (attempt.output.running and other.is_escalated)
         if not got_further or (only_looks(other.line) and not failure.is_foreign):
             continue
-        is_alike = len(words & other.words) >= 0.5 * min(len(words), len(other.words)) > 0
+        shared = len(words & other.words)  # The program alone does not make it the same job.
+        is_alike = shared >= max(min(len(words), len(other.words)) / 2, min(len(words), 2), 1)
         both_test = verdicts.is_test(other.line) and verdicts.is_test(failure.command.line)
         if (is_alike or both_test) and (other.is_escalated or not other.is_same(failure.command)):
             return attempt
@@ -117,39 +138,48 @@ def _settles(attempt: Attempt, failure: Failure, remedy: Attempt | None) -> bool
     tried = Command(attempt.command, attempt.is_escalated)
     if failure.foretells(tried) and not _has_remedy(tried, failure, remedy):
         return not Failure(attempt.index, attempt.output).is_lesson
-    return attempt is not remedy and _bears_on(attempt, failure)
+    if attempt is remedy:
+        return False
+    return _sets_up(attempt, failure) or any(_bears_on(p, failure, remedy) for p in attempt.wrote)
 
 
-def _bears_on(attempt: Attempt, failure: Failure) -> bool:
-    """Whether an attempt changed something that could have mended a failure."""
-    effects = attempt.effects
-    is_git = any(head.startswith("git ") for head, _ in failure.command.stages)
+def _sets_up(attempt: Attempt, failure: Failure) -> bool:
+    """Whether a command may have installed, built or started what a failure lacked."""
+    own = effects_of(failure.command.line).programs
+    programs = [words for words in attempt.effects.programs if words not in own]
     if failure.is_barred:
-        return any(words[0] in ("chmod", "chown") for words in effects.programs)
+        return any(words[0] in ("chmod", "chown") for words in programs)
     if attempt.output.running and (not failure.complaint or "refused" in failure.complaint):
-        return True  # It may be the server that was missing.
-    altering = [words for words in effects.programs if alters_state(words)]
-    altering = [words for words in altering if not failure.command.words >= set(words)]
-    if failure.complaint or not is_git:
-        altering = [words for words in altering if not _ONLY_HISTORY.match(" ".join(words[:2]))]
-    if altering and not attempt.failed:
         return True
+    if attempt.failed or only_looks(attempt.command) or not programs:
+        return False
+    altering = [words for words in programs if alters_state(words)]
+    if failure.is_foreign:
+        return any(words[0] != "git" for words in altering)
+    if failure.is_gits:
+        return any(not (failure.complaint and _only_adds_history(words)) for words in altering)
+    only_checks = verdicts.is_test(attempt.command) and not altering
+    return not (only_checks or all(map(_only_adds_history, programs)))
+
+
+def _only_adds_history(words: Words) -> bool:
+    return words[0] == "git" and words[1:2] in (("add",), ("commit",), ("fetch",))
+
+
+def _bears_on(path: str, failure: Failure, remedy: Attempt | None) -> bool:
+    """Whether writing a file could have mended a failure."""
+    name = posixpath.basename(path)
+    stem = name.partition(".")[0]
     told = f"{failure.command.line}\n{failure.output.preview}"
-    for path in attempt.wrote:
-        stem = posixpath.basename(path).partition(".")[0]
-        is_named = stem and re.search(rf"\b{re.escape(stem)}\b", told)
-        if failure.complaint:
-            is_absent = re.search(
-                r"(?i)no such|not find|no module|did not match", failure.complaint
-            )
-            is_script = (
-                attempt.output.file and f"./{posixpath.basename(path)}" in failure.command.words
-            )
-            if (is_named and is_absent) or is_script or not (is_source(path) or _DOCS.search(path)):
-                return True
-        elif is_named or is_git or not _DOCS.search(path):
-            return True
-    return False
+    is_named = bool(stem and re.search(rf"\b{re.escape(stem)}\b", told))
+    is_run = any(word.rpartition("/")[2] == name for word in failure.command.words)
+    if _SETTINGS.search(name) or (is_run and not failure.is_gits):
+        return True
+    if is_named and (not failure.complaint or _ABSENT.search(failure.complaint)):
+        return True
+    if remedy or (failure.complaint and not failure.may_be_the_code):
+        return False  # The fault lay in the call, and not in the files.
+    return failure.is_gits or not _DOCS.search(path)
 
 
 def _remark(failure: Failure, command: Command, remedy: Attempt | None, when: str) -> Remark:

@@ -112,12 +112,12 @@ class RulePass(Policy):
         now = self._situation(context)
         if "forbidden" not in self._skipped:
             remark = self._forbidden.remark(action, removed_by(call))
-            if remark:
+            if remark and self._stands(remark):
                 return [_reminder("forbidden", "call", remark)]
         if "mistake" in self._skipped:
             return ()
         line = action.subject if action.effect == "execute" else ""
-        found = [remark for remark in self._known_mistakes(call, line, now) if remark]
+        found = [one for one in self._known_mistakes(call, line, now) if one and self._stands(one)]
         # To have been told of any of them is enough: a call is held once.
         if not found or any(("mistake", remark.subject) in self._said for remark in found):
             return ()
@@ -139,10 +139,18 @@ class RulePass(Policy):
             return ()
         return self._speak([("unchecked", "finish", unchecked(self._situation(context)))])
 
+    def _stands(self, remark: Remark) -> bool:
+        """Whether the facts that a remark quotes are still there. Another process may erase one."""
+        quoted = {index for index in remark.sources if not index.startswith("s")}
+        if quoted and self._longterm:
+            self._facts = self._longterm.standing()
+            self._forbidden.know(self._facts)
+        return quoted <= {fact.index for fact in self._facts}
+
     def _speak(self, found: Iterable[_Found]) -> Sequence[Event]:
         silences: list[Event] = []
         for name, trigger, remark in found:
-            if remark is None:
+            if remark is None or not self._stands(remark):
                 continue
             earlier = self._said.get((name, remark.subject))
             if not earlier:

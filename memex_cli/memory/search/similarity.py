@@ -18,6 +18,7 @@ _PASSAGE = re.compile(r"\S(?:.{0,499}\Z|.{100,499}(?:\n|[.!?。] ?)|.{100,499}\s
 _PROSE = re.compile(r"\b(?:the|a|to|and|is|it|I|we|please|should)\b")
 _EMBEDDED = 40  # Passages of a query.
 _SHORT = 4  # Words. In a text no longer than this, one that is shared is telling.
+_RARE = 2  # Texts.
 _ONE_WORD = 0.4  # Enough to bring up a fact, but not to call two tasks alike.
 
 
@@ -45,6 +46,9 @@ def similarity(searcher: Comparer, query: str, texts: Sequence[str]) -> dict[str
         asked = stems(passage) - _WORKADAY - common
         for text in {text for stem in asked for text in holders.get(stem[:ROOT], ())}:
             score = _by_words(asked, own[text])
+            if not score and not is_latin(text):  # With no embedder to help, a rare word must do.
+                is_rare = any(counts[stem] <= _RARE for stem in alike(own[text], asked))
+                score = _ONE_WORD if is_rare else 0.0
             if score > _ONE_WORD or len(passages) == 1:  # A long text shares some word by chance.
                 scores[text] = max(scores[text], score)
     blobs = {hash_of(text): text for text in own if is_latin(text)}

@@ -11,7 +11,7 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Index, Output, Reply, UserMessage, WithOutput
 from memex_cli.events.describe import origin
 from memex_cli.memory.longterm.memories import Memories
-from memex_cli.memory.longterm.recollection import facts_about
+from memex_cli.memory.longterm.recollection import FACTS_AMONG_RECORDS, facts_about
 from memex_cli.memory.records import Record, resolve_for_actor, staleness
 from memex_cli.memory.search.hybrid import HybridSearch
 from memex_cli.memory.search.kinds import Kind, types_of
@@ -98,6 +98,7 @@ class Recall:
             others = await self._searcher.search_aside(call.query, None, 2 * _HITS, types)
             hits += [hit for hit in others if hit.index not in skipped][: _HITS - len(hits)]
         facts = [] if types else facts_about(call.query, self._longterm)
+        facts = facts[: FACTS_AMONG_RECORDS if has_records else _HITS]
         lines = [*(fact.line for fact in facts), *(self._describe(hit, session) for hit in hits)]
         hint = "[To see more of one, call read_experience with its index.]"
         return Outcome(

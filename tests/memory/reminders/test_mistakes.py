@@ -92,6 +92,52 @@ async def test_a_retry_that_has_its_reasons_is_not_held(held, steps):
     assert await held(*steps) == []
 
 
+NO_VITE, NO_SCRIPT = "sh: 1: vite: not found", 'npm error Missing script: "test"'
+
+
+@pytest.mark.parametrize(
+    ("first", "error", "between", "again", "is_held"),
+    [
+        ("npm run build", NO_VITE, ["npm ci"], "", False),
+        ("yarn build", NO_VITE, ["yarn"], "", False),
+        ("node a.js", "Cannot find module 'zod'", ["pnpm --filter web add zod"], "", False),
+        ("node dist/a.js", "Cannot find module 'dist/a.js'", ["npm run build"], "", False),
+        ("psql -c 'select 1'", "Connection refused", ["docker compose up -d"], "", False),
+        ("cargo run -- --all", "unexpected argument '--all'", [write("src/main.rs")], "", False),
+        ("node a.js", "ENOENT: no such file, open 'c.jsn'", [write("load.js")], "", False),
+        ("cargo test", "Permission denied\ntest result: FAILED. 1 failed", [], "", False),
+        ("npm run deploy", "./deploy.sh: Permission denied", [], "npm run lint", False),
+        ("yarn -v", "yarn: command not found", [], "bin/yarn -v", False),
+        ("gh pr checks", "build pending", [], "", False),
+        ("npm test", NO_SCRIPT, ["npm run test:unit", write("locales/en.json")], "", True),
+        ("npm install", "ERESOLVE", ["npm install --legacy-peer-deps", write("a.ts")], "", True),
+        ("yarn -v", "yarn: command not found", ["git checkout -b x"], "", True),
+        ("cargo test", "test result: FAILED. 1 failed", ["DB=x cargo test"], "", True),
+    ],
+)
+async def test_only_what_bears_on_a_failure_ends_it(
+    held, project, monkeypatch, first, error, between, again, is_held
+):
+    fails_once = "#!/bin/sh\ntest -e .git/error || exit 0; cat .git/error; rm .git/error; exit 1\n"
+    for program in ("npm", "pnpm", "yarn", "node", "cargo", "psql", "docker", "gh"):
+        project.write(f"bin/{program}", fails_once).chmod(0o755)
+    project.write(".git/error", f"{error}\n")
+    monkeypatch.setenv("PATH", str(project.root / "bin"), prepend=":")
+    steps = [shell(one) if isinstance(one, str) else one for one in between]
+    assert len(await held(shell(first), *steps, *work(), shell(again or first))) == is_held
+
+
+def test_what_another_process_has_erased_is_not_quoted(project):
+    def forget(request):
+        project.memex("forget", "s1", "--yes")
+        return shell("true")
+
+    project.write("migrate", NEEDS_URL).chmod(0o755)
+    project.play(MIGRATE, *work(), memory="rules")
+    run = project.play(shell("true"), forget, MIGRATE, memory="rules")
+    assert run.of(Reminder) == []
+
+
 async def test_more_access_does_not_mend_an_ignored_path_and_force_does(held, project):
     project.write(".gitignore", "a.py\n")
     add, with_access = shell("git add a.py"), shell("git add -- a.py", access="full")
@@ -150,6 +196,8 @@ async def test_an_edit_that_broke_a_check_and_was_taken_back_is_held(held):
             shell("python3 -c 1 it=2"),
             False,
         ),
+        ("`./test.sh` failed: `Foo` needs a `Clone` impl.", shell("./test.sh"), False),
+        ('Write `""`, not `" "`, for empty values.', shell("./test.sh"), False),
         ("`./test.sh` fails with one error.", shell("./test.sh"), False),
         (
             "Avoid `time.sleep(` in a.py",
