@@ -1,5 +1,6 @@
 """The `[mcp.NAME]` tables of a settings file."""
 
+import os
 import re
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,13 +11,21 @@ from msgspec import Meta, Struct
 from memex_cli.errors import UsageError, guess
 from memex_cli.text import is_address
 
+LONGEST_NAME = 24
 # No double or final underscore, so that `mcp__NAME__TOOL` can be read in only one way.
-_NAME = re.compile(r"(?=.{1,24}\Z)[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
+NAME = re.compile(rf"(?=.{{1,{LONGEST_NAME}}}\Z)[A-Za-z0-9]+([_-][A-Za-z0-9]+)*")
 _VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*")
+REFERENCE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")  # ${VAR:-default}
+# Any other variable that a reference names counts as a secret.
+_PLAIN_VARIABLE = re.compile(
+    r"LANG|LOGNAME|TZ|(\w+_)?(PATH|DIR|USER|USERNAME|HOST|PORT|BASE_URL|ENV|LEVEL|MODE|REGION"
+    r"|PROFILE|PROJECT|NAME|VERSION)"
+)
+Port = Annotated[int, Meta(ge=0, le=65535)]
 _Seconds = Annotated[float, Meta(gt=0, le=86400)]
 _ONLY_WITH = {
     "command": ("args", "folder", "env", "env_from"),
-    "url": ("token_from", "headers", "headers_from"),
+    "url": ("sse", "token_from", "headers", "headers_from", "client_id", "callback_port"),
 }
 
 EXAMPLE = """\
@@ -30,6 +39,7 @@ env_from = { TOKEN = "GIT_TOKEN" }  # Its secrets, each from one of your variabl
 tools = ["git_status", "git_log"]   # By default, all that it has.
 start_timeout = 30                  # Seconds to start and list its tools.
 timeout = 120                       # Seconds for one call.
+expand = false                      # Whether ${VAR} is replaced, as in a .mcp.json.
 enabled = true
 
 A server that speaks streamable HTTP:
@@ -38,6 +48,13 @@ url = "http://localhost:8080/mcp"
 token_from = "TRACKER_TOKEN"        # The variable that holds its bearer token.
 headers = { X-Team = "billing" }
 headers_from = { X-Key = "TRACKER_KEY" }
+sse = false                         # Whether it speaks the older HTTP+SSE instead.
+
+With no token, `memex login wiki` logs in with OAuth:
+[mcp.wiki]
+url = "https://wiki.example.com/mcp"
+client_id = "memex"                 # Only if the server does not register clients itself.
+callback_port = 8765                # Where the browser comes back; by default any free port.
 """
 
 
@@ -50,9 +67,13 @@ class McpServer(Struct, frozen=True, kw_only=True, omit_defaults=True):
     env: dict[str, str] = {}
     env_from: dict[str, str] = {}
     url: str = ""
+    sse: bool = False
     token_from: str = ""
     headers: dict[str, str] = {}
     headers_from: dict[str, str] = {}
+    client_id: str = ""
+    callback_port: Port = 0
+    expand: bool = False
     tools: tuple[str, ...] | None = None
     start_timeout: _Seconds = 30
     timeout: _Seconds = 120
@@ -60,8 +81,27 @@ class McpServer(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def variables(self) -> list[str]:
-        token = [self.token_from] if self.token_from else []
-        return [*self.env_from.values(), *self.headers_from.values(), *token]
+        """The variables that hold its secrets."""
+        texts = [self.command, *self.args, *self.env.values(), self.url, *self.headers.values()]
+        named = [found[1] for text in texts for found in REFERENCE.finditer(text) if self.expand]
+        return [*_named_secrets(self), *filter(_may_be_secret, named)]
+
+    @property
+    def uses_oauth(self) -> bool:
+        headers = map(str.lower, self.headers | self.headers_from)
+        return bool(self.url) and not self.token_from and "authorization" not in headers
+
+
+def _named_secrets(server: McpServer) -> list[str]:
+    token = [server.token_from] if server.token_from else []
+    return [*server.env_from.values(), *server.headers_from.values(), *token]
+
+
+def _may_be_secret(variable: str) -> bool:
+    """Tell `${TOKEN}` from `${HOME}`, whose value must not vanish from every output."""
+    value = os.environ.get(variable, "")
+    is_path = value.startswith("/") and os.path.lexists(value)
+    return not (is_path or _PLAIN_VARIABLE.fullmatch(variable))
 
 
 def read(tables: object, path: Path) -> dict[str, McpServer]:
@@ -73,7 +113,7 @@ def read(tables: object, path: Path) -> dict[str, McpServer]:
 def _server(name: str, table: dict[str, Any], path: Path) -> McpServer:
     where = f"{path}: mcp.{name}"
     keys = McpServer.__struct_fields__
-    if not _NAME.fullmatch(name):
+    if not NAME.fullmatch(name):
         raise UsageError(f"{where}: a name is up to 24 letters and digits, joined by one - or _.")
     unknown = table.keys() - set(keys)
     if unknown:
@@ -84,7 +124,7 @@ def _server(name: str, table: dict[str, Any], path: Path) -> McpServer:
         server = msgspec.convert(table, McpServer)
     except msgspec.ValidationError as error:
         raise UsageError(f"{where}: {str(error).replace('$.', '')}.") from error
-    problem = _problem(server) if server.enabled else ""
+    problem = problem_of(server)
     if problem:
         raise UsageError(f"{where}: {problem}.")
     if server.command and not server.folder:
@@ -93,23 +133,30 @@ def _server(name: str, table: dict[str, Any], path: Path) -> McpServer:
     return server
 
 
-def _problem(server: McpServer) -> str:
+def problem_of(server: McpServer) -> str:
     """Say what is wrong with a server, if anything. It quotes no value, which may be a secret."""
+    if not server.enabled:
+        return ""
     if bool(server.command) == bool(server.url) or server.command.isspace():
         return "give either `command` or `url`"
     other = "url" if server.command else "command"
     misplaced = [key for key in _ONLY_WITH[other] if getattr(server, key)]
     if misplaced:
         return f"`{misplaced[0]}` goes only with `{other}`"
-    if server.url and not is_address(server.url):
-        return "`url` must be an address like http://localhost:8080/mcp"
-    if server.url and "@" in server.url.split("/")[2]:
-        return "`url` may not hold a password; use `token_from` or `headers_from`"
     given = [server.command, *server.args, server.folder, *server.env.values()]
     if any("\0" in text for text in given):
         return "a program cannot be given a NUL character"
     if not all(re.fullmatch("[^=\0]+", name) for name in server.env | server.env_from):
         return "each key of `env` and `env_from` is a variable's name, with no `=`"
-    if not all(map(_VARIABLE.fullmatch, server.variables)):
+    if not all(map(_VARIABLE.fullmatch, _named_secrets(server))):
         return "the keys that end in `_from` take a variable's name, in capitals, not its value"
+    is_complete = server.url and not (server.expand and REFERENCE.search(server.url))
+    return problem_of_url(server.url) if is_complete else ""
+
+
+def problem_of_url(url: str) -> str:
+    if not is_address(url):
+        return "`url` must be an address like http://localhost:8080/mcp"
+    if "@" in url.split("/")[2]:
+        return "`url` may not hold a password; send it in a header"
     return ""

@@ -6,6 +6,7 @@ As a program it speaks on standard input and output, and its arguments name its 
 import base64
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -67,22 +68,42 @@ def answer(request, names=NAMES):
 
 
 class Web(ThreadingHTTPServer):
-    """The same on loopback, for the holder of a token."""
+    """The same on loopback, for the holder of a token. At /sse it speaks the older transport."""
 
-    def __init__(self, token):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, token, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
+        self.stream = queue.SimpleQueue()
         self.token, self.session, self.seen, self.drops = token, "first", [], False
         self.url = f"http://127.0.0.1:{self.server_address[1]}/mcp"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def __exit__(self, *error):
+        self.stream.put(None)
         self.shutdown()
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
+
+    @property
+    def is_let_in(self):
+        return self.headers["Authorization"] == f"Bearer {self.server.token}"
+
+    def do_GET(self):
+        if not self.path.startswith("/sse"):
+            return self.send_error(405)
+        if not self.is_let_in:
+            return self.send_error(401)
+        stream = self.server.stream = queue.SimpleQueue()
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        self.wfile.write(b"event: endpoint\ndata: /messages\n\n")
+        for message in iter(stream.get, None):
+            self.wfile.write(f"event: message\ndata: {message}\n\n".encode())
+        return None
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -90,12 +111,15 @@ class _Handler(BaseHTTPRequestHandler):
         if self.server.drops:
             return
         status, body = 200, ""
-        if self.headers["Authorization"] != f"Bearer {self.server.token}":
+        if not self.is_let_in:
             status = 401
         elif self.headers["Mcp-Session-Id"] not in (None, self.server.session):
             status = 404
         elif not (body := answer(request) or ""):
             status = 202
+        elif self.path == "/messages":
+            self.server.stream.put(body)
+            status, body = 202, ""
         self.send_response(status)
         self.send_header("Content-Type", "application/json" if body else "text/plain")
         self.send_header("Content-Length", str(len(body)))

@@ -9,6 +9,7 @@ from typing import Any
 
 import httpx2
 from mcp import Client, types
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
@@ -17,7 +18,7 @@ from memex_cli.config.mcp_servers import McpServer
 from memex_cli.errors import ToolError
 from memex_cli.text.documents import expanded
 from memex_cli.tools.mcp import credentials
-from memex_cli.tools.mcp.stdio import Program
+from memex_cli.tools.mcp.stdio import LONGEST_MESSAGE, Program
 
 _MOST_PAGES, _CLOSING_SECONDS = 100, 5
 
@@ -44,9 +45,10 @@ class McpClient:
         self._server = server
         self._program: Program | None = None
         if server.command:
-            argv = [os.path.expanduser(server.command), *server.args]  # noqa: PTH111 (keeps `./`)
+            argv = credentials.argv(server, os.environ)
             folder = root / expanded(server.folder)
             self._program = Program(argv, folder, credentials.environment(server, os.environ))
+        self._url = credentials.url(server, os.environ)
         self._headers = credentials.headers(server, os.environ)
         self._client: Client | None = None
         self._listing: list[types.Tool] = []
@@ -119,10 +121,14 @@ class McpClient:
         http = httpx2.AsyncClient(
             headers=self._headers, timeout=None, event_hooks={"response": [self._note_status]}
         )
+        if self._server.sse:
+            return sse_client(
+                self._url,
+                httpx_client_factory=lambda *given, **named: http,
+                max_sse_event_size=LONGEST_MESSAGE,
+            )
         await stack.enter_async_context(http)
-        return streamable_http_client(
-            self._server.url, http_client=http, keep_open_on_network_error=True
-        )
+        return streamable_http_client(self._url, http_client=http, keep_open_on_network_error=True)
 
     async def _note_status(self, response: httpx2.Response) -> None:
         """Keep the status of a request that failed, for the error message.
@@ -140,6 +146,8 @@ class McpClient:
             error = error.exceptions[0]
         if isinstance(error, ConnectionClosedError) and error.__cause__:
             error = error.__cause__
+        if isinstance(error, httpx2.HTTPStatusError):  # Its own words quote the whole address.
+            return f"it answered HTTP {error.response.status_code} {error.response.reason_phrase}"
         kind = "" if isinstance(error, MCPError | ToolError) else f"{type(error).__name__}: "
         return f"{kind}{error}".rstrip(".: ") + self._refusal
 

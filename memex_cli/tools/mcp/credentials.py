@@ -1,9 +1,10 @@
 """What a server is given of memex's environment: little, and its own secrets by name."""
 
+import os
 import re
 from collections.abc import Mapping
 
-from memex_cli.config.mcp_servers import McpServer
+from memex_cli.config.mcp_servers import REFERENCE, McpServer, problem_of_url
 from memex_cli.errors import ToolError
 from memex_cli.secrets.environment import provider_keys
 
@@ -14,13 +15,29 @@ _INHERITED = re.compile(
 )
 
 
+def argv(server: McpServer, environ: Mapping[str, str]) -> list[str]:
+    command, *args = (_expanded(text, server, environ) for text in (server.command, *server.args))
+    return [os.path.expanduser(command), *args]  # noqa: PTH111 (keeps `./`)
+
+
+def url(server: McpServer, environ: Mapping[str, str]) -> str:
+    found = _expanded(server.url, server, environ)
+    problem = problem_of_url(found) if server.url else ""
+    if problem:
+        raise ToolError(problem)
+    return found
+
+
 def environment(server: McpServer, environ: Mapping[str, str]) -> dict[str, str]:
     inherited = {name: value for name, value in environ.items() if _INHERITED.fullmatch(name)}
-    return inherited | server.env | _looked_up(server.env_from, environ)
+    given = {name: _expanded(text, server, environ) for name, text in server.env.items()}
+    return inherited | given | _looked_up(server.env_from, environ)
 
 
 def headers(server: McpServer, environ: Mapping[str, str]) -> dict[str, str]:
-    found = server.headers | _looked_up(server.headers_from, environ)
+    # An empty default can leave a space at the end, which HTTP does not allow.
+    found = {k: _expanded(text, server, environ).strip() for k, text in server.headers.items()}
+    found |= _looked_up(server.headers_from, environ)
     if server.token_from:
         found["Authorization"] = f"Bearer {_secret(server.token_from, environ)}"
     for name, value in found.items():
@@ -28,6 +45,18 @@ def headers(server: McpServer, environ: Mapping[str, str]) -> dict[str, str]:
         if not (value.isascii() and value.isprintable()):
             raise ToolError(f"its header {name} holds a character that HTTP does not allow")
     return found
+
+
+def _expanded(text: str, server: McpServer, environ: Mapping[str, str]) -> str:
+    """Replace `${VAR}` and `${VAR:-default}`, if the server asks for that."""
+
+    def value_of(reference: re.Match[str]) -> str:
+        variable, default = reference.groups()
+        if default is not None and not environ.get(variable, "").strip():
+            return default
+        return _secret(variable, environ)
+
+    return REFERENCE.sub(value_of, text) if server.expand else text
 
 
 def _looked_up(names: Mapping[str, str], environ: Mapping[str, str]) -> dict[str, str]:
