@@ -39,6 +39,7 @@ COMMANDS = {
     "Set-up and upkeep": {
         "init": "setup:init",
         "trust": "setup:trust",
+        "login": "login:login",
         "doctor": "upkeep:doctor",
         "gc": "upkeep:gc",
     },

@@ -1,5 +1,6 @@
-"""The tools of MCP servers. Only `client` and `stdio` import the SDK, which is slow to load.
+"""The tools of MCP servers. Only `client`, `stdio` and `oauth` import the SDK, which loads slowly.
 
 `toolset` puts them before the model. A `server` is started when it is needed, and again if it is
-lost. `schemas` and `results` convert what it sends.
+lost. It gets its secrets from `credentials`, or from a login through `oauth`. `schemas` and
+`results` convert what it sends.
 """

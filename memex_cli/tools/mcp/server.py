@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from memex_cli.config.mcp_servers import McpServer
 from memex_cli.errors import ToolError, guess
@@ -16,6 +17,19 @@ if TYPE_CHECKING:
 
 _SILENCES = 2  # One slow call is no reason to lose a server's state. So many in a row are.
 _QUOTED = 300
+RETRY_SECONDS = 2.0  # How long a run waits for a server that has failed before.
+
+State = Literal["connected", "starting", "failed", "needs a login", "not started", "disabled"]
+
+
+@dataclass(frozen=True)
+class ServerState:
+    """How a server stands, for people to see."""
+
+    name: str
+    state: State
+    tools: int = 0  # How many it offers, while it is connected.
+    reason: str = ""  # If it failed or needs a login: a whole, redacted sentence that names it.
 
 
 class ServerConnection:
@@ -31,24 +45,59 @@ class ServerConnection:
         self.server = server
         self.root = root
         self.tools: dict[str, Listed] | None = None  # By the model's names, once it has started.
-        self.was_tried = False
         self._redactor = redactor
         self._warn = warn
         self._client: McpClient | None = None
         self._silences = 0
+        self._failure: ServerState | None = None  # The last, until it has started again.
+        self._retry: asyncio.Task[None] | None = None
+
+    @property
+    def state(self) -> ServerState:
+        """How it stands. Any thread may ask, so each field is read once."""
+        failure, client = self._failure, self._client
+        if failure:
+            return failure
+        if not client:
+            return ServerState(self.name, "not started")
+        if not client.is_ready:
+            return ServerState(self.name, "starting")
+        if not client.is_open:
+            return ServerState(self.name, "failed", 0, f"The MCP server {self.name} has stopped.")
+        return ServerState(self.name, "connected", len(self.tools or ()))
+
+    @property
+    def needs_start(self) -> bool:
+        is_retrying = self._retry and not self._retry.done()
+        return self.state.state != "connected" and not is_retrying
 
     async def start(self) -> None:
         """Connect, or else warn.
 
-        It is tried once, so that a dead server delays only the first message of a chat.
+        One that has failed is waited for only briefly, so that a dead server does not hold up every
+        message of a chat. If it takes longer, the next run has its tools.
         """
+        if self.state.state == "failed":
+            self._retry = asyncio.create_task(self._try())
+            await asyncio.wait([self._retry], timeout=RETRY_SECONDS)
+        else:
+            await self._try()
+
+    async def _try(self) -> None:
+        before = self._failure
         try:
-            await self._connect()
+            await self._connected()
         except ToolError as error:
-            self._warn(f"{error} Going on without it.")
-        self.was_tried = True
+            if not before or before.state != self.state.state:  # Say it once.
+                self._warn(f"{error} Going on without it.")
 
     async def close(self) -> None:
+        if self._retry:
+            self._retry.cancel()
+            await asyncio.wait([self._retry])
+        await self._disconnect()
+
+    async def _disconnect(self) -> None:
         if self._client:
             await self._client.close()
         self._client = None
@@ -56,30 +105,34 @@ class ServerConnection:
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """Return the result, or raise a `ToolError` that names the server."""
-        from memex_cli.tools.mcp.client import ExpiredError, LostError
+        from memex_cli.tools.mcp.client import ExpiredError, LoginError, LostError
 
+        if self._retry:
+            await asyncio.wait([self._retry])
         try:
             try:
                 return await self._call(tool, arguments)
             except ExpiredError:
-                await self.close()
+                await self._disconnect()
                 return await self._call(tool, arguments)
+        except LoginError as error:
+            failure = await self._ask_for_login()
+            self._warn(failure)
+            raise ToolError(f"{failure} Only the user can do that.") from error
         except LostError as error:
             failure = await self._give_up(f"was lost during the call: {error}")
         except TimeoutError:
             self._silences += 1
             failure = f"The MCP server {self.name} gave no answer in {self.server.timeout:g} s."
             if self._silences >= _SILENCES:
-                await self.close()
+                await self._disconnect()
         self._warn(failure)
         raise ToolError(f"{failure} The call may or may not have taken effect.")
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         from memex_cli.tools.mcp.client import LostError
 
-        if self._client and not self._client.is_open:
-            self._warn(f"{await self._give_up('has stopped')} Starting it again.")
-        client = self._client or await self._connect()
+        client = await self._connected()
         found = self.tools.get(tool) if self.tools else None
         if not found:
             raise ToolError(f"The MCP server {self.name} no longer has this tool.")
@@ -94,8 +147,14 @@ class ServerConnection:
         self._silences = 0
         return result
 
+    async def _connected(self) -> "McpClient":
+        if self._client and not self._client.is_open:
+            self._warn(f"{await self._give_up('has stopped')} Starting it again.")
+            self._failure = None  # If that fails too, it is news.
+        return self._client or await self._connect()
+
     async def _connect(self) -> "McpClient":
-        from memex_cli.tools.mcp.client import McpClient
+        from memex_cli.tools.mcp.client import LoginError, McpClient
 
         try:
             self._client = client = McpClient(self.server, self.root)
@@ -104,10 +163,12 @@ class ServerConnection:
         except TimeoutError:
             problem = f"did not start in {self.server.start_timeout:g} s (`start_timeout`)"
             raise ToolError(await self._give_up(problem)) from None
+        except LoginError as error:
+            raise ToolError(await self._ask_for_login()) from error
         except ToolError as error:
             raise ToolError(await self._give_up(f"is not available: {error}")) from error
         except asyncio.CancelledError:
-            await self.close()
+            await self._disconnect()
             raise
         wanted = set(offered if self.server.tools is None else self.server.tools)
         for name in sorted(wanted - offered.keys()):
@@ -116,12 +177,16 @@ class ServerConnection:
         chosen = [offered[name] for name in sorted(wanted & offered.keys())]
         tools = [listed(self.name, t.name, t.description or "", t.input_schema) for t in chosen]
         self.tools = {tool.schema.name: tool for tool in tools}
+        self._failure = None
         return client
 
-    async def _give_up(self, problem: str) -> str:
+    async def _ask_for_login(self) -> str:
+        return await self._give_up(f"needs a login: run `memex login {self.name}`", "needs a login")
+
+    async def _give_up(self, problem: str, state: State = "failed") -> str:
         """Close the connection, and say what happened, with the server's last words."""
         client = self._client
-        await self.close()
+        await self._disconnect()
         # Redacted before it is cut, or the rest of a secret would no longer look like one.
         said = " ".join(self._redactor.text(client.last_words()).split()) if client else ""
         if len(said) > _QUOTED:
@@ -130,4 +195,5 @@ class ServerConnection:
         message = f"The MCP server {self.name} {problem}."
         if said:
             message += f" It last printed: {said.rstrip('.')}."
-        return readable(message)
+        self._failure = ServerState(self.name, state, reason=readable(message))
+        return self._failure.reason

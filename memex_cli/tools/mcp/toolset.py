@@ -20,7 +20,7 @@ from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
 from memex_cli.text import tokens
 from memex_cli.tools.mcp.results import outcome_of
 from memex_cli.tools.mcp.schemas import prefix_of
-from memex_cli.tools.mcp.server import ServerConnection
+from memex_cli.tools.mcp.server import ServerConnection, ServerState
 
 _HEAVY = 1 / 4  # Of the budget.
 
@@ -30,6 +30,23 @@ class Servers:
 
     def __init__(self) -> None:
         self._connections: list[ServerConnection] = []
+        self._configured: Mapping[str, McpServer] = {}
+
+    def states(self, configured: Mapping[str, McpServer] | None = None) -> list[ServerState]:
+        """Say how each server stands, in the order of their names. Any thread may ask.
+
+        Without `configured`, these are the last run's servers, and so none before the first.
+        """
+        known = {connection.name: connection for connection in self._connections}
+        states = []
+        for name, server in sorted(
+            (self._configured if configured is None else configured).items()
+        ):
+            if name in known and known[name].server == server:
+                states.append(known[name].state)
+            else:
+                states.append(ServerState(name, "not started" if server.enabled else "disabled"))
+        return states
 
     async def connections(
         self,
@@ -39,6 +56,7 @@ class Servers:
         warn: Callable[[str], None],
     ) -> list[ServerConnection]:
         """Return one for each server, in the order of their names. This starts nothing."""
+        self._configured = configured
         wanted = {name: server for name, server in sorted(configured.items()) if server.enabled}
         kept = {
             k.name: k for k in self._connections if (k.server, k.root) == (wanted.get(k.name), root)
@@ -124,7 +142,7 @@ class McpToolset(Policy):
     async def before_request(self, context: Context) -> Sequence[Event]:
         if self._is_made:
             return ()
-        waiting = [connection for connection in self._connections if not connection.was_tried]
+        waiting = [connection for connection in self._connections if connection.needs_start]
         if waiting:
             names = ", ".join(connection.name for connection in waiting)
             self._on_delta(Delta("status", f"starting MCP servers: {names}"))

@@ -205,13 +205,14 @@ async def test_http_carries_the_token_and_outlives_an_expired_session_and_an_out
     project, monkeypatch
 ):
     monkeypatch.setenv("DOOR", SECRET)
+    monkeypatch.setenv("WRONG", "not-the-token")
     with mcp_server.Web(SECRET) as web:
 
         def after(**changes):
             return lambda request: vars(web).update(changes) or use("echo", words=SECRET)
 
         server = McpServer(url=web.url, token_from="DOOR", headers={"X-Team": "billing"})
-        servers = {"fake": server, "stranger": replace(server, token_from="")}
+        servers = {"fake": server, "stranger": replace(server, token_from="WRONG")}
         steps = after(), after(session="second"), after(drops=True), after(drops=False)
         run = await project.run(*steps, mcp=servers)
     assert [output.status for output in run.outputs] == ["ok", "ok", "error", "ok"]
@@ -221,7 +222,7 @@ async def test_http_carries_the_token_and_outlives_an_expired_session_and_an_out
     assert SECRET.encode() not in stored(project)
 
 
-async def test_a_chat_starts_a_server_once_and_tries_a_dead_one_once(project, fake, marker, serve):
+async def test_a_chat_starts_a_server_once_and_names_a_dead_one_once(project, fake, marker, serve):
     configure(table(fake()) + '[mcp.dead]\ncommand = "false"')
     deltas, events = [], []
     model = ScriptedModel([use("environment"), "One.", use("environment"), "Two."])
