@@ -11,6 +11,11 @@ _PROVIDER_KEY = re.compile(
     r"|HUGGING_FACE_HUB_TOKEN|REPLICATE_API_TOKEN|TOGETHER_AI_TOKEN|VERTEXAI_CREDENTIALS"
     r"|DATABRICKS_TOKEN|WATSONX_APIKEY|WATSONX_TOKEN"
 )
+_MODEL_PROVIDER = re.compile(
+    r"ANTHROPIC|OPENAI|AZURE|GEMINI|GOOGLE_API|VERTEX|XAI|MISTRAL|CODESTRAL|DEEPSEEK|OPENROUTER|GROQ"
+    r"|TOGETHER|FIREWORKS|COHERE|CEREBRAS|SAMBANOVA|DEEPINFRA|NVIDIA|MOONSHOT|DASHSCOPE|ZAI|MINIMAX"
+    r"|LITELLM|OLLAMA|HOSTED_VLLM|HUGGINGFACE|WATSONX|DATABRICKS|REPLICATE"
+)
 # Nobody is at a command's keyboard, so nothing may wait for a pager, an editor or a password.
 _UNATTENDED = {
     "PAGER": "cat",
@@ -27,6 +32,12 @@ _UNATTENDED = {
 
 def provider_keys(environ: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in environ.items() if _PROVIDER_KEY.fullmatch(name)}
+
+
+def is_models_key(name: str) -> bool:
+    """Whether a variable surely holds a model provider's key, and is not only named like one."""
+    is_likely = bool(_MODEL_PROVIDER.match(name)) or not name.endswith("_API_KEY")
+    return is_likely and bool(_PROVIDER_KEY.fullmatch(name))
 
 
 def command_environment(environ: Mapping[str, str], keep: Collection[str] = ()) -> dict[str, str]:

@@ -27,7 +27,7 @@ _POSITION = re.compile(r":\d+(:\d+)?: ")
 _GENERIC = re.compile(
     r"(?i)\S+:? (assert |\S+ != \S+$|\w+ is not (true|false|none)|test failed|could not compile"
     r"|script \S+ exited|command \S+ exited|\S+#\S+: command|run failed|\d+ targets? failed"
-    r"|command failed|exit status|aborting|process|lifecycle"
+    r"|expect\(received\)|assertion failed$|command failed|exit status|aborting|process|lifecycle"
     r"|\w+ \([\w.]+\)|failed to push|invalid syntax)"
 )
 _SHORTEST_ERROR, _LONGEST_LINE = 20, 300

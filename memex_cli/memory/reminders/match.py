@@ -15,6 +15,7 @@ from memex_cli.memory.reminders.attempts import Attempt
 from memex_cli.memory.reminders.errors import is_from_the_system
 from memex_cli.memory.reminders.remarks import Remark, Situation, evidence
 from memex_cli.memory.search.words import ROOT, sentences, shared, stems
+from memex_cli.verdicts import verdict_of
 
 _NAME = re.compile(
     r"\b\w*(?:[A-Za-z]_[A-Za-z0-9]|[a-z][A-Z]|[A-Z]-?\d\d)[\w-]*|[\w./-]+\.[a-z]{2,4}\b"
@@ -70,7 +71,7 @@ def match_error(attempt: Attempt, now: Situation) -> Remark | None:
         for record in _hidden(now.store.containing(text), now):
             lines = list(enumerate(record.text[:_SCANNED].split("\n"), record.first_line))
             at = next((n for n, (_, line) in enumerate(lines) if text in line), None)
-            if at is not None and not _is_named(record, error, attempt):
+            if at is not None and not (_is_named(record, error, attempt) or _has_passed(record)):
                 found = _Match(record, 1, lines[at : at + _LINES])
                 return _remark(f"The error in {attempt.index}", attempt.index, found, now, text)
     return None
@@ -89,6 +90,13 @@ def _match_fact(attempt: Attempt, now: Situation) -> Remark | None:
                 said = f"The error in {attempt.index} matches a memory:"
                 return Remark(fact.index, (said, fact.line), (fact.index, attempt.index))
     return None
+
+
+def _has_passed(record: Record) -> bool:
+    """Whether it is a check that passed. An error that such a one logs is no fault."""
+    assert isinstance(record.event, WithOutput)
+    verdict = verdict_of(record.event.output)
+    return verdict.is_check and verdict.passed
 
 
 def _is_named(record: Record, error: str, attempt: Attempt) -> bool:

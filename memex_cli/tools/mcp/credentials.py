@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from memex_cli.config.mcp_servers import REFERENCE, McpServer, problem_of_url
 from memex_cli.errors import ToolError
-from memex_cli.secrets.environment import provider_keys
+from memex_cli.secrets.environment import is_models_key
 
 # Enough for `npx` and `uvx` to find their caches and get through a proxy.
 _INHERITED = re.compile(
@@ -64,9 +64,9 @@ def _looked_up(names: Mapping[str, str], environ: Mapping[str, str]) -> dict[str
 
 
 def _secret(variable: str, environ: Mapping[str, str]) -> str:
-    if provider_keys({variable: ""}):
+    if is_models_key(variable):
         raise ToolError(
-            f"{variable} is named like a model provider's key, and no server gets those. "
+            f"{variable} is a model provider's key, and no server gets those. "
             "If it is the server's own, export it under another name"
         )
     value = environ.get(variable, "").strip()

@@ -224,6 +224,7 @@ async def test_the_bank_and_the_facts_are_asked_before_a_call(held, project, not
 
 def test_a_runner_s_last_words_are_too_general_to_speak_on():
     assert errors_in('error: script "lint" exited with code 1') == []
+    assert errors_in("error: expect(received).toMatchObject(expected)") == []
 
 
 async def test_a_count_of_errors_is_not_the_pass_that_fixed_one(project):
