@@ -81,7 +81,10 @@ class Mounts:
             how[Path("/run")] = _EMPTY
         how |= {seen: ("--bind", folder) for seen, folder in private_folders(layout).items()}
         how |= {path: ("--ro-bind", path) for path in kept(layout, self._view)}
+        how |= {path: ("--ro-bind", path) for path in layout.shared}
         how |= {path: ("--bind", path) for path in layout.writable}
+        if layout.is_read_only:
+            return
         guarded = [path for path in protected if is_under(path, layout.shared)]
         for path in (*guarded, *(one for one in self._view.closed if is_under(one, layout.shared))):
             # A mount point cannot be renamed, so nothing can be swapped by moving a folder above.

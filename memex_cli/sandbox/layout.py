@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import stat
 import sys
@@ -34,6 +35,13 @@ _BUILD_CACHES = {
 # Caches of downloads, with the folder in each that fills. A build with no network reads the user's
 # own, until a command with network has downloaded into the private one.
 _DOWNLOAD_CACHES = {"CARGO_HOME": ("cargo", "registry"), "GOMODCACHE": ("go-mod", "cache")}
+# What checks keep in the repository. Most of them fail where they cannot.
+_BESIDE_THE_CODE = {
+    "RUFF_CACHE_DIR": "ruff",
+    "MYPY_CACHE_DIR": "mypy",
+    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
+    "CARGO_TARGET_DIR": "target",
+}
 # With no network, package managers would retry for minutes, some of them in silence.
 _NO_RETRIES = {
     "npm_config_fetch_retries": "0",
@@ -62,10 +70,12 @@ class Layout:
     cache: Path
     needed: tuple[Path, ...]  # These stay readable even where their folder is replaced.
     scratch: tuple[Path, ...] = ()  # The system's, where its tools write whatever TMPDIR says.
+    is_read_only: bool = False  # Whether `shared` may only be read after all.
 
     @property
     def writable(self) -> tuple[Path, ...]:
-        return (*self.shared, self.temporary, self.cache, *self.scratch)
+        shared = () if self.is_read_only else self.shared
+        return (*shared, self.temporary, self.cache, *self.scratch)
 
     def environment(self, environ: Mapping[str, str], network: bool) -> dict[str, str]:
         private = {name: str(self.cache / folder) for name, folder in _BUILD_CACHES.items()}
@@ -74,7 +84,20 @@ class Layout:
                 private[name] = str(self.cache / folder)
         if not network:
             private |= _NO_RETRIES
+        if self.is_read_only:
+            private |= self._out_of_the_repository(environ)
         return {**environ, **private, "TMPDIR": str(self.temporary)}
+
+    def _out_of_the_repository(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables with which checks run without writing beside the code."""
+        folder = self.cache / "read-only"
+        moved = {name: str(folder / part) for name, part in _BESIDE_THE_CODE.items()}
+        option = shlex.quote(f"cache_dir={folder / 'pytest'}")
+        return moved | {
+            "PYTEST_ADDOPTS": f"{environ.get('PYTEST_ADDOPTS', '')} -o {option}".lstrip(),
+            "COVERAGE_FILE": str(self.temporary / ".coverage"),
+            "UV_NO_SYNC": "1",
+        }
 
     @property
     def copies(self) -> Path:

@@ -1,15 +1,13 @@
 """Start each command at the level of access that it was granted."""
 
-import os
-import re
 import shutil
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from memex_cli.config.settings import Settings
 from memex_cli.errors import SandboxError
@@ -23,32 +21,10 @@ from memex_cli.sandbox.tool_settings import registry_variables
 from memex_cli.workspace.protected import Protected, is_under, real
 from memex_cli.workspace.repository import Repository
 
-_NO_WRITE = re.compile(
-    rb"(?i)read-?only (file ?system|database)|\bEROFS|resource busy|not permitted"
-)
-_NO_READ = re.compile(rb"(?i)permission denied|no such file|cannot access")
-_NO_TOKEN = re.compile(
-    rb"\b(E401|E403|ENEEDAUTH)\b|(?i:\b401\b.{0,30}unauthori[sz]ed)|User for \S+:"
-)
-_PATH = re.compile(r"""(?:~|\$HOME|\$\{HOME\})?/[^\s'"`:;,|&<>()\0]+""")
-# What programs say when another host is out of reach. A refusal could also be a local server's.
-UNREACHABLE = re.compile(
-    rb"(?i)network is unreachable|resolve host|failure (in name resolution|resolving)"
-    rb"|name or service not known|nodename nor servname|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)"
-    rb"|no such host|dns error|UnknownHostException|trouble with your network"
-)
-_NO_NETWORK = re.compile(
-    UNREACHABLE.pattern
-    + rb"|(not|n't|to) resolve|\bECONNREFUSED|connection refused"
-    + rb"|(failed|unable|n't|cannot) (to )?connect"
-)
-_LOOPBACK = re.compile(rb"localhost|127\.0\.0\.1|::1\b")
-_NOT_LISTENING = (
-    "[Nothing listens there yet in the sandbox. If a job is to, see its output and try again. "
-    'A server that the user runs needs access="network".]'
-)
-# A change of owner fails wherever the file is, so it is no sign of a folder that is read-only.
-_CHOWN = re.compile(rb"(?im)^.*(?:chown|change ownership).*$")
+
+class _Level(NamedTuple):
+    access: Access
+    is_read_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,9 +54,9 @@ class Sandbox:
         # The user's folders that the agent may write unasked.
         self.shared = [*filter(None, own), *map(repository.resolve, add_dir)]
         self._registries: dict[str, str] = {}
-        self._plan: tuple[object, _Plan] | None = None
-        self._running: dict[Access, tuple[_Plan, Supervisor]] = {}
-        self._processes: list[tuple[Access, Process]] = []
+        self._plans: dict[bool, tuple[object, _Plan]] = {}  # By whether they are read-only.
+        self._running: dict[_Level, tuple[_Plan, Supervisor]] = {}
+        self._processes: list[tuple[_Level, Process]] = []
         self._sweeper = Sweeper(repository)
 
     @cached_property
@@ -111,7 +87,7 @@ class Sandbox:
                 (common / "hooks").mkdir(exist_ok=True)
             self.layout = lay_out(self.repository, self.shared, session, self._environ)
             self.network = settings.network
-            self._supervisor(self.granted("sandbox"), self.protected.paths())
+            self._supervisor(_Level(self.granted("sandbox")), self.protected.paths())
         except (SandboxError, OSError) as error:
             self.layout = None
             raise SandboxError(f"Its self-test failed: {error}") from error
@@ -122,57 +98,68 @@ class Sandbox:
             return "full"
         return "network" if self.network and asked == "sandbox" else asked
 
-    def start(self, argv: Sequence[str], asked: Access) -> Process:
+    def start(self, argv: Sequence[str], asked: Access, read_only: bool = False) -> Process:
+        """Start a command. With `read_only`, it can write only the private folders."""
         access = self.granted(asked)
+        if read_only and access == "full":
+            raise SandboxError("Not run: with no sandbox, nothing can keep a command read-only.")
+        level = _Level(access, read_only)
         environ = dict(self._environ)
-        self._sweeper.sweep(is_idle=not self._has_jobs())
+        self._sweeper.sweep(is_idle=not self.has_jobs())
         protected = self.protected.paths()
         guarded: list[Path] = []
         if self.layout and access != "full":
-            environ = self.layout.environment(environ | self._registries, access == "network")
+            layout = replace(self.layout, is_read_only=read_only)
+            environ = layout.environment(environ | self._registries, access == "network")
             if sys.platform == "darwin":
                 environ |= seatbelt.variables(self.layout, self.home.view())
             guarded = [path for path in protected if self._is_shared(path)]
         self._sweeper.watch(guarded)
         # An earlier command may have removed it, and no other folder is a safe stand-in.
         self.repository.folder.mkdir(parents=True, exist_ok=True)
-        process = self._supervisor(access, protected).start(argv, self.repository.folder, environ)
-        self._processes.append((access, process))
+        process = self._supervisor(level, protected).start(argv, self.repository.folder, environ)
+        self._processes.append((level, process))
         return process
 
-    def _has_jobs(self) -> bool:
+    def has_jobs(self) -> bool:
         self._processes = [pair for pair in self._processes if pair[1].is_alive]
         return bool(self._processes)
 
     def _is_shared(self, path: Path) -> bool:
         return bool(self.layout and is_under(path, self.layout.shared))
 
-    def _supervisor(self, access: Access, protected: list[Path]) -> Supervisor:
+    def _supervisor(self, level: _Level, protected: list[Path]) -> Supervisor:
         plan = _Plan(lambda network: [])
-        if self.layout and access != "full":
-            plan = self._planned(self.layout, protected)
-        if access in self._running:
-            built, supervisor = self._running[access]
+        if self.layout and level.access != "full":
+            plan = self._planned(replace(self.layout, is_read_only=level.is_read_only), protected)
+        if level in self._running:
+            built, supervisor = self._running[level]
             is_sound = supervisor.is_alive and built.barriers == plan.barriers
             if is_sound and (built.sights == plan.sights or not supervisor.is_idle):
                 return supervisor
-            for level, process in self._processes:
-                if level == access and process.exit_code is None:
-                    process.is_lost = True
-            self._running.pop(access)[1].close()
-        wrapper = plan.command(access == "network")
+            self._retire(level)
+        wrapper = plan.command(level.access == "network")
         if wrapper:
             wrapper[0] = shutil.which(wrapper[0]) or wrapper[0]
-        self._running[access] = plan, Supervisor(wrapper)
-        return self._running[access][1]
+        self._running[level] = plan, Supervisor(wrapper)
+        return self._running[level][1]
+
+    def _retire(self, level: _Level) -> None:
+        for own, process in self._processes:
+            if own == level and process.exit_code is None:
+                process.is_lost = True
+        self._running.pop(level)[1].close()
 
     def _planned(self, layout: Layout, protected: list[Path]) -> _Plan:
         view = self.home.view()
         # A mount needs a file to sit on, and falls off if the user replaces that file, as
         # `git config` does. The sandbox is then built again, at the cost of its jobs.
         guarded = {p: _identity(p) for p in protected if self._is_shared(p) and _identity(p)}
-        if self._plan and self._plan[0] == (view, guarded):
-            return self._plan[1]
+        if layout.is_read_only:  # Their folders are read-only as a whole.
+            guarded = {}
+        known = self._plans.get(layout.is_read_only)
+        if known and known[0] == (view, guarded):
+            return known[1]
         layout.share_settings(view, self._environ)
         if sys.platform == "darwin":
             command = partial(seatbelt.command, layout, protected, view)
@@ -182,7 +169,7 @@ class Sandbox:
             barriers = guarded | {p: _identity(p) for p in (*mounts.sifted, *mounts.covered)}
             shown = {path: _inode(path) for path in mounts.shown}
             plan = _Plan(mounts.command, barriers, (shown, view.links, view.copies))
-        self._plan = (view, guarded), plan
+        self._plans[layout.is_read_only] = (view, guarded), plan
         return plan
 
     def sweep(self) -> list[Path]:
@@ -203,45 +190,12 @@ class Sandbox:
                 return real(private[seen] / path.relative_to(seen))
         return path
 
-    def explain(self, output: bytes, command: str, asked: Access) -> str:
-        """Say what the sandbox may have had to do with a command's output, and how to ask."""
-        access = self.granted(asked)
-        text = _CHOWN.sub(b"", output[:20_000] + output[-20_000:])
-        if access == "full":
-            return ""
-        if _NO_WRITE.search(text) and self.is_read_only:
-            why = "the working folder is read-only, since it is not a project"
-        elif _NO_WRITE.search(text):
-            why = "only the repository and $TMPDIR are writable, and not git's hooks or config"
-        elif _NO_READ.search(text) and self._names_a_closed_file(text, command):
-            why = "credential files and most dot-files in the home folder cannot be read"
-        elif access == "network" and _NO_TOKEN.search(text):
-            why = "package managers have the user's registries but not their credentials"
-        elif access == "sandbox" and _NO_NETWORK.search(text):
-            if self._has_jobs() and _LOOPBACK.search(text) and not UNREACHABLE.search(text):
-                return _NOT_LISTENING
-            return _advice("there is no network, only a loopback of its own", "network")
-        else:
-            return ""
-        return _advice(why, "full")
-
-    def _names_a_closed_file(self, output: bytes, command: str) -> bool:
-        view = self.home.view()
-        names = _PATH.findall(f"{command} {os.fsdecode(output)}")
-        paths = (self.repository.resolve(re.sub(r"^\$\{?HOME\}?", "~", n)) for n in names[:100])
-        return any(view.closes(path) and os.path.lexists(path) for path in paths)
-
     def close(self) -> None:
         while self._running:
             _, (_, supervisor) = self._running.popitem()
             supervisor.close()
-        self._sweeper.sweep(is_idle=not self._has_jobs())
+        self._sweeper.sweep(is_idle=not self.has_jobs())
         self._sweeper.watch([])
-
-
-def _advice(why: str, access: Access) -> str:
-    ask = f'If the task needs more, call shell again with access="{access}"; the user decides.'
-    return f"[This ran in a sandbox, where {why}. {ask}]"
 
 
 def _inode(path: Path) -> int | None:

@@ -29,9 +29,14 @@ def command(layout: Layout, protected: list[Path], view: HomeView, network: bool
     opened = view.opened | {layout.temporary, layout.cache, layout.copies}
     by_depth = sorted(view.closed | opened, key=lambda path: (len(path.parts), path))
     on_the_way = {above for path in (*opened, *view.links) for above in path.parents}
-    above = sorted({folder for path in (*protected, *view.closed) for folder in path.parents})
+    frozen = layout.shared if layout.is_read_only else ()  # One may lie in a scratch folder.
+    private = (layout.temporary, layout.cache)
+    fixed = (*protected, *view.closed, *frozen)
+    above = sorted({folder for path in fixed for folder in path.parents})
     rules = [
         *(("allow file-write*", "subpath", path) for path in layout.writable),
+        *(("deny file-write*", "subpath", path) for path in frozen),
+        *(("allow file-write*", "subpath", p) for p in private if is_under(p, frozen)),
         ("allow network*", "subpath", layout.temporary),  # The commands' own Unix sockets.
         *(("deny file-write*", "subpath", path) for path in protected),
         *((_access(path, layout, view), "subpath", path) for path in by_depth),

@@ -25,7 +25,8 @@ _IS_SERVING = re.compile(
 @dataclass
 class Job:
     command: str
-    access: Access
+    access: Access  # What it was granted when it started.
+    is_read_only: bool
     process: Process
     stream: RedactedStream
     deadline: asyncio.Task[None] | None = None

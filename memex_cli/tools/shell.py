@@ -18,7 +18,8 @@ from memex_cli.core.recorder import Recorder
 from memex_cli.errors import ToolError
 from memex_cli.events import Event, Index, JobEnded, Output, Stopped
 from memex_cli.protocols import Access, Action, CallContext, Outcome, Tool
-from memex_cli.sandbox.sandbox import UNREACHABLE, Sandbox
+from memex_cli.sandbox.hints import UNREACHABLE, explain
+from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.secrets.redactor import PLACEHOLDER, RedactedStream, Redactor
 from memex_cli.text import one_line, readable
 from memex_cli.tools.jobs import Job
@@ -78,6 +79,7 @@ class Shell(Policy):
         """With `keeps_jobs`, jobs outlive the run, until `end_jobs`."""
         self.sandbox = sandbox
         self.keeps_jobs = keeps_jobs
+        self.is_read_only = False  # Holds for the model's later commands, except at full access.
         self._redactor = redactor
         self._program = shutil.which("bash") or shutil.which("bash", path="/bin") or "/bin/sh"
         self._jobs: dict[Index, Job] = {}
@@ -108,12 +110,13 @@ class Shell(Policy):
                 "one. Have the command read the secret from its file or variable."
             )
         access = call.access or "sandbox"
-        job = self._start(*self.lines_of(call), context.index, call.timeout, access)
+        read_only = self.is_read_only and access != "full"
+        job = self._start(*self.lines_of(call), context.index, call.timeout, access, read_only)
         patience = None if call.timeout else PATIENCE_SECONDS
         if call.background:
             await job.wait_for_first_lines()
             return Outcome(self._report(job, context.index))
-        if self.sandbox.granted(access) == "sandbox":
+        if job.access == "sandbox":
             await job.wait_unless_stalled(patience, UNREACHABLE)
         else:
             await job.wait(patience)
@@ -124,13 +127,17 @@ class Shell(Policy):
 
     async def run(self, command: str, index: Index, timeout: float) -> Output:
         """Run a command of memex's own in the sandbox, to its end or for `timeout` seconds."""
-        job = self._start(command, command, index, timeout, "sandbox")
+        job = self._start(command, command, index, timeout, "sandbox", read_only=False)
         await job.wait(None)
         return self._finish(job, index)
 
-    def _start(self, subject: str, line: str, index: Index, timeout: float, access: Access) -> Job:
-        process = self.sandbox.start([self._program, "-c", line], access)
-        job = self._jobs[index] = Job(subject, access, process, RedactedStream(self._redactor))
+    def _start(
+        self, subject: str, line: str, index: Index, timeout: float, asked: Access, read_only: bool
+    ) -> Job:
+        access = self.sandbox.granted(asked)
+        process = self.sandbox.start([self._program, "-c", line], access, read_only)
+        job = Job(subject, access, read_only, process, RedactedStream(self._redactor))
+        self._jobs[index] = job
         if timeout:
             job.deadline = asyncio.create_task(job.end_after(timeout))
         return job
@@ -202,7 +209,9 @@ class Shell(Policy):
         output = job.report(index)
         notes = [output.hint]
         if output.failed or _was_hindered(output):
-            notes.append(self.sandbox.explain(output.data, job.command, job.access))
+            notes.append(
+                explain(self.sandbox, output.data, job.command, job.access, job.is_read_only)
+            )
         if output.exit_code == _NOT_FOUND and b"apply_patch: " in output.data[-200:]:
             notes.append("[apply_patch is no command here. Call your tool for editing instead.]")
         refused = self.sandbox.sweep()
