@@ -1,23 +1,27 @@
 """Run commands through a supervisor, keeping a bounded amount of what each prints."""
 
 import asyncio
+import errno
 import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from threading import Lock
 
 from memex_cli.errors import SandboxError
+from memex_cli.sandbox import listeners
 from memex_cli.text import byte_size, one_line
 
 OUTPUT_LIMIT = 16_000_000
 RUNAWAY = 1_000_000_000  # A command that prints this much between two reads is stopped.
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
-_GRACE_SECONDS, _START_SECONDS = 1.0, 30
+_GRACE_SECONDS, _START_SECONDS, _LEND_SECONDS = 1.0, 30, 5
 _READ = 1 << 16
 _FEW_LINES = 600  # Bytes.
 
@@ -54,8 +58,10 @@ class Capture:
 class Process:
     """A command, in a process group of its own."""
 
-    def __init__(self, channel: socket.socket, pipe: int) -> None:
+    def __init__(self, channel: socket.socket, pipe: int, supervisor: int) -> None:
         self.exit_code: int | None = None
+        self._supervisor = supervisor
+        self._pid = 0  # As the supervisor sees it.
         self.ran_away = self.is_lost = False
         self._channel = channel
         self._group_lives = True
@@ -71,9 +77,22 @@ class Process:
         """Whether the command, or anything that it left in the background, still runs."""
         return self._group_lives or self._pipe is not None
 
+    @property
+    def ports(self) -> list[int]:
+        """The TCP ports that it listens on now. Any thread may ask."""
+        is_running = self._pid and self.is_alive
+        return listeners.of_command(self._supervisor, self._pid) if is_running else []
+
     def _receive_status(self) -> None:
         try:
-            self.exit_code, self._group_lives = json.loads(self._channel.recv(100))
+            for line in self._channel.recv(100).strip().split(b"\n"):
+                message = json.loads(line)
+                if isinstance(message, int):
+                    self._pid = message
+                else:
+                    self.exit_code, self._group_lives = message
+            if self.exit_code is None:
+                return
         except (OSError, ValueError):  # The supervisor has hung up.
             self._group_lives = False
         if self.exit_code is None:
@@ -154,10 +173,15 @@ class Supervisor:
 
     def __init__(self, wrapper: Sequence[str] = ()) -> None:
         self._control, theirs = socket.socketpair()
+        self._line, their_line = socket.socketpair()
+        self._line_lock = Lock()
+        descriptors = [theirs.fileno(), their_line.fileno()]
+        if sys.platform == "linux":  # Its greeting then comes with its pid, as memex sees it.
+            self._control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         program = [os.path.realpath(sys.executable), "-ISX", "utf8", str(SUPERVISOR)]
-        with theirs:
+        with theirs, their_line:
             self._child = subprocess.Popen(
-                [*wrapper, *program, str(theirs.fileno())],
+                [*wrapper, *program, *map(str, descriptors)],
                 cwd="/",
                 env={
                     name: os.environ[name] for name in os.environ if name.endswith("LIBRARY_PATH")
@@ -165,12 +189,15 @@ class Supervisor:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=descriptors,
                 start_new_session=True,
             )
         self._control.settimeout(_START_SECONDS)
+        self._line.settimeout(_LEND_SECONDS)
         with suppress(OSError):
-            if self._control.recv(100):
+            greeting, sender, *_ = self._control.recvmsg(100, 100)
+            self.pid: int = struct.unpack_from("i", sender[0][2])[0] if sender else self._child.pid
+            if greeting:
                 return
         raise SandboxError(one_line(self.close(), 300) or "It did not start.")
 
@@ -213,7 +240,21 @@ class Supervisor:
             raise
         finally:
             os.close(writing)
-        return Process(channel, reading)
+        return Process(channel, reading, self.pid)
+
+    def new_socket(self, family: socket.AddressFamily) -> socket.socket:
+        """Return a TCP socket of its network. Any thread may ask."""
+        with self._line_lock:
+            self._line.sendall(bytes([family]))
+            try:
+                answer, descriptors, *_ = socket.recv_fds(self._line, 1, 1)
+            except TimeoutError:
+                self._line.shutdown(socket.SHUT_WR)  # A late one would be taken for the next.
+                raise
+        if not descriptors:
+            number = answer[0] if answer else errno.EPIPE
+            raise OSError(number, os.strerror(number))
+        return socket.socket(fileno=descriptors[0])
 
     def _await_receipt(self) -> None:
         """Wait until it holds the descriptors. macOS loses one that is closed while in flight."""
@@ -228,6 +269,7 @@ class Supervisor:
     def close(self) -> str:
         """End it and all that it started, and return what it complained of."""
         self._control.close()
+        self._line.close()
         try:
             _, errors = self._child.communicate(timeout=5 * _GRACE_SECONDS)
             return errors.decode(errors="replace")

@@ -15,6 +15,7 @@ from memex_cli.protocols import Access
 from memex_cli.sandbox import bubblewrap, seatbelt
 from memex_cli.sandbox.home import Home
 from memex_cli.sandbox.layout import Layout, lay_out
+from memex_cli.sandbox.ports import Ports
 from memex_cli.sandbox.process import Process, Supervisor
 from memex_cli.sandbox.sweeper import Sweeper
 from memex_cli.sandbox.tool_settings import registry_variables
@@ -46,7 +47,9 @@ class Sandbox:
         self, repository: Repository, environ: Mapping[str, str], add_dir: Sequence[str] = ()
     ) -> None:
         self.layout: Layout | None = None
-        self.network = False
+        self.network = False  # It may be granted at any time. Running commands keep what they had.
+        self.on_warning: Callable[[str], None] = lambda text: None  # Any thread may call it.
+        self.ports = Ports(lambda text: self.on_warning(text))
         self.protected = Protected(repository)
         self.repository = repository
         self._environ = environ
@@ -117,7 +120,9 @@ class Sandbox:
         self._sweeper.watch(guarded)
         # An earlier command may have removed it, and no other folder is a safe stand-in.
         self.repository.folder.mkdir(parents=True, exist_ok=True)
-        process = self._supervisor(level, protected).start(argv, self.repository.folder, environ)
+        supervisor = self._supervisor(level, protected)
+        self.ports.refresh()  # The command may want a port that has just been opened, or freed.
+        process = supervisor.start(argv, self.repository.folder, environ)
         self._processes.append((level, process))
         return process
 
@@ -141,14 +146,22 @@ class Sandbox:
         wrapper = plan.command(level.access == "network")
         if wrapper:
             wrapper[0] = shutil.which(wrapper[0]) or wrapper[0]
-        self._running[level] = plan, Supervisor(wrapper)
-        return self._running[level][1]
+        supervisor = Supervisor(wrapper)
+        self._running[level] = plan, supervisor
+        if wrapper and sys.platform == "linux":
+            self.ports.add(supervisor, has_network=level.access == "network")
+        return supervisor
 
     def _retire(self, level: _Level) -> None:
         for own, process in self._processes:
             if own == level and process.exit_code is None:
                 process.is_lost = True
-        self._running.pop(level)[1].close()
+        self._end(level)
+
+    def _end(self, level: _Level) -> None:
+        _, supervisor = self._running.pop(level)
+        self.ports.remove(supervisor)
+        supervisor.close()
 
     def _planned(self, layout: Layout, protected: list[Path]) -> _Plan:
         view = self.home.view()
@@ -191,9 +204,8 @@ class Sandbox:
         return path
 
     def close(self) -> None:
-        while self._running:
-            _, (_, supervisor) = self._running.popitem()
-            supervisor.close()
+        for level in list(self._running):
+            self._end(level)
         self._sweeper.sweep(is_idle=not self.has_jobs())
         self._sweeper.watch([])
 

@@ -3,9 +3,10 @@
 It is the first process of a sandbox, so its commands share one loopback and can signal each other.
 It may import only the standard library. memex sends it two descriptors for each command: a channel
 and the pipe for the output. On the channel memex writes the command and then signal numbers, as
-lines of JSON; this program answers with the exit code, and hangs up when the whole group is gone.
+lines of JSON; this program answers with the pid and the exit code, and hangs up once all is gone.
 Two more descriptors, if they are sent, become the command's standard input and standard output.
 It acknowledges the descriptors with one byte, and only then does memex close its own copies.
+On a second line, memex names an address family and gets a new socket of the sandbox's network.
 """
 
 import json
@@ -57,6 +58,7 @@ class Command:
                 stderr=self._output,
                 start_new_session=True,
             )
+            self._tell(self.child.pid)
         except (OSError, ValueError) as error:
             with suppress(OSError):
                 os.write(self._output, f"Cannot start the command: {error}\n".encode()[:4000])
@@ -76,8 +78,11 @@ class Command:
     def report(self, code: int) -> None:
         if self.child:
             self.child.returncode = code
+        self._tell([code, self.signal(0)])
+
+    def _tell(self, message: object) -> None:
         with suppress(OSError):
-            self.channel.sendall(json.dumps([code, self.signal(0)]).encode() + b"\n")
+            self.channel.sendall(json.dumps(message).encode() + b"\n")
 
     @property
     def has_exited(self) -> bool:
@@ -100,7 +105,20 @@ def reap(commands: list[Command]) -> bool:
     return True
 
 
-def serve(control: socket.socket, commands: list[Command]) -> None:
+def lend_socket(line: socket.socket) -> None:
+    """Answer with a new socket, or with the number of the error. Close a line that has ended."""
+    try:
+        family = line.recv(1)[0]
+        try:
+            with socket.socket(family) as made:
+                socket.send_fds(line, [b"\0"], [made.fileno()])
+        except OSError as error:
+            line.sendall(bytes([error.errno or 0]))
+    except (OSError, IndexError):
+        line.close()
+
+
+def serve(control: socket.socket, line: socket.socket, commands: list[Command]) -> None:
     woken, waker = socket.socketpair()
     waker.setblocking(False)
     signal.set_wakeup_fd(waker.fileno(), warn_on_full_buffer=False)
@@ -108,7 +126,10 @@ def serve(control: socket.socket, commands: list[Command]) -> None:
     control.sendall(b"ready")
     while True:
         wait = _POLL_SECONDS if any(command.has_exited for command in commands) else None
-        ready = select.select([control, woken, *(c.channel for c in commands)], [], [], wait)[0]
+        sources = [control, line, woken, *(command.channel for command in commands)]
+        ready = select.select([one for one in sources if one.fileno() >= 0], [], [], wait)[0]
+        if line in ready:
+            lend_socket(line)
         if woken in ready:
             woken.recv(4096)
         reap(commands)
@@ -164,7 +185,8 @@ def main() -> None:
             ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     commands: list[Command] = []
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])), commands)
+        control, line = (socket.socket(fileno=int(number)) for number in sys.argv[1:])
+        serve(control, line, commands)
     finally:
         end_all(commands)
 

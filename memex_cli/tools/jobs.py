@@ -34,6 +34,11 @@ class Job:
     reported_running: bool = False
     last_report: Index | None = None  # Where the model was told of its end, unasked.
 
+    @property
+    def ports(self) -> list[int]:
+        """The TCP ports that it, or anything that it started, listens on. Any thread may ask."""
+        return self.process.ports
+
     async def end(self, why: str) -> None:
         if self.process.exit_code is None:
             self.ending = self.ending or why

@@ -214,6 +214,7 @@ class Shell(Policy):
             )
         if output.exit_code == _NOT_FOUND and b"apply_patch: " in output.data[-200:]:
             notes.append("[apply_patch is no command here. Call your tool for editing instead.]")
+        notes += [f"[{problem}]" for problem in self.sandbox.ports.take_problems()]
         refused = self.sandbox.sweep()
         if refused:
             names = readable(", ".join(map(str, refused)))

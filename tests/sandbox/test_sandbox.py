@@ -14,6 +14,7 @@ from memex_cli.sandbox.home import Copy, HomeView
 from memex_cli.sandbox.layout import Layout
 from tests.support.harness import Project, git, needs_sandbox, running
 from tests.support.script import call, shell
+from tests.support.shells import free_port
 
 PYTHON = shlex.quote(sys.executable)
 COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm work"
@@ -76,10 +77,11 @@ async def test_git_commit_in_a_linked_worktree(project, tmp_path):
 
 async def test_a_later_command_reaches_and_can_kill_an_earlier_ones_server(project):
     project.write("page", "served")
-    get = fetch("http://127.0.0.1:8123/page")
+    port = free_port()
+    get = fetch(f"http://127.0.0.1:{port}/page")
     run = await unasked(
         project,
-        shell(f"{PYTHON} -m http.server 8123 -b 127.0.0.1 & echo $! >pid", background=True),
+        shell(f"{PYTHON} -m http.server {port} -b 127.0.0.1 & echo $! >pid", background=True),
         shell(f"for n in $(seq 100); do {get} && break; sleep .1; done"),
         shell("kill $(cat pid)"),
     )

@@ -1,7 +1,9 @@
 """A real shell in a real sandbox, with no agent around it."""
 
+import asyncio
 import itertools
 import os
+import socket
 from contextlib import asynccontextmanager
 
 from memex_cli.config.settings import Settings
@@ -10,6 +12,7 @@ from memex_cli.protocols import CallContext
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session.sandbox import open_sandbox
 from memex_cli.tools.shell import Shell, ShellCall
+from tests.support.harness import wait_until
 
 
 class Terminal:
@@ -27,11 +30,25 @@ class Terminal:
         context = CallContext(1, 1000, Index(f"s1.{next(self._numbers)}"))
         return (await self.shell.call(ShellCall(command, **arguments), context)).output
 
+    async def start(self, command, **arguments):
+        """Start a job, and return it."""
+        return self.shell._jobs[(await self.run(command, background=True, **arguments)).job]
+
     async def passes(self, command, **arguments):
         """Run a command that has to succeed, and return what it printed."""
         output = await self.run(command, **arguments)
         assert not output.failed, (output.data.decode(), output.hint)
         return output.data.decode()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+async def until(condition):
+    """Wait for a condition, asking from another thread as a screen does."""
+    await asyncio.to_thread(wait_until, condition)
 
 
 @asynccontextmanager
