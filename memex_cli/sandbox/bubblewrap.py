@@ -1,13 +1,15 @@
 """The Linux sandbox: the whole system read-only, with mounts on top of it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from memex_cli.sandbox.home import HomeView
 from memex_cli.sandbox.layout import Layout
 from memex_cli.workspace.protected import is_under, real
+
+_How = tuple[str | Path, ...]  # The words that come before the mount point.
 
 _ISOLATION = "--unshare-pid --unshare-ipc --as-pid-1 --die-with-parent --new-session --cap-drop ALL"
 _MOST_ENTRIES = 500  # Of a folder that is put together from mounts. Each slows the start.
@@ -46,13 +48,16 @@ def kept(layout: Layout, view: HomeView) -> list[Path]:
 class Mounts:
     """What is mounted where. Of the mounts above a path, the deepest decides what is seen there."""
 
-    def __init__(self, layout: Layout, protected: list[Path], view: HomeView) -> None:
+    def __init__(
+        self, layout: Layout, protected: list[Path], view: HomeView, more: Mapping[Path, _How]
+    ) -> None:
         self._layout = layout
         self._view = view
-        self._how: dict[Path, tuple[str | Path, ...]] = {}
+        self._how: dict[Path, _How] = {}
         self.sifted: list[Path] = []  # Folders that show only what was open in them at the start.
         self.covered: list[Path] = []  # Closed paths, each under a mount of its own.
         self._mount_folders(protected)
+        self._how |= more
         if view.home and view.home.is_dir() and self._can_sift(view.home):
             self._sift(view.home)
         for path in sorted(view.closed | view.opened, key=lambda path: (len(path.parts), path)):

@@ -15,6 +15,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from memex_cli.errors import SandboxError
+from memex_cli.sandbox import pre_commit
 from memex_cli.sandbox.home import Copy, HomeView
 from memex_cli.sandbox.process import SUPERVISOR
 from memex_cli.workspace.files import save
@@ -84,6 +85,7 @@ class Layout:
                 private[name] = str(self.cache / folder)
         if not network:
             private |= _NO_RETRIES
+        private["PRE_COMMIT_HOME"] = str(pre_commit.private_store(self.cache, environ))
         if self.is_read_only:
             private |= self._out_of_the_repository(environ)
         return {**environ, **private, "TMPDIR": str(self.temporary)}
@@ -103,6 +105,11 @@ class Layout:
     def copies(self) -> Path:
         """The folder for copies of settings. Each is named by its content, so sessions share it."""
         return self.cache.with_suffix(".settings")
+
+    @property
+    def git_configs(self) -> Path:
+        """The folder for this session's copies of git's config."""
+        return self.temporary.with_suffix(".git")
 
     def file_for(self, copy: Copy) -> Path:
         path = self.copies / hashlib.sha256(copy.data).hexdigest()[:32]
@@ -178,7 +185,9 @@ def name_of(store_uuid: str, session: int) -> str:
 
 
 def discard_session(repository: Repository, session: str) -> None:
-    shutil.rmtree(_private_folders(repository)[0] / session, ignore_errors=True)
+    temporary = _private_folders(repository)[0] / session
+    for folder in (temporary, temporary.with_suffix(".git")):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _private_folders(repository: Repository) -> tuple[Path, Path]:

@@ -4,7 +4,7 @@ import shutil
 import stat
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -13,7 +13,8 @@ from memex_cli.config.settings import Settings
 from memex_cli.errors import SandboxError
 from memex_cli.protocols import Access
 from memex_cli.sandbox import bubblewrap, seatbelt
-from memex_cli.sandbox.home import Home
+from memex_cli.sandbox.git_config import GitConfigs
+from memex_cli.sandbox.home import Home, HomeView
 from memex_cli.sandbox.layout import Layout, lay_out
 from memex_cli.sandbox.ports import Ports
 from memex_cli.sandbox.process import Process, Supervisor
@@ -35,6 +36,8 @@ class _Plan:
     command: Callable[[bool], list[str]]  # Given whether it has the network.
     barriers: object = None  # Once these have changed, a running sandbox is no longer safe.
     sights: object = None  # Once these have, it only shows the home folder as it was.
+    # Git's config files, with their identities. One that is replaced can be covered again.
+    configs: Mapping[Path, object] = field(default_factory=dict)
 
 
 class Sandbox:
@@ -49,7 +52,8 @@ class Sandbox:
         self.layout: Layout | None = None
         self.network = False  # It may be granted at any time. Running commands keep what they had.
         self.on_warning: Callable[[str], None] = lambda text: None  # Any thread may call it.
-        self.ports = Ports(lambda text: self.on_warning(text))
+        self.ports = Ports(self._warn)
+        self._git_configs: GitConfigs | None = None
         self.protected = Protected(repository)
         self.repository = repository
         self._environ = environ
@@ -71,6 +75,9 @@ class Sandbox:
         """Whether even the working folder is not the agent's to write."""
         return not is_under(self.repository.folder, self.shared)
 
+    def _warn(self, text: str) -> None:
+        self.on_warning(text)
+
     def __enter__(self) -> Self:
         return self
 
@@ -90,9 +97,11 @@ class Sandbox:
                 (common / "hooks").mkdir(exist_ok=True)
             self.layout = lay_out(self.repository, self.shared, session, self._environ)
             self.network = settings.network
+            if sys.platform == "linux":
+                self._git_configs = GitConfigs(self.repository, self.layout, self._warn)
             self._supervisor(_Level(self.granted("sandbox")), self.protected.paths())
         except (SandboxError, OSError) as error:
-            self.layout = None
+            self.layout = self._git_configs = None
             raise SandboxError(f"Its self-test failed: {error}") from error
 
     def granted(self, asked: Access) -> Access:
@@ -109,6 +118,8 @@ class Sandbox:
         level = _Level(access, read_only)
         environ = dict(self._environ)
         self._sweeper.sweep(is_idle=not self.has_jobs())
+        if self._git_configs:
+            self._git_configs.sync()
         protected = self.protected.paths()
         guarded: list[Path] = []
         if self.layout and access != "full":
@@ -137,10 +148,13 @@ class Sandbox:
         plan = _Plan(lambda network: [])
         if self.layout and level.access != "full":
             plan = self._planned(replace(self.layout, is_read_only=level.is_read_only), protected)
+            # Jobs at the other level of access rely on the same barriers.
+            for other in list(self._running):
+                if other.access != "full" and other.is_read_only == level.is_read_only:
+                    self._mend_or_retire(other, plan)
         if level in self._running:
             built, supervisor = self._running[level]
-            is_sound = supervisor.is_alive and built.barriers == plan.barriers
-            if is_sound and (built.sights == plan.sights or not supervisor.is_idle):
+            if supervisor.is_alive and (built.sights == plan.sights or not supervisor.is_idle):
                 return supervisor
             self._retire(level)
         wrapper = plan.command(level.access == "network")
@@ -150,7 +164,19 @@ class Sandbox:
         self._running[level] = plan, supervisor
         if wrapper and sys.platform == "linux":
             self.ports.add(supervisor, has_network=level.access == "network")
+            self._cover_configs(supervisor, plan)
         return supervisor
+
+    def _cover_configs(self, supervisor: Supervisor, plan: _Plan) -> bool:
+        return bool(self._git_configs and self._git_configs.attach(supervisor.pid, plan.configs))
+
+    def _mend_or_retire(self, level: _Level, plan: _Plan) -> None:
+        built, supervisor = self._running[level]
+        is_sound = supervisor.is_alive and built.barriers == plan.barriers
+        if is_sound and (built.configs == plan.configs or self._cover_configs(supervisor, plan)):
+            self._running[level] = replace(built, configs=plan.configs), supervisor
+        else:
+            self._retire(level)
 
     def _retire(self, level: _Level) -> None:
         for own, process in self._processes:
@@ -165,8 +191,8 @@ class Sandbox:
 
     def _planned(self, layout: Layout, protected: list[Path]) -> _Plan:
         view = self.home.view()
-        # A mount needs a file to sit on, and falls off if the user replaces that file, as
-        # `git config` does. The sandbox is then built again, at the cost of its jobs.
+        # A mount needs a file to sit on, and falls off if the user replaces that file. The
+        # sandbox is then built again, at the cost of its jobs.
         guarded = {p: _identity(p) for p in protected if self._is_shared(p) and _identity(p)}
         if layout.is_read_only:  # Their folders are read-only as a whole.
             guarded = {}
@@ -178,17 +204,29 @@ class Sandbox:
             command = partial(seatbelt.command, layout, protected, view)
             plan = _Plan(command, sights=(view.opened, view.closed, view.copies))
         else:
-            mounts = bubblewrap.Mounts(layout, list(guarded), view)
-            barriers = guarded | {p: _identity(p) for p in (*mounts.sifted, *mounts.covered)}
-            shown = {path: _inode(path) for path in mounts.shown}
-            plan = _Plan(mounts.command, barriers, (shown, view.links, view.copies))
+            plan = self._mounted(layout, guarded, view)
         self._plans[layout.is_read_only] = (view, guarded), plan
         return plan
 
-    def sweep(self) -> list[Path]:
-        """Return the protected paths that commands have written since, and that are put back."""
+    def _mounted(self, layout: Layout, guarded: Mapping[Path, object], view: HomeView) -> _Plan:
+        git = self._git_configs
+        configs = {path: guarded[path] for path in git.among(guarded)} if git else {}
+        mounts = bubblewrap.Mounts(
+            layout, list(guarded), view, git.mounts() if git and configs else {}
+        )
+        barriers = {**guarded, **dict.fromkeys(configs)}
+        barriers |= {path: _identity(path) for path in (*mounts.sifted, *mounts.covered)}
+        shown = {path: _inode(path) for path in mounts.shown}
+        return _Plan(mounts.command, barriers, (shown, view.links, view.copies), configs)
+
+    def take_refusals(self) -> list[str]:
+        """Undo what commands may not have written, and return a sentence for each case since."""
+        refusals = self._git_configs.take_refusals() if self._git_configs else []
         self._sweeper.sweep(is_idle=False)
-        return self._sweeper.take()
+        names = ", ".join(map(str, self._sweeper.take()))
+        if names:
+            refusals.append(f"The sandbox lets no command write {names}; that was taken back.")
+        return refusals
 
     def locate(self, written: str) -> Path:
         """Return the real file that a command would mean by a path."""
@@ -206,6 +244,9 @@ class Sandbox:
     def close(self) -> None:
         for level in list(self._running):
             self._end(level)
+        self._plans.clear()
+        if self._git_configs:
+            self._git_configs.close()
         self._sweeper.sweep(is_idle=not self.has_jobs())
         self._sweeper.watch([])
 

@@ -193,13 +193,13 @@ def joined_git_settings(folder: Path) -> bytes:
         return b""
     own = [entry for scope, entry in pairwise(listed) if scope == "global"]
     entries = _entries([entry for entry in own if not entry.startswith("include")])
-    return _git_text(_public_entries(entries)).encode(errors="surrogateescape")
+    return git_text(_public_entries(entries)).encode(errors="surrogateescape")
 
 
 def _git(text: str) -> str:
     public = _public_entries(git_entries(text))
     is_clean = public == git_entries(text) and not re.search("[#;]", text)
-    return text if is_clean else _git_text(public)
+    return text if is_clean else git_text(public)
 
 
 def _public_entries(entries: _Entries) -> _Entries:
@@ -210,7 +210,7 @@ def _public_entries(entries: _Entries) -> _Entries:
     )
 
 
-def _git_text(entries: _Entries) -> str:
+def git_text(entries: _Entries) -> str:
     lines = []
     for key, value in entries:
         heading, _, name = key.rpartition(".")

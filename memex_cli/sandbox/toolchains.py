@@ -22,7 +22,7 @@ _NEEDED = """
 .nvm .nvmrc .node-version .nodenv .fnm .local/share/fnm .local/state/fnm_multishells .npm-global
 .local/share/pnpm .pnpm-store .yarn/bin .yarn/releases .yarn/berry/cache .config/yarn/global
 .bun/bin .bun/install .deno/bin .node-gyp .cache/node/corepack .cache/ms-playwright
-.cache/puppeteer .cache/Cypress
+.cache/puppeteer .cache/Cypress .cache/pre-commit
 .rustup .cargo/bin .cargo/env .cargo/registry .cargo/git .goenv .gvm
 .sdkman .jenv .jdks .m2/repository .m2/wrapper .m2/toolchains.xml .gradle/jdks .gradle/wrapper
 .ivy2/cache .ivy2/local .sbt/boot .konan .local/share/coursier
@@ -47,8 +47,9 @@ NEEDED = (
 # A variable is no reason in itself: `HISTFILE` and `CODEX_HOME` point at what must stay closed.
 _NEEDED_WHOLE = re.compile(
     r"(PYTHON|CLASS|NODE_|GO|GEM_|C|MAN|\w*(LIBRARY|INCLUDE|PREFIX|MODULE)_|PKG_CONFIG_)PATH"
-    r"|(RUSTUP|GEM|JAVA|ANDROID|ANDROID_NDK|VOLTA|PNPM|WORKON)_HOME|(NVM|FNM|SDKMAN)_DIR"
-    r"|(ASDF|MISE)_DATA_DIR|(\w+ENV|ANDROID_SDK|DOTNET|FLUTTER|VCPKG)_ROOT|GO(ROOT|MODCACHE)"
+    r"|(RUSTUP|GEM|JAVA|ANDROID|ANDROID_NDK|VOLTA|PNPM|WORKON|PRE_COMMIT)_HOME"
+    r"|(NVM|FNM|SDKMAN)_DIR|(ASDF|MISE)_DATA_DIR"
+    r"|(\w+ENV|ANDROID_SDK|DOTNET|FLUTTER|VCPKG)_ROOT|GO(ROOT|MODCACHE)"
     r"|(PERL5|RUBY)LIB|VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON_INSTALL|TOOL)_DIR|\w+_BROWSERS_PATH"
     r"|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO)|(PIP|UV)_(CONSTRAINT|CERT|FIND_LINKS)"
 )

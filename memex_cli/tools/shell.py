@@ -215,10 +215,8 @@ class Shell(Policy):
         if output.exit_code == _NOT_FOUND and b"apply_patch: " in output.data[-200:]:
             notes.append("[apply_patch is no command here. Call your tool for editing instead.]")
         notes += [f"[{problem}]" for problem in self.sandbox.ports.take_problems()]
-        refused = self.sandbox.sweep()
-        if refused:
-            names = readable(", ".join(map(str, refused)))
-            notes.append(f"[The sandbox lets no command write {names}; that was taken back.]")
+        refused = self.sandbox.take_refusals()
+        notes += [f"[{readable(refusal)}]" for refusal in refused]
         hint = "\n".join(filter(None, notes))
         return replace(output, hint=hint, failed=output.failed or bool(refused))
 
