@@ -12,6 +12,7 @@ from msgspec import Struct
 from memex_cli.bash.parse import Words, plain_commands
 from memex_cli.config.settings import user_folder
 from memex_cli.errors import UsageError
+from memex_cli.permissions.packages import canonical, fetcher_for
 from memex_cli.protocols import Access
 from memex_cli.text import valid
 from memex_cli.text.documents import read_document, read_toml, toml_string
@@ -27,7 +28,7 @@ _BUILDER = re.compile(
     r"(cargo (build|check|test|clippy)|go (build|test|vet)|(npm|pnpm|yarn) test"
     r"|(python3? -m )?pytest)(?!\S)"
 )
-# Saving one of these allows further arguments. Every other command is saved exactly as it is.
+# Saving one of these, or of `packages`, allows further arguments. Any other is saved as it is.
 _PREFIXES = re.compile(rf"git (status|log|diff|show|blame)|ls|pwd|wc|{_BUILDER.pattern}")
 # Options with which a command writes where it likes, or runs another program.
 _POWERFUL = re.compile(
@@ -65,6 +66,10 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
         if self.tool:
             return False
         start = tuple(shlex.split(self.prefix))
+        found = fetcher_for(start)
+        if found:
+            is_alike = canonical(words[: len(start)]) == canonical(start)
+            return is_alike and found[0].takes(words[len(start) :])
         return words[: len(start)] == start and all(map(self._takes, words[len(start) :]))
 
     def _takes(self, word: str) -> bool:
@@ -117,9 +122,10 @@ class AllowList:
         return [] if is_saved else [Rule(access="full", repository=self._root, tool=name)]
 
     def _suggest(self, words: Words, access: Access) -> Rule:
-        for length in (1, 2, 3):
+        found = fetcher_for(words)
+        for length in [found[1]] if found else (1, 2, 3):
             prefix = shlex.join(words[:length])
-            if _PREFIXES.fullmatch(prefix):
+            if found or _PREFIXES.fullmatch(prefix):
                 rule = Rule("", prefix, access, self._root)
                 if rule.covers(words):
                     return rule
