@@ -82,7 +82,8 @@ class Judge:
             name = os.path.normpath(self.top / name)
         path = Path(name)
         on_the_way = (real(one) for one in (Path(f"{name}.git"), path, *path.parents))
-        unsafe = (*self.writable, "/proc", "/dev")  # Those lead wherever the user's git stands.
+        # The last two can lead to wherever the user's git stands.
+        unsafe = (*self.writable, Path("/proc"), Path("/dev"))
         return path.is_absolute() and not any(is_under(one, unsafe) for one in on_the_way)
 
 

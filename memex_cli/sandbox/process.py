@@ -20,6 +20,7 @@ from memex_cli.text import byte_size, one_line
 
 OUTPUT_LIMIT = 16_000_000
 RUNAWAY = 1_000_000_000  # A command that prints this much between two reads is stopped.
+RECENT = 24_000  # Bytes.
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
 _GRACE_SECONDS, _START_SECONDS, _LEND_SECONDS = 1.0, 30, 5
 _READ = 1 << 16
@@ -60,6 +61,7 @@ class Process:
 
     def __init__(self, channel: socket.socket, pipe: int, supervisor: int) -> None:
         self.exit_code: int | None = None
+        self.recent = b""  # Its last bytes, taken or not. Any thread may read this.
         self._supervisor = supervisor
         self._pid = 0  # As the supervisor sees it.
         self.ran_away = self.is_lost = False
@@ -112,6 +114,7 @@ class Process:
         except BlockingIOError:
             return False
         self._capture.add(data)
+        self.recent = (self.recent + data)[-RECENT:]
         if self._capture.total > RUNAWAY:
             self.ran_away = True
             self._signal(signal.SIGKILL)

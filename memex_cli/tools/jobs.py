@@ -3,13 +3,15 @@
 import asyncio
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memex_cli.events import Index, Output
 from memex_cli.protocols import Access
-from memex_cli.sandbox.process import OUTPUT_LIMIT, RUNAWAY, Process
-from memex_cli.secrets.redactor import RedactedStream
-from memex_cli.text import byte_size
+from memex_cli.sandbox.process import OUTPUT_LIMIT, RECENT, RUNAWAY, Process
+from memex_cli.secrets.patterns import KEY_LENGTH
+from memex_cli.secrets.redactor import RedactedStream, Redactor
+from memex_cli.text import byte_size, decode, printable
+from memex_cli.text.terminal import on_screen
 
 FIRST_LINES_SECONDS = 5.0  # The longest wait for a server to start.
 LAUNCH_SECONDS = 15.0  # The same, while a script runner has only said what it will start.
@@ -28,11 +30,29 @@ class Job:
     access: Access  # What it was granted when it started.
     is_read_only: bool
     process: Process
-    stream: RedactedStream
+    redactor: Redactor
+    started: float = field(default_factory=time.time)
     deadline: asyncio.Task[None] | None = None
     ending: str = ""  # Why memex ended it, if it did.
     reported_running: bool = False
     last_report: Index | None = None  # Where the model was told of its end, unasked.
+
+    def __post_init__(self) -> None:
+        self._stream = RedactedStream(self.redactor)
+        self._shown: tuple[object, list[str]] = None, []  # With what they were made from.
+
+    def latest_lines(self, count: int) -> list[str]:
+        """Return its last lines, redacted and as a terminal shows them. Any thread may ask.
+
+        The model still gets all of its output.
+        """
+        has_ended = not self.process.is_alive
+        recent = self.process.recent
+        source, lines = self._shown
+        if source != (recent, has_ended):
+            lines = _lines_of(recent, has_ended, self.redactor)
+            self._shown = (recent, has_ended), lines
+        return lines[max(len(lines) - count, 0) :]
 
     @property
     def ports(self) -> list[int]:
@@ -92,7 +112,7 @@ class Job:
         process = self.process
         capture = process.take()
         running = self.reported_running = process.exit_code is None
-        data, redacted = self.stream.feed(capture.data(), last=not process.is_alive)
+        data, redacted = self._stream.feed(capture.data(), last=not process.is_alive)
         hint = ""
         if process.is_lost:
             status = self.ending or "lost: its sandbox had to be restarted"
@@ -121,3 +141,13 @@ class Job:
             redacted=redacted,
             hint=hint,
         )
+
+
+def _lines_of(recent: bytes, has_ended: bool, redactor: Redactor) -> list[str]:
+    stream = RedactedStream(redactor)
+    if len(recent) == RECENT:  # It may start within a secret, so its start is only context.
+        stream.feed(recent[:KEY_LENGTH], last=False)
+        recent = recent[KEY_LENGTH:]
+    data, _ = stream.feed(recent, has_ended)
+    text = redactor.text(on_screen(decode(data)).text)  # Colours may have split a secret.
+    return printable(text).rstrip().splitlines()

@@ -20,7 +20,7 @@ from memex_cli.events import Event, Index, JobEnded, Output, Stopped
 from memex_cli.protocols import Access, Action, CallContext, Outcome, Tool
 from memex_cli.sandbox.hints import UNREACHABLE, explain
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.secrets.redactor import PLACEHOLDER, RedactedStream, Redactor
+from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
 from memex_cli.text import one_line, readable
 from memex_cli.tools.jobs import Job
 from memex_cli.tools.typed import TypedTool
@@ -136,7 +136,7 @@ class Shell(Policy):
     ) -> Job:
         access = self.sandbox.granted(asked)
         process = self.sandbox.start([self._program, "-c", line], access, read_only)
-        job = Job(subject, access, read_only, process, RedactedStream(self._redactor))
+        job = Job(subject, access, read_only, process, self._redactor)
         self._jobs[index] = job
         if timeout:
             job.deadline = asyncio.create_task(job.end_after(timeout))
@@ -182,8 +182,19 @@ class Shell(Policy):
         return self._settle([i for i, job in self._jobs.items() if not job.process.is_alive])
 
     @property
+    def running(self) -> list[tuple[Index, Job]]:
+        """The commands that run now, in the foreground too, oldest first. Any thread may ask."""
+        return [(index, job) for index, job in self._jobs.copy().items() if job.process.is_alive]
+
+    @property
     def alive(self) -> list[Index]:
-        return [index for index, job in self._jobs.copy().items() if job.process.is_alive]
+        return [index for index, _ in self.running]
+
+    async def stop(self, index: Index) -> None:
+        """End a command for the user, if it still runs. The model is told as of any other end."""
+        job = self._jobs.get(index)
+        if job:
+            await job.end("stopped by the user")
 
     @property
     def unsettled(self) -> list[Index]:

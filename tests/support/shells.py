@@ -32,7 +32,8 @@ class Terminal:
 
     async def start(self, command, **arguments):
         """Start a job, and return it."""
-        return self.shell._jobs[(await self.run(command, background=True, **arguments)).job]
+        index = (await self.run(command, background=True, **arguments)).job
+        return dict(self.shell.running)[index]
 
     async def passes(self, command, **arguments):
         """Run a command that has to succeed, and return what it printed."""
