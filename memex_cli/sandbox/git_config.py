@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from uuid import uuid4
 
 from memex_cli.errors import CheckpointError
 from memex_cli.sandbox.git_keys import Config, Judge, addresses
@@ -43,7 +44,7 @@ class GitConfigs:
         self._repository = repository
         self._layout = layout
         self._warn = warn
-        self._links = layout.git_configs
+        self._links = layout.git_configs / uuid4().hex[:8]  # Two processes may share a layout.
         self._folder = self._links / "copies"
         # Commands find the copies inside the repository, so that `cp -r` of it takes its own along.
         self._place = real(repository.store_folder) / "git-config"
