@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shlex
 import shutil
 import stat
 import sys
@@ -14,6 +15,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from memex_cli.errors import SandboxError
+from memex_cli.sandbox import pre_commit
 from memex_cli.sandbox.home import Copy, HomeView
 from memex_cli.sandbox.process import SUPERVISOR
 from memex_cli.workspace.files import save
@@ -34,6 +36,13 @@ _BUILD_CACHES = {
 # Caches of downloads, with the folder in each that fills. A build with no network reads the user's
 # own, until a command with network has downloaded into the private one.
 _DOWNLOAD_CACHES = {"CARGO_HOME": ("cargo", "registry"), "GOMODCACHE": ("go-mod", "cache")}
+# What checks keep in the repository. Most of them fail where they cannot.
+_BESIDE_THE_CODE = {
+    "RUFF_CACHE_DIR": "ruff",
+    "MYPY_CACHE_DIR": "mypy",
+    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
+    "CARGO_TARGET_DIR": "target",
+}
 # With no network, package managers would retry for minutes, some of them in silence.
 _NO_RETRIES = {
     "npm_config_fetch_retries": "0",
@@ -62,10 +71,12 @@ class Layout:
     cache: Path
     needed: tuple[Path, ...]  # These stay readable even where their folder is replaced.
     scratch: tuple[Path, ...] = ()  # The system's, where its tools write whatever TMPDIR says.
+    is_read_only: bool = False  # Whether `shared` may only be read after all.
 
     @property
     def writable(self) -> tuple[Path, ...]:
-        return (*self.shared, self.temporary, self.cache, *self.scratch)
+        shared = () if self.is_read_only else self.shared
+        return (*shared, self.temporary, self.cache, *self.scratch)
 
     def environment(self, environ: Mapping[str, str], network: bool) -> dict[str, str]:
         private = {name: str(self.cache / folder) for name, folder in _BUILD_CACHES.items()}
@@ -74,12 +85,31 @@ class Layout:
                 private[name] = str(self.cache / folder)
         if not network:
             private |= _NO_RETRIES
+        private["PRE_COMMIT_HOME"] = str(pre_commit.private_store(self.cache, environ))
+        if self.is_read_only:
+            private |= self._out_of_the_repository(environ)
         return {**environ, **private, "TMPDIR": str(self.temporary)}
+
+    def _out_of_the_repository(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables with which checks run without writing beside the code."""
+        folder = self.cache / "read-only"
+        moved = {name: str(folder / part) for name, part in _BESIDE_THE_CODE.items()}
+        option = shlex.quote(f"cache_dir={folder / 'pytest'}")
+        return moved | {
+            "PYTEST_ADDOPTS": f"{environ.get('PYTEST_ADDOPTS', '')} -o {option}".lstrip(),
+            "COVERAGE_FILE": str(self.temporary / ".coverage"),
+            "UV_NO_SYNC": "1",
+        }
 
     @property
     def copies(self) -> Path:
         """The folder for copies of settings. Each is named by its content, so sessions share it."""
         return self.cache.with_suffix(".settings")
+
+    @property
+    def git_configs(self) -> Path:
+        """The folder for this session's copies of git's config."""
+        return self.temporary.with_suffix(".git")
 
     def file_for(self, copy: Copy) -> Path:
         path = self.copies / hashlib.sha256(copy.data).hexdigest()[:32]
@@ -155,7 +185,9 @@ def name_of(store_uuid: str, session: int) -> str:
 
 
 def discard_session(repository: Repository, session: str) -> None:
-    shutil.rmtree(_private_folders(repository)[0] / session, ignore_errors=True)
+    temporary = _private_folders(repository)[0] / session
+    for folder in (temporary, temporary.with_suffix(".git")):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _private_folders(repository: Repository) -> tuple[Path, Path]:
