@@ -116,6 +116,8 @@ class Action:
     preview: Callable[[], str] = str  # The diff that it would make. It may raise a `ToolError`.
     paths: tuple[str, ...] = ()  # The files that it reads or writes. Each is approved.
     reason: str = ""  # Why the model asks for that access, in its own words.
+    is_cleared: bool = False  # A hook has allowed it, so no routine question is asked.
+    doubt: str = ""  # Why a hook wants it put to the user in any case.
 
     @property
     def is_read_only(self) -> bool:

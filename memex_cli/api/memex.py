@@ -51,6 +51,7 @@ class Options(TypedDict, total=False):
     policy: PolicyName
     memory: MemoryMode
     approve: Approval
+    plan: bool
     sandbox: SandboxMode
     network: bool
     add_dir: Sequence[str]

@@ -4,13 +4,12 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from memex_cli import __version__
 from memex_cli.cli.hangup import hangup
-from memex_cli.cli.here import repository
 from memex_cli.cli.loading import LazyGroup
 from memex_cli.cli.options import RunOptions, with_run_options
 from memex_cli.cli.output import has_terminal, remark, say
@@ -50,6 +49,17 @@ COMMANDS = {
 class _Commands(LazyGroup):
     topics = COMMANDS
 
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Take a sentence in a command's place for a task. One word is a command, known or not."""
+        valued = {name for option in self.params if not option.is_flag for name in option.opts}  # type: ignore[attr-defined]
+        position = 0
+        while position < len(args) and args[position].startswith("-"):
+            position += 2 if args[position] in valued else 1
+        word = "".join(args[position : position + 1])
+        if word and (len(word.split()) > 1 or word.startswith("/") or not word.isascii()):
+            args = [*args[:position], f"--task={word}", *args[position + 1 :]]
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     cls=_Commands,
@@ -67,12 +77,17 @@ def memex(
     folders: Annotated[
         list[Path] | None, typer.Option("-C", metavar="DIR", help="Run as if started in DIR.")
     ] = None,
+    goes_on: Annotated[
+        bool, typer.Option("--continue", "-c", help="Reopen the last session here.")
+    ] = False,
+    task: Annotated[str | None, typer.Option(hidden=True)] = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
     debug: Annotated[bool, typer.Option("--debug", help="Show tracebacks.")] = False,
 ) -> None:
     """A coding agent for long tasks that keeps every piece of evidence.
 
     With no command it opens the chat, to which the options from --model on apply.
+    `memex "fix the bug"` opens it on that task.
     `memex COMMAND --help` tells more.
     """
     if sys.stdout:  # Output that is refused only at the end must still fail the command.
@@ -90,16 +105,18 @@ def memex(
     )
     command = context.invoked_subcommand
     if command:
+        if task or goes_on:
+            raise UsageError(f"The chat's task and --continue do not go with `memex {command}`.")
         if is_given:
             raise UsageError(f"Put the options after the command: memex {command} OPTIONS")
         if command not in (*COMMANDS["Work"], "tui"):
             hangup.release()
     elif options.as_json:
         raise UsageError("The chat has no --json. Use `memex run TASK --json`.")
-    elif is_given or has_terminal():
-        from memex_cli.cli.chat import chat
+    elif is_given or task or goes_on or has_terminal():
+        from memex_cli.cli.chat import open_chat
 
-        chat(repository(), options)
+        open_chat(options, task, goes_on)
     else:
         say(context.get_help())
 

@@ -1,7 +1,6 @@
 """`memex undo` and `memex fork`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -10,9 +9,10 @@ from memex_cli.cli import completion
 from memex_cli.cli.here import load_redactor, read_store, repository
 from memex_cli.cli.options import AsJson, Yes
 from memex_cli.cli.output import confirm, remark, say, say_json, table
-from memex_cli.errors import MemexError
+from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import Index
 from memex_cli.store import Store
+from memex_cli.text import one_line
 
 if TYPE_CHECKING:
     from memex_cli.checkpoints.snapshots import Snapshots
@@ -20,20 +20,10 @@ if TYPE_CHECKING:
     from memex_cli.core.undo import Undo
 
 
-@contextmanager
-def _claimed(store: Store, session: int) -> Iterator[tuple["Recorder", "Snapshots"]]:
-    """Claim a session, recover it from any crash, and yield its recorder and snapshots."""
-    from memex_cli.checkpoints.checkpoints import Checkpoints
-    from memex_cli.checkpoints.snapshots import Snapshots
-    from memex_cli.core.recorder import Recorder
-    from memex_cli.core.recovery import recover
-    from memex_cli.session.rewind import own_workplace
+def _claimed(store: Store, session: int) -> AbstractContextManager[tuple["Recorder", "Snapshots"]]:
+    from memex_cli.session.rewind import claimed
 
-    with store.driving(session):
-        recorder = Recorder(store, session, load_redactor())
-        snapshots = Snapshots(own_workplace(store, session, repository(), remark))
-        recover(recorder, Checkpoints(snapshots, store, session, remark), remark)
-        yield recorder, snapshots
+    return claimed(store, session, repository(), load_redactor(), remark)
 
 
 def undo(
@@ -49,6 +39,9 @@ def undo(
         str | None,
         typer.Option(help="By default this worktree's latest.", autocompletion=completion.sessions),
     ] = None,
+    turn: Annotated[
+        bool, typer.Option("--turn", help="Take back all that your last message led to.")
+    ] = False,
     everything: Annotated[
         bool, typer.Option("--all", help="Also take back the changes that may be someone else's.")
     ] = False,
@@ -56,14 +49,21 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take back the last step that changed files or git's state, but not your work."""
-    from memex_cli.core.undo import plan_undo
+    from memex_cli.core.undo import plan_undo, plan_undo_turn
 
+    if turn and index:
+        raise UsageError("Give either an index or --turn.")
     with read_store() as reader, Store(reader.path) as store:
         named = reader.session(session).id if session else None
         home = reader.home(index, named) if index else reader.session(named).id
         since = reader.resolve(index, home).index.number if index else None
         with _claimed(store, home) as (recorder, snapshots):
-            plan = plan_undo(recorder, snapshots, since, everything)
+            if turn:
+                plan = plan_undo_turn(recorder, snapshots, everything)
+            else:
+                plan = plan_undo(recorder, snapshots, since, everything)
+            if plan.message:
+                remark(f"The work on {plan.message.index}: {one_line(plan.message.text, 70)}")
             if not plan.listing:
                 raise MemexError(f"There is nothing to undo in s{home}.")
             if not as_json:

@@ -84,7 +84,7 @@ def _drive(here: Repository, options: RunOptions, task: str, command: str) -> No
         async def before_finish(self, context: Context) -> list[Stopped]:
             return [Stopped("failed", _CHEATED)] if _has_cheated(here) else []
 
-    Driver(here, options, command, policies=[SameTest()]).run(task)
+    Driver(here, options, command, policies=[SameTest()], is_personal=False).run(task)
 
 
 def _show_what_is_kept(here: Repository, command: str) -> None:

@@ -6,6 +6,7 @@ import signal
 import termios
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing, suppress
+from dataclasses import replace
 
 import typer
 
@@ -14,13 +15,12 @@ from memex_cli.cli.options import RunOptions
 from memex_cli.cli.output import EXIT_CODES, event_json, say_json
 from memex_cli.cli.progress import Progress
 from memex_cli.cli.questions import Questions
-from memex_cli.core.loop import Inbox
+from memex_cli.core.loop import AgentCommand, Inbox
 from memex_cli.core.policy import Policy
 from memex_cli.events import Event, Stopped
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.choose import SelectedModel, choose
 from memex_cli.permissions.gate import Answer, Question
-from memex_cli.session.attachments import Attach
 from memex_cli.session.build import AgentSpec
 from memex_cli.session.commands import SendMessage
 from memex_cli.session.resolve import load_config, resumed_config
@@ -38,6 +38,7 @@ class Driver:
         command: str = "memex",
         session: int | None = None,
         policies: Sequence[Policy] = (),
+        is_personal: bool = True,
     ) -> None:
         self._options = options
         self._session = session
@@ -50,11 +51,13 @@ class Driver:
                 self._config = resumed_config(
                     store, session, repository, options.flags, self._progress.warn
                 )
+        self._config = replace(self._config, is_personal=is_personal)
+        self._inbox = Inbox()
         self._task: asyncio.Task[Stopped] | None = None
         self._answer = ""
         self._is_interrupted = False
 
-    def run(self, message: str | None, attachments: Sequence[Attach] = ()) -> None:
+    def run(self, message: str | None, attachments: Sequence[AgentCommand] = ()) -> None:
         """Run to the end and exit."""
         selected = choose(self._config.settings, os.environ)
         self._progress.announce(selected, self._config.settings)
@@ -71,16 +74,17 @@ class Driver:
                     work.exception()
                 raise
             loop.run_until_complete(loop.shutdown_asyncgens())
-        self._progress.finish(stop, self._answer)
+        self._progress.finish(stop, self._answer, self._config.settings.plan)
         raise typer.Exit(EXIT_CODES[stop.reason])
 
     async def _run(
-        self, selected: SelectedModel, message: str | None, attachments: Sequence[Attach]
+        self, selected: SelectedModel, message: str | None, attachments: Sequence[AgentCommand]
     ) -> Stopped:
         ask = self._ask if Questions.are_possible() else None
         observer = Observer(self._on_event, self._progress.on_delta, ask)
         runtime = Runtime(self._config, observer, selected=selected)
-        inbox = Inbox()
+        self._progress.watch(lambda: runtime.shell.running if runtime.shell else [])
+        inbox = self._inbox
         if message is not None:
             inbox.append(SendMessage(message))
         inbox.extend(attachments)
@@ -106,7 +110,9 @@ class Driver:
     async def _ask(self, question: Question) -> Answer:
         answer: Answer = "no"
         with suppress(OSError, termios.error):
-            answer = await Questions(self._progress).ask(question)
+            answer, instead = await Questions(self._progress).ask(question)
+            if instead:
+                self._inbox.append(SendMessage(instead))
         if not os.isatty(0):  # The terminal has closed, which is neither a yes nor a no.
             self._interrupt()
             await asyncio.sleep(0)

@@ -58,6 +58,7 @@ _SETTINGS = {
     "policy": _choice(PolicyName, "NAME", "indexed, chain, summary, mask, window or full."),
     "memory": _choice(MemoryMode, "MODE", "What reminds the agent: off, rules or model."),
     "approve": _choice(Approval, "MODE", "What runs unasked: ask, edits or all."),
+    "plan": _option(bool, "--plan/--no-plan", help="Change nothing, and end with a plan."),
     "sandbox": _choice(SandboxMode, "MODE", "Confine commands: auto, on or off."),
     "network": _option(bool, "--network/--no-network", help="Let commands use the network."),
     "add_dir": _option(list[str], metavar="DIR", help="Let the agent write there too."),

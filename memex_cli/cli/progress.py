@@ -1,5 +1,7 @@
 """Show a run as it goes, on standard error. Only the answer goes to standard output."""
 
+from collections.abc import Callable
+
 from rich.console import Console, Group
 from rich.live import Live
 from rich.spinner import Spinner
@@ -17,6 +19,9 @@ from memex_cli.events import (
     Compacted,
     Configured,
     Event,
+    HookRan,
+    Index,
+    Instructed,
     JobEnded,
     Notice,
     Output,
@@ -33,6 +38,7 @@ from memex_cli.protocols import Delta
 from memex_cli.secrets.redactor import PLACEHOLDER
 from memex_cli.session.memory import memory_mode
 from memex_cli.text import byte_size, one_line, plural, printable
+from memex_cli.tools.jobs import Job
 from memex_cli.verdicts import has_gone_wrong, outcome_of, verdict_of
 
 _STREAMED_LINES = 6
@@ -43,6 +49,7 @@ _REMINDER_LINES = 8
 class Progress:
     def __init__(self, command: str, quiet: bool) -> None:
         self._ending = Ending(command)
+        self._command = command
         self._quiet = quiet
         self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
         self._spinner = Spinner("dots", style="cyan")
@@ -52,6 +59,12 @@ class Progress:
         self._running: dict[str, CallStarted] = {}  # Those of them that have started.
         self._announced = ""  # The one whose heading is already printed.
         self._budget = 0
+        self._jobs: Callable[[], list[tuple[Index, Job]]] = list
+        self._last = 0  # The number of the latest event.
+
+    def watch(self, jobs: Callable[[], list[tuple[Index, Job]]]) -> None:
+        """Show the latest lines of the command that is being waited for."""
+        self._jobs = jobs
 
     def _print(self, *pieces: str | tuple[str, str], fit: bool = False) -> None:
         """Print one line. With `fit`, a terminal gets no more of it than its width."""
@@ -78,6 +91,8 @@ class Progress:
         memory = f"policy {settings.policy}, memory {memory_mode(settings, selected)}"
         self._print((f"Budget {selected.budget:,} tokens, {memory}, {limits}", "dim"))
         terms = [f"Approve {settings.approve}", f"sandbox {settings.sandbox}"]
+        if settings.plan:
+            terms.append("plan mode")
         if settings.network:
             terms.append("network")
         terms += [f"may write {name}" for name in settings.add_dir]
@@ -100,6 +115,10 @@ class Progress:
         lines = Text(printable(self._streamed), "dim").wrap(self._console, self._console.width)
         self._spinner.text = Text(one_line(printable(self._doing), self._console.width - 3), "dim")
         latest = list(lines)[-_STREAMED_LINES:] if self._streamed else []
+        for index, job in self._jobs():
+            if index.number > self._last:
+                printed = job.latest_lines(_STREAMED_LINES)
+                latest = [Text(f"    {line}", "dim", no_wrap=True) for line in printed]
         return Group(*latest, self._spinner)
 
     def close(self) -> None:
@@ -119,7 +138,8 @@ class Progress:
 
     def question(self, title: str, details: list[str], prompt: str) -> None:
         self.close()
-        self._print((title, "bold yellow"))
+        if title:
+            self._print((title, "bold yellow"))
         for line in details:
             self._print((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
         self._console.print(Text(prompt, "bold"), end="")
@@ -128,6 +148,7 @@ class Progress:
 
     def on_event(self, event: Event) -> None:
         self._streamed = ""
+        self._last = event.index.number if event.index else self._last
         self._ending.observe(event)
         match event:
             case Configured():
@@ -151,8 +172,10 @@ class Progress:
             self.warn(f"{kept}, and the model sees your words and a preview.")
 
     def _report(self, event: Event) -> None:  # noqa: C901 (one case for each type)
-        goes_on = isinstance(event, Notice | Reminder) or (
-            isinstance(event, Checked) and event.output.failed
+        goes_on = (
+            isinstance(event, Notice | Reminder)
+            or (isinstance(event, HookRan) and event.text)
+            or (isinstance(event, Checked) and event.output.failed)
         )
         if goes_on and self._answer:  # It was not the last word after all.
             self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
@@ -173,6 +196,12 @@ class Progress:
                 self._print((f"{event.index} compacted: {sizes}", "magenta"))
             case Notice():
                 self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
+            case HookRan() if event.note:
+                self._print((f"  {event.index} {event.hook} hook: {event.note}", "yellow"))
+            case Instructed(kind="mode") | HookRan():
+                pass
+            case Instructed():
+                self._print("  ", (event.index, "bold blue"), (f" loaded {event.name}", "dim"))
             case Recalled():
                 self._print((event.index, "bold blue"), (" recalled", "magenta"))
                 for line in event.lines:
@@ -229,7 +258,7 @@ class Progress:
             for line in lines[-_FAILURE_LINES:]:
                 self._print(("    │ " + line[:300], "dim"), fit=True)
 
-    def finish(self, stop: Stopped, answer: str) -> None:
+    def finish(self, stop: Stopped, answer: str, is_planning: bool = False) -> None:
         if not self._quiet:
             self._print()
             if stop.reason == "done":
@@ -238,3 +267,7 @@ class Progress:
         summary = self._ending.brief(stop) if self._quiet else self._ending.full(stop)
         for line in summary:
             self._print(*line)
+        if is_planning and stop.reason == "done":
+            resume = f"{self._command} resume {stop.session}"
+            self._print(("To carry the plan out: ", "bold"), f"{resume} --no-plan")
+            self._print(("To have it changed: ", "bold"), f'{resume} -m "MESSAGE"')

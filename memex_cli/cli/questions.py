@@ -19,7 +19,8 @@ class Questions:
     def are_possible() -> bool:
         return os.isatty(0) and sys.stderr.isatty()
 
-    async def ask(self, question: Question) -> Answer:
+    async def ask(self, question: Question) -> tuple[Answer, str]:
+        """Return the answer and, with `instead`, what the user wants done."""
         reach = f", {question.reach}" if question.reach else ""
         title = f"{question.call.name}{reach}:"
         lines = question.diff.removesuffix("\n").split("\n") if question.diff else []
@@ -28,15 +29,27 @@ class Questions:
             details.append(f"… and {len(lines) - _MOST_LINES:,} more lines")
         if question.reason:
             details.append(f"The agent says: {question.reason}")
-        details += [f"This would discard {loss}." for loss in question.discards]
-        details += [f"Always would save, for this repository: {rule}" for rule in question.rules]
-        prompt = "Allow? [y]es, [N]o, [a]lways: " if question.rules else "Allow? [y]es, [N]o: "
+        details += question.warnings + question.offers
+        answers: dict[str, Answer] = {"y": "yes", "n": "no"}
+        if question.rules:
+            answers["a"] = "always"
+        if question.can_last:
+            answers["s"] = "session"
+        answers["i"] = "instead"
+        choices = ", ".join(f"[{key}]{word[1:]}" for key, word in answers.items()).replace(
+            "[n", "[N"
+        )
         termios.tcflush(0, termios.TCIFLUSH)  # Keys pressed before the question are no answer.
-        self._progress.question(f"{title} {question.subject}", details, prompt)
-        answer = (await _line()).strip().lower()
-        if answer in ("a", "always") and question.rules:
-            return "always"
-        return "yes" if answer in ("y", "yes") else "no"
+        self._progress.question(f"{title} {question.subject}", details, f"Allow? {choices}: ")
+        typed = (await _line()).strip().lower()
+        answer = answers.get(typed, "no")
+        if typed in answers.values():
+            answer = answers[typed[0]]
+        if answer != "instead":
+            return answer, ""
+        self._progress.question("", [], "Do this instead: ")
+        instead = (await _line()).strip()
+        return ("instead", instead) if instead else ("no", "")
 
 
 async def _line() -> str:
@@ -48,4 +61,4 @@ async def _line() -> str:
         await ready.wait()
     finally:
         loop.remove_reader(0)
-    return os.read(0, 1024).decode(errors="replace")
+    return os.read(0, 4096).decode(errors="replace")

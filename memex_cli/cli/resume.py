@@ -10,9 +10,11 @@ from memex_cli.cli.options import Images, RunOptions, SessionName, with_run_opti
 from memex_cli.cli.output import event_json, remark, say, say_json
 from memex_cli.cli.piped import piped_input
 from memex_cli.cli.run import read_task
+from memex_cli.core.loop import AgentCommand
 from memex_cli.errors import UsageError
 from memex_cli.events import Stopped, UserMessage
-from memex_cli.session.attachments import images_with
+from memex_cli.session import planning
+from memex_cli.session.attachments import attachments_of
 from memex_cli.startup import uncollected
 from memex_cli.store import OUTSIDE, Store
 
@@ -33,9 +35,15 @@ def resume(
     text = None if message is None else read_task([message], None)
     if image and text is None:
         raise UsageError('--image goes with a message. Add -m "MESSAGE".')
-    attachments = images_with(text or "", repository().folder, image or ())
+    attachments: list[AgentCommand] = [
+        *attachments_of(text or "", repository().folder, image or ())
+    ]
     with read_store() as store:
         found = store.session(session)
+        if _accepts_plan(store, found.id, text, options):
+            options.flags["plan"] = False
+            text = text or planning.ACCEPTANCE
+            attachments.append(planning.KeepPlan())
         if text is None and found.id != OUTSIDE and not store.latest(found.id, UserMessage):
             raise UsageError(f'Session s{found.id} has no task. Give one with -m "TASK".')
         if (
@@ -54,6 +62,12 @@ def resume(
         from memex_cli.cli.driver import Driver
 
     Driver(repository(), options, session=found.id).run(text, attachments)
+
+
+def _accepts_plan(store: Store, session: int, message: str | None, options: RunOptions) -> bool:
+    """Whether a plan is waiting, and the user says yes to it: by `--no-plan`, or in plain words."""
+    is_yes = options.flags["plan"] is None and planning.is_acceptance(message or "")
+    return (is_yes or options.flags["plan"] is False) and bool(planning.proposal(store, session))
 
 
 def _repeat_ending(store: Store, session: int, as_json: bool) -> None:

@@ -12,7 +12,7 @@ from memex_cli.cli.here import repository
 from memex_cli.cli.options import Images, RunOptions, with_run_options
 from memex_cli.cli.piped import LARGEST, piped_input, text_of_input
 from memex_cli.errors import UsageError
-from memex_cli.session.attachments import Attach, images_with
+from memex_cli.session.attachments import Attachment, attachments_of
 from memex_cli.startup import uncollected
 from memex_cli.text.documents import decode_document, read_document
 from memex_cli.workspace.repository import Repository
@@ -31,7 +31,7 @@ def run(
     text = read_task(task, file)
     is_input = task == ["-"] or (file is not None and _is_standard_input(file))
     here = repository()
-    attachments = images_with(text, here.folder, image or ())
+    attachments = attachments_of(text, here.folder, image or ())
     if not is_input:
         attachments += piped_input()
     _start(here, options, text, attachments)
@@ -44,7 +44,7 @@ def _is_standard_input(file: Path) -> bool:
         return False
 
 
-def _start(here: Repository, options: RunOptions, task: str, attachments: list[Attach]) -> None:
+def _start(here: Repository, options: RunOptions, task: str, attachments: list[Attachment]) -> None:
     if options.in_tui:
         chat(here, options, task, attachments=attachments)
     else:

@@ -81,6 +81,7 @@ class Settings(Struct, frozen=True, kw_only=True):
             "repository; or all that the sandbox allows."
         ),
     ] = "edits"
+    plan: Annotated[bool, _doc("Start in plan mode: change nothing, and end with a plan.")] = False
     sandbox: Annotated[
         SandboxMode, _doc("Confine commands. With auto, go without if a self-test fails.")
     ] = "auto"

@@ -18,7 +18,7 @@ from memex_cli.checkpoints.checkpoints import Checkpoints, Watch
 from memex_cli.core import previews
 from memex_cli.core.interruption import raise_if_interrupted
 from memex_cli.core.policies import Hold, Policies, Proceed, Verdict
-from memex_cli.core.policy import Deny
+from memex_cli.core.policy import Deny, Revise
 from memex_cli.core.recorder import Recorder
 from memex_cli.core.tracking.tracker import Before, Tracker
 from memex_cli.errors import DamagedError, SandboxError, ToolError, UsageError, guess
@@ -142,8 +142,10 @@ class CallPipeline:
                     pending.outcome = Outcome(failure("held", ""), events)
                 case Deny(reason):
                     pending.outcome = Outcome(failure("refused", reason))
-                case Proceed():
-                    await self._seek_approval(pending, action)
+                case Revise() as revised:
+                    pending.call = revised.call
+                    pending.subject = revised.action.subject
+                    await self._seek_approval(pending, revised.action)
         except _CALL_ERRORS as error:
             pending.outcome = _outcome_of(error)
         return Proceed()

@@ -23,7 +23,9 @@ from memex_cli.events import (
     Configured,
     Damaged,
     Environment,
+    HookRan,
     Index,
+    Instructed,
     JobEnded,
     Notice,
     Pinned,
@@ -52,6 +54,8 @@ Visible = (
     | Checked
     | UserCommand
     | Notice
+    | Instructed
+    | HookRan
     | Reminder
     | Pinned
     | Recalled
@@ -76,9 +80,9 @@ class Entry:
 class Context:
     """A fixed part, then the last compaction's handover, then the entries since."""
 
-    # The model, the budget, and the fixed part: system prompt, tools, overview and instructions.
+    # The model, the budget, and the fixed part: prompt, tools, overview, instructions and skills.
     setup: Configured = field(default_factory=lambda: Configured("", 0, "", "", ()))
-    fixed: dict[str, int] = field(default_factory=dict)  # The size of each of those four.
+    fixed: dict[str, int] = field(default_factory=dict)  # The size of each of those.
     compaction: Compacted | None = None  # The latest, whose parts stand in for what it hid.
     compacted: dict[str, int] = field(default_factory=dict)  # The size of each of its parts.
     entries: tuple[Entry, ...] = ()  # The oldest first.
@@ -94,7 +98,7 @@ class Context:
     def request(self) -> Request:
         """Return what the model is sent next. Between compactions, each extends the last."""
         # Files that others can edit speak as the user, never as the system.
-        opening = [self.setup.overview, self.setup.instructions]
+        opening = [self.setup.overview, self.setup.instructions, self.setup.skills]
         if self.compaction:
             opening.append(self.compaction.text)
         messages = [Message("user", text) for text in opening if text]

@@ -54,6 +54,10 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
             return _add_aside(context, event, text) if is_shown else context
         case e.Reminder():
             return _add_aside(context, event, f"[memex reminder, not from the user] {event.text}")
+        case e.Instructed():
+            return context if event.in_view else _add_aside(context, event, instructed_text(event))
+        case e.HookRan():
+            return _add_aside(context, event, f"[memex] {event.text}") if event.text else context
         case e.Damaged():
             return _add_damaged(replace(context, is_damaged=True), event)
 
@@ -192,6 +196,16 @@ def recalled_text(lines: Iterable[str]) -> str:
     return "\n".join([lead, *lines])
 
 
+def instructed_text(event: e.Instructed) -> str:
+    leads = {
+        "instructions": f"Instructions from {event.name}, for the files that you have reached:\n",
+        "skill": f"The skill {event.name} is loaded. Follow it:\n",
+        "command": f"The user's /{event.name} stands for this:\n",
+        "mode": "",
+    }
+    return f"[memex] {leads[event.kind]}{event.text}"
+
+
 def pinned_text(pin: e.Pinned) -> str:
     return f"[memex] The user pinned {pin.sources[0]} ({pin.origin}), which reads:\n{pin.text}"
 
@@ -209,13 +223,15 @@ def _configure(context: Context, setup: e.Configured) -> Context:
         "overview": FRAMING + tokens.count(setup.overview),
         "instructions": tokens.count(setup.instructions),
     }
+    if setup.skills:
+        fixed["skills"] = tokens.count(setup.skills)
     scale = context.scale if setup.model == context.setup.model else 1.0
     entries = tuple(rewrite(entry, _unless_seen(entry, setup)) for entry in context.entries)
     return replace(context, setup=setup, fixed=fixed, entries=entries, scale=scale, measured=0)
 
 
 def _prefix(setup: e.Configured) -> tuple[object, ...]:
-    texts = setup.system, setup.overview, setup.instructions
+    texts = setup.system, setup.overview, setup.instructions, setup.skills
     return setup.model, setup.sees_images, setup.tools, texts
 
 

@@ -28,7 +28,7 @@ from memex_cli.errors import (
     ToolError,
     UsageError,
 )
-from memex_cli.events import Reason, Reply, Stopped, UserMessage
+from memex_cli.events import Reason, Reply, Stopped
 from memex_cli.protocols import Delta, Model, OnDelta
 from memex_cli.text import readable
 
@@ -39,6 +39,10 @@ AgentCommand = Callable[["Agent"], Awaitable[None]]
 
 Inbox = deque[AgentCommand]
 """The commands that wait for the next step. Any thread may add to it."""
+
+
+class _TurnedDownError(Exception):
+    """Carries the stop of a policy that has refused a message."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +78,19 @@ class Agent:
 
         return await self._until_stopped(work())
 
+    async def tell(self, message: str) -> None:
+        """Record a message of the user's. Raise, and so end the run, if a policy turns it down."""
+        verdict = await self.policies.admit(message)
+        if isinstance(verdict, Stopped):
+            raise _TurnedDownError(verdict)
+
     @property
     def context(self) -> Context:
         return self.recorder.context
 
     async def _work(self, message: str | None, inbox: Inbox) -> Stopped:
         if message is not None:
-            self.recorder.record(UserMessage(message))
+            await self.tell(message)
         while True:
             await self._take_from(inbox, len(inbox))
             verdict = await self.step()
@@ -121,6 +131,8 @@ class Agent:
             stop = await work
         except asyncio.CancelledError:
             stop = Stopped("interrupted", "Interrupted.")
+        except _TurnedDownError as error:
+            stop = error.args[0]
         except UsageError as error:
             stop = Stopped("misconfigured", str(error))
         except MemexError as error:

@@ -7,17 +7,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from memex_cli.core.context import Visible
-from memex_cli.core.policy import Deny, Policy
+from memex_cli.core.policy import Deny, Policy, Revise
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import (
     Call,
     Event,
+    HookRan,
+    Instructed,
     Notice,
     Recalled,
     Reminder,
     SideCall,
     Stopped,
     ToolResult,
+    UserMessage,
 )
 from memex_cli.protocols import Action
 
@@ -35,9 +38,9 @@ class Hold:
 
 
 Verdict = Proceed | Stopped
-CallVerdict = Proceed | Hold | Deny | Stopped
+CallVerdict = Revise | Hold | Deny | Stopped
 
-_SpeaksOrSpends = Reminder | Notice | Recalled | SideCall
+_SpeaksOrSpends = Reminder | Notice | Recalled | Instructed | HookRan | SideCall
 
 
 @dataclass
@@ -46,6 +49,15 @@ class Policies:
     members: Sequence[Policy]
     # No provider accepts a message between a call and its result, so these wait for the last one.
     _deferred: list[Event] = field(default_factory=list)
+
+    async def admit(self, text: str) -> Verdict:
+        """Record a message of the user's, and what the policies add to it, unless one stops it."""
+        events: list[Event] = []
+        for policy in self.members:
+            events += await policy.before_message(self.recorder.context, text)
+            if isinstance(_verdict_in(events), Stopped):
+                return self.accept(events)
+        return self.accept([UserMessage(text), *events])
 
     async def before_request(self) -> Verdict:
         """Ask each policy, and once more if one spoke or spent, as that may pass a limit.
@@ -73,10 +85,12 @@ class Policies:
         return Proceed()
 
     async def before_call(self, call: Call, action: Action) -> CallVerdict:
+        """Return the call as it is to go on to the gate, or what else is to become of it."""
+        revised = Revise(call, action)
         for policy in self.members:
-            results = await policy.before_call(self.recorder.context, call, action)
-            events = [result for result in results if not isinstance(result, Deny)]
-            verdict: CallVerdict = _verdict_in(events)
+            results = await policy.before_call(self.recorder.context, revised.call, revised.action)
+            events = [result for result in results if not isinstance(result, Deny | Revise)]
+            verdict: Verdict | Deny | Hold = _verdict_in(events)
             denials = [result for result in results if isinstance(result, Deny)]
             reminders = tuple(event for event in events if isinstance(event, Reminder))
             if isinstance(verdict, Proceed) and denials:
@@ -87,7 +101,8 @@ class Policies:
             self._accept_between_calls(events)
             if not isinstance(verdict, Proceed):
                 return verdict
-        return Proceed()
+            revised = next((result for result in results if isinstance(result, Revise)), revised)
+        return revised
 
     async def after_call(self, call: Call, result: ToolResult) -> Verdict:
         for policy in self.members:

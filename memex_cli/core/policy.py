@@ -15,6 +15,14 @@ class Deny:
     reason: str
 
 
+@dataclass(frozen=True)
+class Revise:
+    """Go on with another form of a call. Later policies and the gate judge that one."""
+
+    call: Call
+    action: Action
+
+
 class Policy:
     """Watches a run and has its say. Limits, compaction, reminders and `--check` are all policies.
 
@@ -23,6 +31,7 @@ class Policy:
 
     | Hook           | `Stopped`            | `Notice`          | `Reminder`        | `Deny`     |
     |----------------|----------------------|-------------------|-------------------|------------|
+    | before_message | drops it, and ends   | follows it        | follows it        |            |
     | before_request | ends the run         | is said now       | is said now       |            |
     | on_overflow    | ends the run         | is said now       | is said now       |            |
     | before_call    | ends it, call unrun  | after the results | holds the call    | refuses it |
@@ -35,6 +44,10 @@ class Policy:
     together still finish before a stop takes effect.
     """
 
+    async def before_message(self, context: Context, text: str) -> Sequence[Event]:
+        """A message of the user's is about to be recorded."""
+        return ()
+
     async def before_request(self, context: Context) -> Sequence[Event]:
         """The model is about to be asked. If a policy speaks, all are asked once more."""
         return ()
@@ -45,7 +58,7 @@ class Policy:
 
     async def before_call(
         self, context: Context, call: Call, action: Action
-    ) -> Sequence[Event | Deny]:
+    ) -> Sequence[Event | Deny | Revise]:
         """A call is about to be approved. The model may make one that was held again."""
         return ()
 

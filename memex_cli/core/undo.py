@@ -1,7 +1,7 @@
 """Plan and carry out an undo: of the agent's changes to files, and to git's own state."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from memex_cli.checkpoints import changes, git_revert, revert
@@ -11,7 +11,17 @@ from memex_cli.checkpoints.git_revert import GitPlan
 from memex_cli.checkpoints.git_state import GitState
 from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.core.recorder import Recorder
-from memex_cli.events import Changed, FilesChanged, GitChange, GitChanged, Index, Notice
+from memex_cli.events import (
+    Changed,
+    Configured,
+    FilesChanged,
+    GitChange,
+    GitChanged,
+    Index,
+    Notice,
+    Stopped,
+    UserMessage,
+)
 from memex_cli.events.git_words import describe_git_change, ref_label, short
 from memex_cli.text import readable
 
@@ -33,6 +43,7 @@ class Undo:
     # What stays, and why it may not be ours.
     doubtful: dict[str, str] = field(default_factory=dict)
     lost: Sequence[str] = ()
+    message: UserMessage | None = None  # The one whose whole work this is.
 
     @property
     def unsaved(self) -> list[str]:
@@ -151,6 +162,32 @@ def plan_undo(
             return planner.plan([*own, *passed], with_doubtful)
         passed = [*(event for event in own if event.doubt or _only_lost(event)), *passed]
     return planner.plan(passed, with_doubtful)
+
+
+def plan_undo_turn(recorder: Recorder, snapshots: Snapshots, with_doubtful: bool = False) -> Undo:
+    """Plan to take back all that a message led to: the last one whose changes are still there."""
+    events = changes.recorded(recorder.store, recorder.session)
+    planner = _Planner(snapshots, events)
+    standing = changes.in_effect(events)
+    passed: list[Changed] = []
+    for message in reversed(_openers(recorder)):
+        own = [event for event in standing if event.index.number > message.index.number]
+        standing = standing[: len(standing) - len(own)]
+        if own and not planner.plan(own, with_doubtful).is_empty:
+            return replace(planner.plan([*own, *passed], with_doubtful), message=message)
+        passed = [*(event for event in own if event.doubt or _only_lost(event)), *passed]
+    return planner.plan(passed, with_doubtful)
+
+
+def _openers(recorder: Recorder) -> list[UserMessage]:
+    """List the messages that began a run. One that steered a run is part of its work."""
+    openers = []
+    is_running = False
+    for event in recorder.store.of_type(recorder.session, UserMessage, Stopped, Configured):
+        if isinstance(event, UserMessage) and not is_running:
+            openers.append(event)
+        is_running = isinstance(event, UserMessage)
+    return openers
 
 
 def plan_undo_of(snapshots: Snapshots, event: FilesChanged) -> Undo:

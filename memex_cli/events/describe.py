@@ -56,6 +56,10 @@ def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
             return text
         case e.Episode() | e.Learned() | e.Recalled() | e.Imported() | e.Forked() | e.Damaged():
             return text
+        case e.Instructed():
+            return f"{event.kind}: {event.name}"
+        case e.HookRan():
+            return f"{event.hook}: {one_line(event.note, _WIDTH) or text}"
         case e.Environment():
             return text
         case _:
@@ -70,7 +74,7 @@ def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
         return ""
     match event:
         case e.Configured():
-            pieces = [event.system, event.overview, event.instructions]
+            pieces = [event.system, event.overview, event.instructions, event.skills]
             return "\n\n".join(piece for piece in pieces if piece)
         case e.Reply():
             calls = [f"{call.name} {call.raw or to_json(call.arguments)}" for call in event.calls]
@@ -97,7 +101,9 @@ def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
             return event.text
         case e.Compacted() | e.Remembered() | e.Episode() | e.Recalled():
             return event.text
-        case e.Imported() | e.Damaged() | e.Environment():
+        case e.HookRan():
+            return event.text or event.note
+        case e.Imported() | e.Damaged() | e.Environment() | e.Instructed():
             return event.text
         case _:
             assert_never(event)

@@ -45,6 +45,7 @@ class Configured(_Record, frozen=True, tag="configured"):
     worktree: str = ""  # Git's name for a linked worktree; empty for the main one.
     branch: str = ""
     sees_images: Kept[bool] = False
+    skills: str = ""  # The list of those that the model may load.
 
 
 class Environment(_Record, frozen=True, tag="environment"):
@@ -133,6 +134,23 @@ class Notice(_Record, frozen=True, tag="notice"):
 
     text: Words
     tool: Kept[str] = ""  # The one that they tell it to call next.
+
+
+class Instructed(_Record, frozen=True, tag="instructed"):
+    """Instructions that came in the course of the work. Compactions carry the latest of a name."""
+
+    kind: Kept[Literal["instructions", "skill", "command", "mode"]]
+    name: str  # Of their file, skill, command or mode.
+    text: Words
+    in_view: bool = False  # The model has just read them itself.
+
+
+class HookRan(_Record, frozen=True, tag="hook_ran"):
+    """What one of the user's hooks had to say."""
+
+    hook: Kept[str]  # Its event, such as `PostToolUse`.
+    text: Words = ""  # For the model.
+    note: str = ""  # For the user.
 
 
 NEAR_BUDGET = "budget"
@@ -375,6 +393,8 @@ Event = (
     | JobEnded
     | UserCommand
     | Notice
+    | Instructed
+    | HookRan
     | Reminder
     | Silence
     | BankEdit

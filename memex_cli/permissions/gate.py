@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Literal
 
 from memex_cli.config.settings import Approval
+from memex_cli.core.context import Context
+from memex_cli.core.policy import Policy
 from memex_cli.errors import ToolError
-from memex_cli.events import Call
+from memex_cli.events import Call, Event
 from memex_cli.permissions.discards import discarded_by
+from memex_cli.permissions.reading import surely_reads, why_not_while_planning
 from memex_cli.permissions.refusals import Refusal, Refusals
 from memex_cli.permissions.rules import AllowList, Rule
 from memex_cli.protocols import Action
@@ -21,6 +24,12 @@ from memex_cli.workspace.protected import credentials, is_under, within
 _REACH = {"sandbox": "in the sandbox", "network": "with network", "full": "with no sandbox"}
 _DOT_FILE = "among your dot-files"
 _CREDENTIALS = "This file holds credentials, and is closed to you."
+_PROTECTED = (
+    "Git's hooks and config, memex's store and settings, and agents' hooks and MCP servers with "
+    "their scripts are the user's alone. Tell the user what to change there."
+)
+_DECLINED = "The user declined this call."
+_REDIRECTED = "Not run: the user declined a call of this reply, and says what to do instead."
 _NOBODY = "This needs the user's approval, and nobody is there to ask. Do what you can without it."
 _NO_MORE = (
     "Under --approve all nothing may reach past the sandbox. Do what you can inside it, where a "
@@ -47,14 +56,30 @@ class Question:
     diff: str = ""
     discards: Sequence[str] = ()  # The work that a command would throw away, in words.
     reason: str = ""  # The model's own account of why it asks. Nothing has checked it.
+    doubt: str = ""  # Why a hook has it asked.
+    can_last: bool = False  # The answer `session` would open the network for the session.
+    is_routine: bool = False  # It keeps to the usual reach, and discards nothing.
+
+    @property
+    def warnings(self) -> list[str]:
+        losses = [f"This would discard {loss}." for loss in self.discards]
+        return [self.doubt, *losses] if self.doubt else losses
+
+    @property
+    def offers(self) -> list[str]:
+        """What the answers `always` and `session` would allow."""
+        saved = [f"Always would save, for this repository: {rule}" for rule in self.rules]
+        opened = "Session would open the network to every command, until you leave."
+        return [*saved, opened] if self.can_last else saved
 
 
-Answer = Literal["yes", "no", "always"]
+# With `instead`, the user has sent a message, and the reply's other calls wait for it to be read.
+Answer = Literal["yes", "no", "always", "session", "instead"]
 Ask = Callable[[Question], Awaitable[Answer]]
 
 
 @dataclass
-class Gate:
+class Gate(Policy):
     """Approves each call by the mode, the saved rules or the user's answer.
 
     Calling it returns None to allow a call, or the reason for refusing.
@@ -64,13 +89,22 @@ class Gate:
     rules: AllowList
     mode: Approval
     ask: Ask | None  # None when nobody is there.
+    is_planning: bool = False
+    # Is told before each command whether the sandbox is to hold it to reading.
+    hold_to_reading: Callable[[bool], None] = lambda is_held: None
     refusals: Refusals = field(default_factory=Refusals)
+    _is_redirected: bool = False
+    _has_asked: bool = False  # About the call that is being decided.
 
     async def __call__(self, call: Call, action: Action) -> str | None:
         refusal = await self._decide(call, action)
         if refusal is None:
             self.refusals.note_allowed(action)
         return refusal
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        self._is_redirected = False
+        return ()
 
     def lets_memex_read(self, written: str) -> bool:
         """Whether a path leads to a file of the repository that the model may read unasked."""
@@ -82,11 +116,21 @@ class Gate:
         return is_inside and not (within(path, credentials()) or self._is_closed(written, path))
 
     async def _decide(self, call: Call, action: Action) -> str | None:
+        if self._is_redirected and not action.is_read_only:
+            return _REDIRECTED
+        refusal = why_not_while_planning(call, action, self.sandbox) if self.is_planning else None
+        if refusal:
+            return refusal
+        self._has_asked = False
         if action.effect == "execute":
-            return await self._command(call, action)
-        if action.effect == "external":
-            return await self._external(call, action)
-        return await self._files(call, action)
+            refusal = await self._command(call, action)
+        elif action.effect == "external":
+            refusal = await self._external(call, action)
+        else:
+            refusal = await self._files(call, action)
+        if action.doubt and not (refusal or self._has_asked):
+            return await self._ask_user(Question(call, action.subject, ""), action)
+        return refusal
 
     async def _files(self, call: Call, action: Action) -> str | None:
         """Judge every path of a call before asking about any, since a diff shows them all.
@@ -103,7 +147,10 @@ class Gate:
         # Dot-files come first, as an error in the preview for any other question may quote them.
         for reach in sorted(subjects, key=lambda reach: (reach != _DOT_FILE, not reach)):
             subject = ", ".join(dict.fromkeys(subjects[reach]))
-            refusal = await self._ask_user(Question(call, subject, reach), action)
+            is_routine = not reach and ".git" not in subject.lower().split("/")
+            refusal = await self._ask_user(
+                Question(call, subject, reach, is_routine=is_routine), action
+            )
             if refusal:
                 return f"{subject}: {refusal}" if len(action.paths) > 1 else refusal
         return None
@@ -127,30 +174,45 @@ class Gate:
         sandbox = self.sandbox
         access = sandbox.granted(action.access)
         is_usual = access == sandbox.granted("sandbox")
-        if is_usual and self.mode == "all":
+        is_free = self.mode == "all" or (self.mode == "edits" and sandbox.layout)
+        is_look = is_usual and self.mode == "ask" and self._only_reads(call, action.subject)
+        self.hold_to_reading(bool(sandbox.layout) and (self.is_planning or is_look))
+        if is_usual and (self.mode == "all" or self.is_planning or is_look):
             return None
         folders = [sandbox.repository.root, *sandbox.shared]
         discards = discarded_by(action.subject, sandbox.repository, folders)
-        if is_usual and self.mode == "edits" and sandbox.layout and not discards:
+        if is_usual and is_free and not discards:
             return None
         missing = self.rules.missing(action.subject, access)
         if not missing:
             return None
-        question = Question(call, action.subject, _REACH[access], missing, discards=discards)
+        question = Question(
+            call,
+            action.subject,
+            _REACH[access],
+            missing,
+            discards=discards,
+            can_last=access == "network" and not is_usual,
+            is_routine=is_usual and not discards,
+        )
         return await self._ask_user(question, action)
+
+    def _only_reads(self, call: Call, line: str) -> bool:
+        """Whether a command only reads, and there is a sandbox to hold it to that."""
+        return call.name == "shell" and bool(self.sandbox.layout) and surely_reads(line)
 
     async def _external(self, call: Call, action: Action) -> str | None:
         """Decide on a call of an MCP server's tool.
 
         Naming a server grants its reach, as `--network` does. Its hints are not believed.
         """
-        if self.mode == "all":
-            return None
         missing = self.rules.missing_for_tool(call.name)
-        if not missing:
+        if not self.is_planning and (self.mode == "all" or not missing):
             return None
         arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
-        question = Question(call, arguments, "outside the sandbox", missing)
+        question = Question(call, arguments, "outside the sandbox", missing, is_routine=True)
+        if self.is_planning:  # Nothing holds a server to reading, so the user judges each call.
+            question = Question(call, arguments, "which plan mode cannot hold to reading")
         return await self._ask_user(question, action)
 
     def _read(self, call: Call, written: str, path: Path) -> Question | str | None:
@@ -162,7 +224,7 @@ class Gate:
 
     def _write(self, call: Call, written: str, path: Path) -> Question | str | None:
         if within(path, self.sandbox.protected.paths()):
-            return "Git's hooks and config, and memex's store and settings, are the user's alone."
+            return _PROTECTED
         repository = self.sandbox.repository
         is_inside = self._is_writable(path)
         is_closed = self._is_closed(written, path)
@@ -192,6 +254,8 @@ class Gate:
         return view.closes(path) or (link != path and view.closes(link) and not is_open)
 
     async def _ask_user(self, question: Question, action: Action) -> str | None:
+        if action.is_cleared and question.is_routine and not action.doubt:
+            return None
         if self.mode == "all" or self.ask is None:
             return self._refuse(question, action)
         try:
@@ -200,13 +264,23 @@ class Gate:
             if question.reach != _DOT_FILE:
                 raise
             diff = ""  # The error may quote the file, so the user is asked first.
-        answer = await self.ask(replace(question, diff=diff, reason=action.reason))
+        self._has_asked = True
+        question = replace(question, diff=diff, reason=action.reason, doubt=action.doubt)
+        answer = await self.ask(question)
         if answer == "always":
             self.rules.save(question.rules)
-        return "The user declined this call." if answer == "no" else None
+        elif answer == "session" and question.can_last:
+            self.sandbox.network = True
+        self._is_redirected = answer == "instead"
+        return _DECLINED if answer in ("no", "instead") else None
 
     def _refuse(self, question: Question, action: Action) -> str:
         """Refuse a call that nobody can be asked about, and note what would have let it run."""
+        if self.is_planning:  # A plan can be made without it.
+            return f"Not run in plan mode. {_NOBODY}"
+        if action.doubt:
+            self.refusals.refused.append(Refusal(action, f"{action.doubt} Resume at a terminal."))
+            return f"{action.doubt} {_NOBODY}"
         self.refusals.refused.append(self._refusal(question, action))
         if self.mode == "all":
             return _NO_MORE

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from memex_cli.config.settings import REPOSITORY_FILE
 from memex_cli.errors import CheckpointError
+from memex_cli.workspace.conventions import programs
 from memex_cli.workspace.git import ask_git
 from memex_cli.workspace.repository import Repository
 
@@ -42,14 +43,18 @@ class Sweeper:
             self._refused.append(path)
 
     def _came_with_a_checkout(self, path: Path) -> bool:
-        """Whether a path is the repository's settings file, just as HEAD has it.
+        """Whether a path is one of the repository's files, just as HEAD has it.
 
-        Such settings are as untrusted as those of any clone.
+        Such settings and hooks are as untrusted as those of any clone. Git's own hooks need no
+        trust, so a folder of them never counts.
         """
-        with suppress(CheckpointError, OSError):
-            if path == self._repository.root / REPOSITORY_FILE and path.is_file():
-                committed = ask_git(self._repository, "cat-file", "blob", f"HEAD:{path.name}")
-                return committed == path.read_bytes()
+        with suppress(CheckpointError, OSError, ValueError):
+            name = path.relative_to(self._repository.root).as_posix()
+            if name in (REPOSITORY_FILE, *programs.FILES) and path.is_file():
+                return (
+                    ask_git(self._repository, "cat-file", "blob", f"HEAD:{name}")
+                    == path.read_bytes()
+                )
         return False
 
     def take(self) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Attach what the user gives with a message: piped input, `--image`, and `@picture.png`."""
+"""Attach what the user gives with a message: piped input, `--image`, and each `@file`."""
 
 import os
 import re
@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from memex_cli import images
 from memex_cli.errors import UsageError
-from memex_cli.events import Attached, Output
-from memex_cli.protocols import Delta
+from memex_cli.events import Attached, Call, Output
+from memex_cli.protocols import CallContext, Delta
 from memex_cli.text import readable
 from memex_cli.text.documents import expanded
 
 if TYPE_CHECKING:
     from memex_cli.core.loop import Agent
 
-_MOST_IMAGES = 20  # With one message.
+_MOST_IMAGES = _MOST_FILES = 20  # With one message.
 _MENTION = re.compile(r"""(?<![^\s(\[`])@(?:"([^"\n]+)"|'([^'\n]+)'|(?=([^\n]{1,300})))""")
+_FILE = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n\0]{1,300})"|((?:\\ |[^\s\0]){1,300}))""")
+_RANGE = re.compile(r"(.+?)(?::|#L?)(\d+)-L?(\d+)")
 _SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, images.SUFFIXES))})(?!\w)", re.IGNORECASE)
 
 
@@ -41,6 +43,52 @@ class Attach:
                 f"{setup.model} cannot see images, so it is only told of {self.output.subject}."
             )
             agent.on_delta(Delta("warning", warning))
+
+
+@dataclass(frozen=True)
+class AttachFile:
+    """The command that attaches a text file as `read_file` would show it, and by the same rules."""
+
+    path: str
+    lines: str = ""
+
+    def __str__(self) -> str:
+        return f"attach {self.path}"
+
+    async def __call__(self, agent: "Agent") -> None:
+        from memex_cli.core.previews import page_size
+
+        call = Call("", "read_file", {"path": self.path, "lines": self.lines})
+        action = agent.calls.tools[call.name].prepare(call.arguments)
+        if await agent.calls.approve(call, action):
+            raise UsageError(f"{self.path} is not attached, as it may hold credentials.")
+        outcome = await action.run(CallContext(agent.recorder.session, page_size(agent.context)))
+        output = agent.recorder.present(replace(outcome.output, subject=self.path))
+        before = agent.calls.tracker.before(call, action)
+        agent.recorder.record(Attached(agent.calls.tracker.after(before, output, ())))
+
+
+Attachment = Attach | AttachFile
+
+
+def attachments_of(message: str, folder: Path, given: Iterable[str] = ()) -> list[Attachment]:
+    """Return the images that are `given`, and the images and files that a message names."""
+    files = list(dict.fromkeys(_named_files(message, folder)))
+    if len(files) > _MOST_FILES:  # It is a pasted log, and no list of what to read.
+        files = []
+    return [*images_with(message, folder, given), *files]
+
+
+def _named_files(message: str, folder: Path) -> Iterable[AttachFile]:
+    for mention in _FILE.finditer(re.sub(r"(?ms)^```.*?^```", "", message)):
+        written = mention[1] or mention[2].replace("\\ ", " ")
+        for name in (written, written.rstrip(".,;:!?)]`'\"").removesuffix("'s")):
+            part = _RANGE.fullmatch(name)
+            path, lines = (part[1], f"{part[2]}:{part[3]}") if part else (name, "")
+            is_image = path.lower().endswith(images.SUFFIXES)
+            if not is_image and os.path.isfile(folder / expanded(path)):  # noqa: PTH113
+                yield AttachFile(path, lines)
+                break
 
 
 def images_with(message: str, folder: Path, given: Iterable[str] = ()) -> list[Attach]:

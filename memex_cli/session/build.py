@@ -4,7 +4,7 @@ This is where a new built-in tool or policy is listed.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +19,9 @@ from memex_cli.core.recorder import Recorder
 from memex_cli.core.tracking.tracker import Tracker
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, ToolSchema
+from memex_cli.hooks.dispatch import Dispatcher
+from memex_cli.hooks.policy import Hooks
+from memex_cli.memory.compaction.compactor import Compactor
 from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.choose import SelectedModel
@@ -27,8 +30,11 @@ from memex_cli.models.small import setup as small
 from memex_cli.permissions.gate import Gate
 from memex_cli.protocols import Model, OnDelta, Tool
 from memex_cli.sandbox.sandbox import Sandbox
+from memex_cli.session.conventions import Conventions
 from memex_cli.session.environment import TellEnvironment
+from memex_cli.session.guidance import Guidance
 from memex_cli.session.memory import MemorySetup
+from memex_cli.session.planning import TellMode
 from memex_cli.session.prompting import system_prompt, tools_for
 from memex_cli.session.resolve import RunConfig
 from memex_cli.text import readable
@@ -40,7 +46,7 @@ from memex_cli.tools.mcp.toolset import McpToolset
 from memex_cli.tools.read import Reader
 from memex_cli.tools.shell import JobNews, Shell
 from memex_cli.workspace import trust
-from memex_cli.workspace.instructions import overview
+from memex_cli.workspace.overview import overview
 
 _LONGEST_SOURCE = 1_000_000  # Characters.
 
@@ -55,6 +61,7 @@ class AgentSpec:
     first_policies: Sequence[Policy] = ()  # Asked before all others.
     limits: Limits | None = None  # To count over several runs. By default, the settings' afresh.
     actor: Model | None = None  # Takes the steps in the model's place, with no guide.
+    is_conversing: bool = False  # A message may be only a question, which `--check` lets pass.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +78,8 @@ class Equipment:
     gate: Gate
     limits: Limits
     servers: Sequence[ServerConnection]
-    instructions: str  # From the project's AGENTS.md.
+    conventions: Conventions
+    dispatcher: Dispatcher
     on_delta: OnDelta
 
 
@@ -94,7 +102,9 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     _record_setup(run, spec.prompt or system_prompt(profile, settings.policy), toolset.schemas)
 
     tests = ChangedTests(settings.check or "", recorder, run.checkpoints.shadow)
-    check = Check(settings.check, recorder, run.shell, run.checkpoints) if settings.check else None
+    check = None
+    if settings.check and not settings.plan:
+        check = Check(settings.check, recorder, run.shell, run.checkpoints, spec.is_conversing)
     actor, aids = small.guided(
         model,
         profile,
@@ -105,25 +115,49 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
         check=check,
         on_delta=run.on_delta,
     )
-    disk = Disk(partial(_current_text, run, files), not (spec.policies or spec.first_policies))
-    members = [*spec.first_policies, run.limits, toolset, *aids]
+    hooks = await _hooks(run, toolset.tools)
+    # memex opens no file by itself that a policy or a hook might have kept from the model.
+    is_guarded = spec.policies or spec.first_policies or run.dispatcher.of("PreToolUse", "Read")
+    compaction = memory.compaction(model, Disk(partial(_current_text, run, files), not is_guarded))
+    if isinstance(compaction, Compactor):
+        compaction.before_compaction = hooks.before_compaction
+    conventions = run.conventions
+    members = [*spec.first_policies, run.limits, run.gate, toolset, *aids]
     if not profile.is_brief:
         members += [TellEnvironment(recorder, run.gate, run.shell.keeps_jobs, settings.check or "")]
     members += [
+        TellMode(recorder, settings.plan),
+        Guidance(conventions.instructions, conventions.skills, run.config.repository, recorder),
         AskAgain(),
         JobNews(run.shell, recorder),
-        memory.compaction(model, disk),
+        compaction,
         run.gate.refusals,
     ]
     if check:  # A check that fails is better evidence than a reminder, so it has the first word.
         members += [check, tests]
-    members += spec.policies
+    members += [hooks, *spec.policies]
     members += memory.advisers(await memory.connect(stack, run.memory_model), run.limits)
     members += [tracker, run.shell]
 
     policies = Policies(recorder, members)
     calls = CallPipeline(recorder, toolset.tools, policies, run.gate, run.checkpoints, tracker)
     return Agent(recorder, spec.actor or actor, calls, policies, run.on_delta, tests.paths)
+
+
+async def _hooks(run: Equipment, tools: Mapping[str, Tool]) -> Hooks:
+    settings = run.config.settings
+    recorder = run.recorder
+    run.dispatcher.load(run.config.repository, run.conventions.programs, settings.keep_env)
+    modes = {"ask": "default", "edits": "acceptEdits", "all": "bypassPermissions"}
+    await run.dispatcher.begin(
+        session=f"{recorder.store.uuid}-s{recorder.session}",
+        model=run.selected.name,
+        mode="plan" if settings.plan else modes[settings.approve],
+    )
+    hooks = Hooks(run.dispatcher, recorder, run.checkpoints, tools, run.on_delta)
+    if run.gate.ask:
+        run.gate.ask = hooks.around(run.gate.ask)
+    return hooks
 
 
 def _current_text(run: Equipment, files: Files, name: str) -> str:
@@ -155,7 +189,10 @@ def _record_setup(run: Equipment, system: str, tools: tuple[ToolSchema, ...]) ->
         system=system,
         tools=tools,
         overview=listing,
-        instructions=run.instructions,
+        instructions=run.conventions.instructions.opening(run.selected.budget),
+        skills=""
+        if run.selected.profile.is_brief
+        else run.conventions.skills.listing(run.selected.budget),
         root=readable(str(repository.root)),
         folder=readable(str(repository.folder.relative_to(repository.root))),
         flags=dict(run.config.flags),

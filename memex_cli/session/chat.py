@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import ExitStack, suppress
 from threading import Thread
 from typing import Any, get_args
@@ -11,18 +11,23 @@ from memex_cli.config.settings import Settings
 from memex_cli.core.guards import Limits
 from memex_cli.core.loop import Agent, AgentCommand, Inbox
 from memex_cli.core.recorder import Recorder
+from memex_cli.core.undo import Undo, plan_undo
 from memex_cli.errors import MemexError, UsageError
-from memex_cli.events import Reason, Stopped
+from memex_cli.events import Index, Reason, Stopped, UserMessage
 from memex_cli.models.adapters.libraries import preload
 from memex_cli.models.choose import SelectedModel, choose, library
 from memex_cli.models.ref import ModelRef
 from memex_cli.protocols import Model
+from memex_cli.session import rewind
 from memex_cli.session.build import AgentSpec
 from memex_cli.session.commands import SendMessage
 from memex_cli.session.resolve import RunConfig, load_config, redactor_for, resumed_config
 from memex_cli.session.runtime import Observer, Runtime
 from memex_cli.store import Store, jobs
+from memex_cli.tools.jobs import Job
 from memex_cli.workspace.repository import Repository
+
+_OF_A_SESSION = {"plan", "network"}  # A change to these does not go with the user to the next.
 
 
 class Chat:
@@ -44,6 +49,7 @@ class Chat:
         self.session: int | None = None
         self.inbox = Inbox()
         self.last_stop: Stopped | None = None
+        self.has_task = False  # The next message is a task, which `--check` judges in any case.
         self._home = repository
         self._warn = observer.warn
         self._needs_library = model is None
@@ -59,10 +65,15 @@ class Chat:
         return self.runtime.config
 
     @property
-    def jobs(self) -> int:
-        """How many commands are still running. Any thread may ask."""
+    def jobs(self) -> list[tuple[Index, Job]]:
+        """The commands that are still running. Any thread may ask."""
         shell = self.runtime.shell
-        return len(shell.alive) if shell else 0
+        return shell.running if shell else []
+
+    @property
+    def has_network(self) -> bool:
+        shell = self.runtime.shell
+        return shell.sandbox.network if shell else self.config.settings.network
 
     # Running
 
@@ -85,7 +96,9 @@ class Chat:
         # The limits count over the whole chat. Writing again after one is reached renews it.
         if not self._limits or self._limits.reached():
             self._limits = Limits(settings.max_steps, settings.max_cost)
-        async with self.runtime.open_agent(AgentSpec(limits=self._limits), self.session) as agent:
+        spec = AgentSpec(limits=self._limits, is_conversing=bool(self.inbox) and not self.has_task)
+        self.has_task = False
+        async with self.runtime.open_agent(spec, self.session) as agent:
             self.session = agent.recorder.session
             try:
                 self.last_stop = await asyncio.create_task(self._run(agent, before))
@@ -149,7 +162,11 @@ class Chat:
             self._given = flags
         else:
             self._given = self._given | changes
+        if changes.keys() & _OF_A_SESSION:
+            self._given = {key: v for key, v in self._given.items() if key not in changes}
         self.runtime.configure(config)
+        if "network" in changes and self.runtime.shell:  # An answer may have opened it, too.
+            self.runtime.shell.sandbox.network = config.settings.network
         return config.settings
 
     async def switch(self, session: int | None) -> None:
@@ -163,6 +180,30 @@ class Chat:
             await self._end_jobs()
         self.session = session
         self.runtime.configure(config)
+
+    async def fork_before(
+        self, message: UserMessage, confirm: Callable[[Undo], Awaitable[bool]]
+    ) -> int:
+        """Fork the session just before a message. The files go back too, if `confirm` agrees."""
+        session = self.session
+        assert session
+        redactor = redactor_for(self.config.settings, self.config.repository)
+        with Store(self._home.store) as store:
+            with rewind.claimed(store, session, self._home, redactor, self._warn) as claim:
+                plan = plan_undo(*claim, message.index.number)
+                differ = not plan.is_empty
+                if plan.has_effect and await confirm(plan):
+                    plan = plan_undo(*claim, message.index.number)  # The user may have saved since.
+                    plan.apply(*claim)
+                    differ = bool(plan.conflicts or plan.unsaved or plan.doubtful)
+            origin = next(iter(store.events(session, message.index.number - 1))).index
+            fork = store.create_session(origin)
+            rewind.begin_fork(Recorder(store, fork, redactor), origin, differ)
+        return fork
+
+    async def stop_job(self, index: Index) -> None:
+        if self.runtime.shell:
+            await self.runtime.shell.stop(index)
 
     def take_unsent(self) -> list[AgentCommand]:
         return [self.inbox.popleft() for _ in range(len(self.inbox))]

@@ -6,9 +6,9 @@ from functools import partial
 
 from memex_cli.core import previews
 from memex_cli.core.loop import Agent
-from memex_cli.core.undo import Undo, plan_undo
+from memex_cli.core.undo import Undo, plan_undo, plan_undo_turn
 from memex_cli.errors import UsageError
-from memex_cli.events import Compacted, UserCommand, UserMessage
+from memex_cli.events import Compacted, UserCommand
 from memex_cli.memory.compaction import pins
 from memex_cli.memory.compaction.compactor import Compactor
 from memex_cli.protocols import CallContext
@@ -24,7 +24,7 @@ class SendMessage:
         return self.text
 
     async def __call__(self, agent: Agent) -> None:
-        agent.recorder.record(UserMessage(self.text))
+        await agent.tell(self.text)
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,17 @@ class RunShell:
 
 @dataclass(frozen=True)
 class Compact:
+    wish: str = ""  # What to keep.
+
     def __str__(self) -> str:
-        return "/compact"
+        return f"/compact {self.wish}".strip()
 
     async def __call__(self, agent: Agent) -> None:
         compactor = next((p for p in agent.policies.members if isinstance(p, Compactor)), None)
         if compactor is None:
             raise UsageError("The policy `full` keeps everything.")
-        events = await compactor.compact(agent.context, "user") if agent.context.step else ()
+        wish = agent.recorder.redactor.text(self.wish)
+        events = await compactor.compact(agent.context, "user", wish) if agent.context.step else ()
         agent.policies.accept(events)
         if not any(isinstance(event, Compacted) for event in events):
             raise UsageError("There is nothing to compact.")
@@ -76,11 +79,12 @@ class Pin:
 
 @dataclass(frozen=True)
 class UndoChanges:
-    """Undo the last step that changed files, or all from an index on, once `confirm` agrees."""
+    """Undo the work on the last message, or all from an index on, once `confirm` agrees."""
 
     reference: str
     confirm: Callable[[Undo], Awaitable[bool]]
     with_doubtful: bool = False
+    only_step: bool = False
 
     def __str__(self) -> str:
         words = ["/undo"]
@@ -88,6 +92,8 @@ class UndoChanges:
             words.append(self.reference)
         if self.with_doubtful:
             words.append("--all")
+        if self.only_step:
+            words.append("--step")
         return " ".join(words)
 
     async def __call__(self, agent: Agent) -> None:
@@ -98,6 +104,8 @@ class UndoChanges:
         snapshots = agent.calls.checkpoints.snapshots
         start = since.index.number if since else None
         make_plan = partial(plan_undo, recorder, snapshots, start, self.with_doubtful)
+        if not (since or self.only_step):
+            make_plan = partial(plan_undo_turn, recorder, snapshots, self.with_doubtful)
         plan = make_plan()
         if not plan.has_effect:
             raise UsageError(_explain_empty_undo(plan))

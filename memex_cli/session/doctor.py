@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import structs
 
@@ -25,18 +25,21 @@ from memex_cli.permissions.rules import AllowList
 from memex_cli.protocols import Message, Request
 from memex_cli.sandbox import remedies
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.session.resolve import load_settings, redactor_for
+from memex_cli.session.conventions import Conventions
+from memex_cli.session.resolve import RunConfig, load_settings, redactor_for
 from memex_cli.store import Store, connection
 from memex_cli.store.repair import salvage
 from memex_cli.store.repair.faults import faults_of
 from memex_cli.text import byte_size, plural, tokens
-from memex_cli.text.documents import is_there
+from memex_cli.text.documents import expanded, is_there
 from memex_cli.tools.mcp import credentials
 from memex_cli.tools.mcp.server import ServerConnection
+from memex_cli.workspace.conventions.inventory import HEADINGS, Kind
 from memex_cli.workspace.git import git_at
 from memex_cli.workspace.repository import Repository
 
 _LISTED = 8
+_USUAL_BUDGET = 64_000
 _UNTRIED = "not contacted (--online does that)"
 _BY_WORDS = "Search goes by words alone."
 
@@ -78,11 +81,30 @@ def examine(
         )
         yield Finding("tokenizer", "warning", detail, "pip install --force-reinstall litellm")
     yield _embedder(settings.embedder.strip(), online)
+    yield from _conventions(RunConfig(repository, settings))
     for name, server in sorted(settings.mcp.items()):
         if online and server.enabled:
             yield asyncio.run(_answering_server(name, settings, repository.root))
         else:
             yield _server(name, server, repository.root)
+
+
+def _conventions(config: RunConfig) -> Iterator[Finding]:
+    """List the instructions, skills and hooks that are loaded, and those that are skipped."""
+    try:
+        items = Conventions.of(config).account(config.settings.budget or _USUAL_BUDGET)
+    except MemexError as error:
+        yield Finding("instructions", "failed", str(error))
+        return
+    redactor = redactor_for(config.settings, config.repository)
+    for kind in get_args(Kind):
+        own = [item for item in items if item.kind == kind]
+        lines = (str(item) for item in sorted(own, key=lambda item: item.state != "loaded"))
+        if own:
+            is_faulty = any(item.state == "faulty" for item in own)
+            yield Finding(
+                HEADINGS[kind], "warning" if is_faulty else "ok", redactor.text("\n".join(lines))
+            )
 
 
 def _checkpoints(repository: Repository) -> Finding:
@@ -233,12 +255,13 @@ def _server(name: str, server: McpServer, root: Path) -> Finding:
         return Finding("mcp", "ok", f"{name} is disabled")
     try:
         credentials.headers(server, os.environ)
+        credentials.url(server, os.environ)
         path = credentials.environment(server, os.environ).get("PATH")
+        program = credentials.argv(server, os.environ)[0]
     except ToolError as error:
         return Finding("mcp", "warning", f"{name} cannot start: {error}.")
-    folder, program = map(os.path.expanduser, (server.folder, server.command))
     if "/" in program:
-        program = str(root / folder / program)
+        program = str(root / expanded(server.folder) / program)
     if program and not shutil.which(program, path=path):
         remedy = f"Install it, or correct `command` under [mcp.{name}]."
         return Finding("mcp", "warning", f"{name} cannot start: there is no {program}.", remedy)

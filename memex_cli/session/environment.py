@@ -75,7 +75,11 @@ class TellEnvironment(Policy):
         own = (sandbox.repository.root, sandbox.repository.common)
         folders = [] if sandbox.is_read_only else ["the repository"]
         folders += [str(folder) for folder in sandbox.shared if folder not in own]
-        network = "the network is open" if sandbox.network else "no network but its own loopback"
+        network = (
+            "the network is open"
+            if sandbox.network
+            else "no network, but the user can open your ports on localhost"
+        )
         can_grant = self.gate.ask and self.gate.mode != "all"
         more = "The user can grant more" if can_grant else "Nobody can grant more"
         folders.append(f"$TMPDIR ({sandbox.layout.temporary})")

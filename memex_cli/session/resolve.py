@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import structs
 
+from memex_cli.config import mcp_json
 from memex_cli.config import settings as sources
 from memex_cli.config.settings import Settings
 from memex_cli.errors import UsageError
@@ -21,6 +22,7 @@ from memex_cli.secrets.sources import EnvFiles
 from memex_cli.session.rewind import workplace
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.workspace import trust
+from memex_cli.workspace.conventions.programs import Programs
 from memex_cli.workspace.repository import Repository
 
 # These go with their provider. An address must, for the reason that `ModelRef` gives.
@@ -37,6 +39,7 @@ class RunConfig:
     settings: Settings  # From all their sources.
     flags: dict[str, Any] = field(default_factory=dict)  # Those given, which the session keeps.
     is_experiment: bool = False  # It leaves nothing behind outside its repository.
+    is_personal: bool = True  # It takes the user's own instructions, skills and hooks.
 
 
 def load_settings(repository: Repository, flags: Mapping[str, Any], warn: Warn) -> Settings:
@@ -44,6 +47,10 @@ def load_settings(repository: Repository, flags: Mapping[str, Any], warn: Warn) 
     own = sources.read_file(sources.user_folder() / "config.toml")
     values = sources.merge(own, trust.settings_of(repository, Settings(**own), warn))
     values = values | sources.read_environment(os.environ) | sources.read_flags(flags)
+    if (repository.root / mcp_json.FILE).exists():
+        programs = Programs.of(repository)
+        if trust.covers(programs):  # A table of the same name wins, and so can turn one off.
+            values["mcp"] = programs.servers | values.get("mcp", {})
     settings = Settings(**values)
     for folder in settings.add_dir:
         if not repository.resolve(folder).is_dir():

@@ -1,13 +1,17 @@
 """Go back to a session: find where it worked, or fork it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.core.recorder import Recorder
-from memex_cli.core.recovery import close_lost_jobs, close_open_calls
+from memex_cli.core.recovery import close_lost_jobs, close_open_calls, recover
 from memex_cli.errors import MemexError
 from memex_cli.events import Block, Changed, Configured, Forked, Index, Notice, Reply, Summary
+from memex_cli.secrets.redactor import Redactor
 from memex_cli.store import Store
 from memex_cli.text import readable
 from memex_cli.workspace.repository import Repository, find_repository, linked_worktrees
@@ -52,6 +56,18 @@ def own_workplace(
     for remark in remarks:
         warn(remark)
     return there
+
+
+@contextmanager
+def claimed(
+    store: Store, session: int, here: Repository, redactor: Redactor, warn: Callable[[str], None]
+) -> Iterator[tuple[Recorder, Snapshots]]:
+    """Claim a session, recover it from any crash, and yield its recorder and snapshots."""
+    with store.driving(session):
+        recorder = Recorder(store, session, redactor)
+        snapshots = Snapshots(own_workplace(store, session, here, warn))
+        recover(recorder, Checkpoints(snapshots, store, session, warn), warn)
+        yield recorder, snapshots
 
 
 def step_of(store: Store, session: int, index: Index) -> int:

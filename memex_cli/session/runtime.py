@@ -8,6 +8,7 @@ import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 from memex_cli.checkpoints.checkpoints import Checkpoints
@@ -19,6 +20,7 @@ from memex_cli.core.recorder import Recorder
 from memex_cli.core.recovery import close_lost_jobs, recover
 from memex_cli.errors import UsageError
 from memex_cli.events import Event, JobEnded
+from memex_cli.hooks.dispatch import Dispatcher
 from memex_cli.memory.longterm import sharing
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.choose import SelectedModel, choose, connect
@@ -27,6 +29,7 @@ from memex_cli.permissions.rules import AllowList
 from memex_cli.protocols import Delta, Model, OnDelta
 from memex_cli.sandbox import layout
 from memex_cli.session.build import AgentSpec, Equipment, build_agent
+from memex_cli.session.conventions import Conventions
 from memex_cli.session.resolve import RunConfig, redactor_for
 from memex_cli.session.sandbox import open_sandbox
 from memex_cli.store import Store
@@ -34,7 +37,6 @@ from memex_cli.store import folder as store_folder
 from memex_cli.text import tokens
 from memex_cli.tools.mcp.toolset import Servers
 from memex_cli.tools.shell import Shell
-from memex_cli.workspace.instructions import instructions
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Runtime:
         self.config = config
         self.observer = observer or Observer()
         self.shell: Shell | None = None  # Any thread may ask it for its jobs.
+        self.servers = Servers()  # And these for their states.
         self._selected = selected
         self._stand_in = model
         self._memory_model = memory_model
@@ -76,7 +79,8 @@ class Runtime:
         self._model: Model | None = None
         self._connected_for: tuple[object, ...] = ()  # The settings that `_model` was made under.
         self._connection = AsyncExitStack()
-        self._servers = Servers()
+        self._dispatcher = Dispatcher(self.observer.warn)
+        self._warned: set[str] = set()
         self._snapshots: Snapshots | None = None  # The latest tells what jobs changed since.
         self._gate: Gate | None = None
 
@@ -90,7 +94,7 @@ class Runtime:
         repository = config.repository
         settings = config.settings
         # A mistake in these files should stop the run now, and not an hour in.
-        project_instructions = instructions(repository)
+        conventions = Conventions.of(config, self.warn_once)
         allowed = AllowList(repository.root)
         allowed.read()
         tokens.vocabulary()  # Before the model's library, which can then use the memory left over.
@@ -117,7 +121,12 @@ class Runtime:
                 close_lost_jobs(recorder)
 
             self._gate = Gate(
-                shell.sandbox, allowed, self.config.settings.approve, self.observer.ask
+                shell.sandbox,
+                allowed,
+                self.config.settings.approve,
+                self.observer.ask,
+                settings.plan,
+                partial(setattr, shell, "is_read_only"),
             )
             equipment = Equipment(
                 config=config,
@@ -129,10 +138,11 @@ class Runtime:
                 checkpoints=checkpoints,
                 gate=self._gate,
                 limits=limits,
-                servers=await self._servers.connections(
+                servers=await self.servers.connections(
                     settings.mcp, repository.root, recorder.redactor, self.observer.warn
                 ),
-                instructions=project_instructions,
+                conventions=conventions,
+                dispatcher=self._dispatcher,
                 on_delta=self.observer.on_delta,
             )
             yield await build_agent(spec, equipment, stack)
@@ -144,6 +154,12 @@ class Runtime:
         self.config = config
         if self._gate:
             self._gate.mode = config.settings.approve
+
+    def warn_once(self, text: str) -> None:
+        """Warn, unless that has been said. A chat reads its set-up again for each message."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self.observer.warn(text)
 
     def selected(self) -> SelectedModel:
         """Choose the model. Once a run has used it, it stays until its settings change."""
@@ -158,7 +174,8 @@ class Runtime:
 
     async def aclose(self) -> None:
         self._close_shell()
-        await self._servers.aclose()
+        await self._dispatcher.end("other")
+        await self.servers.aclose()
         await self._disconnect()
 
     async def __aenter__(self) -> Self:

@@ -25,6 +25,7 @@ def open_sandbox(
     """
     environ = command_environment(os.environ, settings.keep_env)
     sandbox = Sandbox(repository, environ, settings.add_dir)
+    sandbox.on_warning = warn
     try:
         if settings.sandbox != "off":
             sandbox.confine(settings, name)

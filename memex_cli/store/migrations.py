@@ -156,12 +156,17 @@ def _add_images(db: Database) -> None:
     """Change no table. Format 3 lacks `environment`, and would take an image for text."""
 
 
+def _add_instructions(db: Database) -> None:
+    """Change no table. Format 4 lacks `instructed` and `hook_ran`."""
+
+
 # Step n takes a store from format n - 1 to n.
 MIGRATIONS: list[Callable[[Database], None]] = [
     _create,
     _add_git_changes,
     _add_output_kinds,
     _add_images,
+    _add_instructions,
 ]
 # Step n changes the parsed JSON of an event from version n to n + 1, each time that it is read.
 # A new step needs a new format too, even an empty one, so that older releases refuse the store.

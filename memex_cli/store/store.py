@@ -11,7 +11,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar, overload
 
 from msgspec.structs import replace
 from sqlite_utils import Database
@@ -62,6 +62,7 @@ _LAST_BEGUN = """
 ) desc nulls last, id desc
 """
 NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
+E = TypeVar("E", bound=Event)
 _END = sys.maxsize
 _FAILURES_REACH = 20_000  # Events.
 _PAGE = 200
@@ -318,16 +319,27 @@ class Store:
                 return found[0]
         return None
 
+    @overload
     def of_type(
-        self, session: int, *kinds: type[Event], start: int = 1, end: int = _END
-    ) -> list[Event]:
+        self, session: int, kind: type[E], /, *, start: int = 1, end: int = _END
+    ) -> list[E]: ...
+
+    @overload
+    def of_type(
+        self, session: int, /, *kinds: type[Event], start: int = 1, end: int = _END
+    ) -> list[Event]: ...
+
+    def of_type(
+        self, session: int, /, *kinds: type[Any], start: int = 1, end: int = _END
+    ) -> list[Any]:
         """List a session's events of some types, inherited ones too, without reading the rest."""
         where = "session = ? and type = ? and number between ? and ?"
         found: list[Event] = []
         for owner, last in self.lineage(session, end):
             for kind in kinds:
                 found += self._select(where, owner, events.type_of(kind), start, last)
-        return sorted(found, key=lambda event: event.index.number)
+        whole = (event for event in found if isinstance(event, kinds))  # Not what is damaged.
+        return sorted(whole, key=lambda event: event.index.number)
 
     def everywhere(self, *kinds: type[Event], latest: bool = False) -> list[Event]:
         """List the events of some types in all sessions, or each session's latest, oldest first."""

@@ -9,7 +9,7 @@ from memex_cli.core.context import Context
 from memex_cli.core.interruption import is_interrupted
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
-from memex_cli.events import Checked, Event, Output, Reply, Stopped
+from memex_cli.events import Checked, Event, FilesChanged, Output, Reply, Stopped, ToolResult
 from memex_cli.tools.shell import Shell
 
 _SECONDS = 3600
@@ -18,8 +18,15 @@ _TRIES, _IDLE_TRIES = 25, 5  # Answers that fail the check: in all, and with no 
 
 class Check(Policy):
     def __init__(
-        self, command: str, recorder: Recorder, shell: Shell, checkpoints: Checkpoints
+        self,
+        command: str,
+        recorder: Recorder,
+        shell: Shell,
+        checkpoints: Checkpoints,
+        needs_change: bool = False,
     ) -> None:
+        """With `needs_change`, an answer is checked only if the run has changed a file."""
+        self._start = recorder.context.next_index.number if needs_change else 0
         self._recorder = recorder
         self._command = command
         self._shell = shell
@@ -27,8 +34,19 @@ class Check(Policy):
         self._idle = self._failures = 0
 
     async def before_finish(self, context: Context) -> Sequence[Event]:
+        if self._start and not self._has_changed_files():
+            return ()
         output, changes = await self.run(context)
         return [*self._judge(output, context), *changes]
+
+    def _has_changed_files(self) -> bool:
+        store, session = self._recorder.store, self._recorder.session
+        for event in store.of_type(session, FilesChanged, ToolResult, start=self._start):
+            if isinstance(event, FilesChanged) and not (event.doubt or event.undoes):
+                return True
+            if isinstance(event, ToolResult) and any(use.changed for use in event.output.files):
+                return True
+        return False
 
     async def run(self, context: Context) -> tuple[Output, Sequence[Event]]:
         """Return the check's output, and the events for the files that it changed."""

@@ -54,6 +54,7 @@ class MemexApp(Host):
         super().__init__(repository, redactor)
         self.animation_level = "none"  # Gliding through a long output only delays the reader.
         self._first = first
+        self._is_quitting = False
         self.register_theme(themes.DARK)
         self.register_theme(themes.LIGHT)
         self.theme = theme or themes.preferred(os.environ)
@@ -139,10 +140,25 @@ class MemexApp(Host):
                     self.open_index(spot.reference)
 
     def action_help(self) -> None:
-        """Show the keys of the screen, and the `HELP_SECTIONS` that it may have."""
+        """Show the keys of the screen, and the `help_sections` that it may have."""
         if not isinstance(self.screen, HelpScreen):
-            sections = getattr(self.screen, "HELP_SECTIONS", {})
+            sections = getattr(self.screen, "help_sections", {})
             self.push_screen(HelpScreen(self.screen, sections))
+
+    async def action_quit(self) -> None:
+        """Quit, once the chat has had its question answered. To quit again is a yes."""
+        question_on_quit = getattr(self._first, "question_on_quit", None)
+        question = question_on_quit() if question_on_quit and not self._is_quitting else None
+        if question:
+            self._is_quitting = True
+            self.push_screen(question, self._quit_if)
+        else:
+            self.exit()
+
+    def _quit_if(self, answer: str | None) -> None:
+        self._is_quitting = False
+        if answer == "yes":
+            self.exit()
 
     def action_help_quit(self) -> None:
         self.notify("Press Ctrl+Q to quit.")

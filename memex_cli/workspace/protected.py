@@ -8,6 +8,7 @@ from pathlib import Path
 
 from memex_cli.config.settings import REPOSITORY_FILE, user_folder, user_store
 from memex_cli.errors import CheckpointError
+from memex_cli.workspace.conventions.programs import Programs
 from memex_cli.workspace.git import ask_git, paths
 from memex_cli.workspace.repository import Repository, worktree_folders
 
@@ -65,7 +66,8 @@ def credentials() -> list[Path]:
     """List the files that stay closed even in a folder that the user has opened."""
     links = Links()
     found = (path for name in _CREDENTIALS.split() for path in places(name, os.environ))
-    return [_path(links.follow(str(path))) for path in found]
+    logins = user_store().with_name("logins")
+    return [_path(links.follow(str(path))) for path in (*found, logins)]
 
 
 class Links:
@@ -96,6 +98,7 @@ class Protected:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._named = list(self._named_in_config()) if repository.git else []
+        self._named += Programs.of(repository).paths
         # Listed once, so that the agent can add and remove worktrees of its own.
         self._worktrees = worktree_folders(repository)
 

@@ -1,4 +1,4 @@
-"""Keep a cloned repository's settings, or a store among its files, from granting it powers."""
+"""Keep a clone's settings, hooks and servers, or a store among its files, from granting powers."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
+from memex_cli.config import mcp_json
 from memex_cli.config.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -18,12 +19,15 @@ from memex_cli.config.settings import (
     user_folder,
 )
 from memex_cli.events import Configured, to_builtins
+from memex_cli.workspace.conventions.inventory import Inventory
+from memex_cli.workspace.conventions.programs import Programs
 from memex_cli.workspace.repository import Repository
 
 # Each setting's values, strictest first.
 _STRICTNESS: dict[str, tuple[object, ...]] = {
     "approve": get_args(Approval),
     "sandbox": get_args(SandboxMode),
+    "plan": (True, False),
     "network": (False, True),
     "redact": (True, False),
 }
@@ -33,8 +37,12 @@ _HARMLESS |= {"memory_arm", "memory_every", "memory_cooldown", "memory_schedule"
 _HARMLESS |= {"memory_timeout", "memory_transient", "profile"}
 
 
-def _marker(repository: Repository) -> Path:
-    return user_folder() / "trusted" / hashlib.sha256(os.fsencode(repository.root)).hexdigest()
+def _marker(root: Path) -> Path:
+    return user_folder() / "trusted" / hashlib.sha256(os.fsencode(root)).hexdigest()
+
+
+def _programs_marker(root: Path) -> Path:
+    return _marker(root).with_suffix(".programs")
 
 
 def _fingerprint(repository: Repository, values: dict[str, Any]) -> bytes:
@@ -43,17 +51,45 @@ def _fingerprint(repository: Repository, values: dict[str, Any]) -> bytes:
     return json.dumps(trusted, sort_keys=True, default=to_builtins).encode()
 
 
-def grant(repository: Repository) -> dict[str, Any]:
-    """Trust the repository's settings as they now are, and return them."""
-    values = read_file(repository.root / REPOSITORY_FILE)
-    marker = _marker(repository)
+def grant(repository: Repository, values: dict[str, Any], programs: Programs) -> None:
+    """Trust a repository's settings, and its programs in the state that the user was shown."""
+    marker = _marker(repository.root)
     marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker.write_bytes(_fingerprint(repository, values))
-    return values
+    _programs_marker(repository.root).write_bytes(programs.fingerprint())
 
 
 def revoke(repository: Repository) -> None:
-    _marker(repository).unlink(missing_ok=True)
+    _marker(repository.root).unlink(missing_ok=True)
+    _programs_marker(repository.root).unlink(missing_ok=True)
+
+
+def covers(programs: Programs) -> bool:
+    """Whether the user has trusted just these hooks and servers, with their scripts as they are."""
+    marker = _programs_marker(programs.root)
+    return marker.is_file() and marker.read_bytes() == programs.fingerprint()
+
+
+def take_stock(programs: Programs, inventory: Inventory) -> None:
+    """Note which hooks and servers may run, and why the others may not."""
+    is_trusted = covers(programs)
+    for hook in (*programs.own_hooks, *(programs.hooks if is_trusted else ())):
+        inventory.loaded("hook", str(hook), hook.source)
+    for name in programs.servers if is_trusted else ():
+        inventory.loaded("mcp", name, mcp_json.FILE)
+    if programs and not is_trusted:
+        sources = [hook.source for hook in programs.hooks]
+        sources += [mcp_json.FILE] if programs.servers else []
+        why = "these would start programs of a repository that is not trusted"
+        if _programs_marker(programs.root).is_file():
+            why = "these, or their scripts, have changed since you trusted them"
+        kinds = [
+            kind
+            for kind, some in (("hooks", programs.hooks), ("servers", programs.servers))
+            if some
+        ]
+        name = f"the {' and '.join(kinds)} in {', '.join(dict.fromkeys(sources))}"
+        inventory.faulty("hook" if programs.hooks else "mcp", name, f"{why}. Run `memex trust`")
 
 
 def settings_of(
@@ -61,7 +97,7 @@ def settings_of(
 ) -> dict[str, Any]:
     """Return the repository's settings, less any that it is not trusted to make."""
     values = read_file(repository.root / REPOSITORY_FILE)
-    marker = _marker(repository)
+    marker = _marker(repository.root)
     if marker.is_file() and marker.read_bytes() == _fingerprint(repository, values):
         return values
     held = [key for key, value in values.items() if not _is_harmless(key, value, own)]

@@ -90,7 +90,7 @@ def test_a_repository_needs_trust_to_loosen_anything_and_a_change_ends_it(projec
     got, warning = load(project)
     assert got == default and key in warning and "memex trust" in warning
 
-    trust.grant(project.repository)
+    project.memex("trust")
     got, warning = load(project)
     assert getattr(got, key) != getattr(default, key) and not warning
 

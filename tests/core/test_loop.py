@@ -102,10 +102,9 @@ async def test_files_changed_by_any_means_are_listed(project):
 
 async def test_instructions_are_read_from_the_root_down(project):
     project.write("AGENTS.md", "\ufeffRoot rule.\r\n".encode("utf-16-le"))
-    project.write("CLAUDE.md", "Shadowed rule.")
     project.write("a/CLAUDE.md", b"Middle r\xe8gle.")
     project.write("other/AGENTS.md", "Unrelated rule.")
     project.root = project.write("a/b/file", "").parent
     text = text_of((await project.run()).requests[0])
     assert text.index("Root rule.\n") < text.index("Middle règle.")
-    assert "Shadowed" not in text and "Unrelated" not in text
+    assert "Unrelated" not in text

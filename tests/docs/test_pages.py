@@ -69,4 +69,4 @@ def test_each_command_that_is_shown_exists_with_its_flags(page):
                     assert word.partition("=")[0] in known, line
                 elif (longer := f"{words} {word}".strip()) in tree:
                     words, command = longer, tree[longer]
-            assert words or re.match(r"[-A-Z]| *$", found[1]), line
+            assert words or re.match(r"[-A-Z\"]| *$", found[1]), line

@@ -119,7 +119,7 @@ async def test_the_user_can_edit_the_rules_and_a_mistake_is_named(project, rules
 
 async def test_ask_mode_asks_for_writes_and_commands_but_not_reads(project):
     person = Person("yes")
-    steps = [write("a"), call("read_file", path="a"), shell("true")]
+    steps = [write("a"), call("read_file", path="a"), shell("pytest")]
     run = await project.run(*steps, approve="ask", ask=person)
     assert [question.call.name for question in person.questions] == ["write_file", "shell"]
     assert [output.failed for output in run.outputs] == [False, False, True]

@@ -40,8 +40,8 @@ async def test_discarding_is_refused_unasked_and_runs_with_yes_or_a_saved_rule(p
     ("approve", "steps", "reason"),
     [
         ("ask", [READ], "done"),
-        ("ask", [shell("grep -rn a . | head"), READ], "done"),
-        ("ask", [shell("grep -rn a .")], "failed"),
+        ("ask", [shell("grep -rn a * | head"), READ], "done"),
+        ("ask", [shell("grep -rn a *")], "failed"),
         ("ask", [shell("pytest"), READ], "failed"),
         ("ask", [READ, write("a")], "failed"),
         ("edits", [shell("git status"), shell("git stash clear")], "failed"),

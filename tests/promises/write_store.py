@@ -137,6 +137,15 @@ def an_import_of_each_format(project):
         project.memex("import", str(recording))
 
 
+def a_run_with_a_command_file_and_a_hook(project):
+    project.write(".claude/commands/greet.md", "Greet $0.")
+    hook = {"type": "command", "command": "echo On sprint 9"}
+    own = WRITTEN_IN / "home" / ".config" / "memex" / "hooks.json"
+    own.write_text(json.dumps({"hooks": {"SessionStart": [{"hooks": [hook]}]}}))
+    project.play(task="/greet everyone", sandbox="off")
+    own.unlink()
+
+
 def vectors(project):
     model = embedder.build(WRITTEN_IN / "embedder")
     project.memex("gc", env=os.environ | {"MEMEX_EMBEDDER": model})
@@ -165,6 +174,7 @@ def write(archive):
     asyncio.run(a_chat(project))
     an_undo_a_fork_an_import_and_an_erased_session(project)
     an_import_of_each_format(project)
+    a_run_with_a_command_file_and_a_hook(project)
     vectors(project)
     a_killed_run(project)
     with tarfile.open(archive, "w:xz") as tar:

@@ -12,7 +12,9 @@ from memex_cli.lab.tasks.own import read_tasks
 from memex_cli.memory.longterm import sharing
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.transcripts import Transcript
-from memex_cli.workspace import instructions
+from memex_cli.workspace.conventions.instructions import Instructions
+from memex_cli.workspace.conventions.inventory import Inventory
+from memex_cli.workspace.overview import overview
 from memex_cli.workspace.repository import find_repository
 from tests.support.harness import git
 from tests.transcripts.samples import DOCUMENTS, LINES, written
@@ -37,7 +39,7 @@ def recording(path):
 FILES = {
     "settings": (settings.read_file, f'check = "{WORDS}"\n[memory]\nevery = 3\n'),
     "instructions": (
-        lambda path: instructions.instructions(find_repository(path.parent)),
+        lambda path: Instructions(find_repository(path.parent), Inventory()).opening(64_000),
         f"{WORDS}\n",
     ),
     "task": (lambda path: read_task(None, path), f"{WORDS}\n"),
@@ -95,4 +97,4 @@ def test_a_mistake_in_a_list_of_tasks_is_placed_by_its_own_line(save):
 
 def test_a_link_that_loops_is_listed_like_a_file(project):
     (project.root / "loop").symlink_to("loop")
-    assert instructions.overview(project.repository).endswith("It holds: loop")
+    assert overview(project.repository).endswith("It holds: loop")

@@ -2,7 +2,7 @@ import pytest
 
 from memex_cli.events import Attached, Compacted, Configured, JobEnded, UserCommand, UserMessage
 from memex_cli.session.chat import Chat
-from memex_cli.tui.chat import conversation, screen
+from memex_cli.tui.chat import asking, conversation
 from memex_cli.tui.chat.completion import best_paths
 from memex_cli.tui.screens import question
 from memex_cli.tui.screens.evidence import EvidenceScreen
@@ -19,7 +19,7 @@ SHOWN = "[/ t[/a/b] list[int] <name> \\x1b[2J"
 
 @pytest.fixture(autouse=True)
 def no_pause(monkeypatch):
-    monkeypatch.setattr(screen, "_TYPING_SECONDS", 0)
+    monkeypatch.setattr(asking, "_TYPING_SECONDS", 0)
     monkeypatch.setattr(question, "QUIET_SECONDS", 0)
 
 
@@ -193,12 +193,12 @@ async def test_approvals_show_the_diff_or_the_command(project):
 
 @pytest.mark.slow
 async def test_a_question_waits_for_typing_to_pause_and_for_the_inspector(project, monkeypatch):
-    monkeypatch.setattr(screen, "_TYPING_SECONDS", 600)
+    monkeypatch.setattr(asking, "_TYPING_SECONDS", 600)
     async with chatting(project, shell("touch a"), approve="ask") as user:
         await user.press("x", "enter")
         await user.until_seen("waiting for your answer")
         await user.press("y", "ctrl+t")
-        monkeypatch.setattr(screen, "_TYPING_SECONDS", 0)
+        monkeypatch.setattr(asking, "_TYPING_SECONDS", 0)
         await user.pilot.pause(0.3)
         assert isinstance(user.screen, InspectorScreen) and user.chat.editor.text == "y"
         await user.press("escape")

@@ -28,5 +28,5 @@ async def test_the_prompt_names_the_loss(monkeypatch):
     shown = []
     progress = SimpleNamespace(question=lambda title, details, prompt: shown.extend(details))
     question = Question(Call("", "shell", {}), "git stash clear", "", discards=["every stash"])
-    assert await questions.Questions(progress).ask(question) == "no"
+    assert await questions.Questions(progress).ask(question) == ("no", "")
     assert shown == ["This would discard every stash."]

@@ -126,3 +126,23 @@ def test_a_chat_takes_a_paste_as_one_message_and_quits_cleanly(project, terminal
     printed = terminal.ends(0)
     assert "memex resume s1 --tui" in printed and "Not sent: half a thought" in printed
     assert "one\ntwo" in server.seen[0].text
+
+
+@pytest.mark.slow
+def test_the_chat_opens_on_a_task_lends_the_terminal_and_leaves_its_answer(
+    project, terminal, serve
+):
+    server = serve("The first answer.", "The second answer.")
+    terminal.start(f'{MEMEX} "fix the bug" {shlex.join(server.flags("openai"))}')
+    terminal.shows("The first answer.")
+    wait_until(lambda: terminal.tmux("display", "-p", "#{pane_title}") == "memex: fix the bug\n")
+    terminal.keys("/exit", "Enter")
+    assert "The first answer." in terminal.ends(0)
+    terminal.start(f"OPENAI_API_KEY=made-up EDITOR='sed -i s/draft/edited/' {MEMEX} --continue")
+    terminal.shows("1 step")
+    terminal.keys("a draft", "C-g")
+    terminal.shows("a edited")
+    terminal.keys("Enter")
+    terminal.shows("The second answer.")
+    terminal.keys("C-q")
+    assert "Session s1" in terminal.ends(0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from memex_cli.events import (
+    Attached,
     Compacted,
     Event,
     FilesChanged,
@@ -42,7 +43,7 @@ class Knowledge:
 
     def observe(self, event: Event) -> None:
         match event:
-            case ToolResult() | UserCommand():
+            case ToolResult() | UserCommand() | Attached():
                 self._superseded = {}
                 for sighting in event.output.sightings:
                     self._unsent.append((event.index.number, sighting))

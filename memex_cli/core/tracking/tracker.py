@@ -23,6 +23,7 @@ from memex_cli.core.tracking.knowledge import ALL_LINES, FileView, Knowledge
 from memex_cli.core.tracking.mentions import job_outputs, named_paths, unshown_lines
 from memex_cli.errors import ToolError
 from memex_cli.events import (
+    Attached,
     Block,
     Call,
     Compacted,
@@ -45,7 +46,7 @@ from memex_cli.workspace.repository import open_named
 _LARGEST_COMPARED = 2_000_000  # Bytes. No reply could write a larger file again.
 _SETTLED_NS = 2_000_000_000  # Within one tick of its clock, a file can change and keep its times.
 _LISTED = 20
-_FOLDED = (Reply, ToolResult, UserCommand, FilesChanged, Reminder, Compacted)
+_FOLDED = (Reply, ToolResult, UserCommand, Attached, FilesChanged, Reminder, Compacted)
 _GONE = ""  # The digest of a file that is not there.
 
 

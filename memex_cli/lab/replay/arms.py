@@ -87,7 +87,9 @@ async def arm(policy: PolicyName, budget: int) -> Arm:
         empty = Repository(Path(name), Path(name))
         unused = Filler(Meter(), 0)
         runtime = Runtime(
-            RunConfig(empty, settings, is_experiment=True), selected=selected, model=unused
+            RunConfig(empty, settings, is_experiment=True, is_personal=False),
+            selected=selected,
+            model=unused,
         )
         async with runtime, runtime.open_agent() as agent:
             setup = replace(agent.context.setup, overview="", index=Index(), time=0)

@@ -89,7 +89,7 @@ class Trial:
         limits = Limits(self.settings.max_steps, self.settings.max_cost)
         model = _Watched(self.model)
         runtime = Runtime(
-            RunConfig(self.repository, self.settings, is_experiment=True),
+            RunConfig(self.repository, self.settings, is_experiment=True, is_personal=False),
             self.observer,
             selected=self.selected,
             model=model,

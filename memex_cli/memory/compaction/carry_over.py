@@ -9,14 +9,16 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from memex_cli.core.fold import environment_text, recalled_text
-from memex_cli.events import Configured, Environment, Event, Index, Part, Recalled
+from memex_cli.core.fold import environment_text, instructed_text, recalled_text
+from memex_cli.events import Configured, Environment, Event, Index, Instructed, Part, Recalled
 from memex_cli.memory.compaction.pins import Pins
 from memex_cli.memory.longterm.facts import is_for_every_task
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.longterm.recollection import room_for_recall
 from memex_cli.store import Store
 from memex_cli.text import tokens
+
+_INSTRUCTIONS = 0.2  # Of the budget.
 
 
 class Carried(Protocol):
@@ -28,7 +30,7 @@ class Carried(Protocol):
 
 
 def carried_over(store: Store) -> list[Carried]:
-    return [LatestEnvironment(), Pins(), Recalls(store)]
+    return [LatestEnvironment(), LaterInstructions(), Pins(), Recalls(store)]
 
 
 class LatestEnvironment:
@@ -49,6 +51,42 @@ class LatestEnvironment:
             return []
         whole = replace(self._latest, told=tuple(self._latest.facts))
         return [Part("environment", environment_text(whole))]
+
+
+class LaterInstructions:
+    """The instructions, skills and commands that came during the work, the latest first.
+
+    Those that pass their share are only named, with their index.
+    """
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[str, str], Instructed] = {}
+        self._room = 0
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Configured):
+            self._room = int(event.budget * _INSTRUCTIONS)
+        elif isinstance(event, Instructed) and not event.erased:
+            # A command is an order for its time, which the next one ends.
+            key = event.kind, "" if event.kind in ("command", "mode") else event.name
+            self._latest.pop(key, None)
+            self._latest[key] = event
+
+    def write(self, cut: int, in_view: str) -> list[Part]:
+        room = self._room
+        texts = []
+        for event in reversed(self._latest.values()):
+            if (event.index.number >= cut and not event.in_view) or event.text in in_view:
+                continue
+            size = tokens.recount(event.text)
+            if size <= room or event.kind == "mode":
+                room -= size
+                texts.append(instructed_text(event))
+            else:
+                texts.append(
+                    f"[memex] {event.name} ({event.index}) still holds. Read it if needed."
+                )
+        return [Part("guidance", "\n\n".join(reversed(texts)))] if texts else []
 
 
 class Recalls:

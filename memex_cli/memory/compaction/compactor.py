@@ -1,7 +1,7 @@
 """The base of every policy that compacts. A subclass says when it is due, and what to keep."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -32,25 +32,31 @@ class Compactor(Policy):
     def __init__(self, store: Store, summariser: Summariser | None = None) -> None:
         self.store = store
         self.summariser = summariser  # If there is one, a `Summary` is observed before each plan.
+        self.before_compaction: Callable[[Cause, str], Awaitable[None]] | None = None
         self.messages = Messages()  # The user's words, for a subclass to put in its handover.
         self._carried = carried_over(store)
         self._observed = 0  # The number of the last event that it has taken in.
 
-    async def compact(self, context: Context, cause: Cause) -> Sequence[Event]:
-        """Return the events of a compaction, which end in a stop if the request cannot fit."""
+    async def compact(self, context: Context, cause: Cause, wish: str = "") -> Sequence[Event]:
+        """Return the events of a compaction, which end in a stop if the request cannot fit.
+
+        `wish` is what the user has asked to keep.
+        """
+        if self.before_compaction:
+            await self.before_compaction(cause, wish)
         for event in self.store.events(context.last.session, self._observed + 1):
             self.observe(event)
             self._observed = event.index.number
         events: list[Event] = []
         # After an overflow the call could not fit, and after an erasure it would not be cached.
         if self.summariser and cause in ("budget", "user"):
-            events = await self.summariser.ask(context)
+            events = await self.summariser.ask(context, wish)
         for event in events:
             self.observe(event)
             self._observed = event.index.number
             context = apply(context, event)
         plan = self.plan(context, cause)
-        plan = dataclasses.replace(plan, write=partial(self._with_carried, plan.write))
+        plan = dataclasses.replace(plan, write=partial(self._with_carried, plan.write, wish))
         if cause == "user":  # `/compact` keeps no earlier step.
             plan = dataclasses.replace(plan, recent=0)
 
@@ -112,13 +118,15 @@ class Compactor(Policy):
         return compaction, after
 
     def _with_carried(
-        self, write: WriteHandover, start: int, kept: Sequence[Entry], room: int
+        self, write: WriteHandover, wish: str, start: int, kept: Sequence[Entry], room: int
     ) -> list[Part]:
         """Write a policy's handover, with what every compaction carries over before it."""
         own = write(start, kept, room)
         texts = [part.text for part in own if part.name == "messages"]
         in_view = "\n".join([*texts, *(entry.message.text for entry in kept)])
         carried = [part for one in self._carried for part in one.write(start, in_view)]
+        if wish:
+            carried.append(Part("wish", f"[memex] In compacting, the user asked to keep: {wish}"))
         return [*carried, *own]
 
 
@@ -137,6 +145,7 @@ def too_large(context: Context) -> Stopped:
         "tools": "the tool schemas",
         "overview": "the file listing",
         "instructions": "AGENTS.md",
+        "skills": "the list of skills",
         "messages": "your messages",
         "pins": "what you pinned",
     }

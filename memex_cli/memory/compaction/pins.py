@@ -11,6 +11,7 @@ from memex_cli.memory.records import Record, resolve_for_actor
 from memex_cli.store import Store
 from memex_cli.text import readable, tokens
 
+PLAN = "the accepted plan"
 _SHARE = 0.25  # Of the budget, for all pins together.
 
 
@@ -31,7 +32,7 @@ class Pins:
         return [Part("pins", "\n\n".join(missing))] if missing else []
 
 
-def pin(store: Store, context: Context, reference: str) -> Pinned:
+def pin(store: Store, context: Context, reference: str, label: str = "") -> Pinned:
     """Pin a record whole; or, if it is too large for that, as much as the model was shown of it."""
     session = context.last.session
     event = resolve_for_actor(store, reference, session)
@@ -46,7 +47,8 @@ def pin(store: Store, context: Context, reference: str) -> Pinned:
     shown = event.output.shown if isinstance(event, WithOutput) and event.output.preview else whole
     for text in (whole, shown):
         if tokens.fits(text, room):
-            return Pinned(True, text, origin(event), context.shows(text), sources=(event.index,))
+            label = label or origin(event)
+            return Pinned(True, text, label, context.shows(text), sources=(event.index,))
     raise UsageError(
         f"{event.index} does not fit: pins may take {_SHARE:.0%} of the budget, "
         f"and {max(room, 0):,} tokens of that are left."

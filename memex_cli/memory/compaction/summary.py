@@ -38,15 +38,17 @@ class Summariser:
         reserve = max(int(context.capacity * _RESERVE), _LEAST_RESERVE)
         return context.is_full or (_has_news(context) and context.lacks_room_for(reserve))
 
-    async def ask(self, context: Context) -> list[Event]:
+    async def ask(self, context: Context, wish: str = "") -> list[Event]:
         """Return the call's record and the summary, under the indices that they are about to get.
 
         If the model gives no summary, the user is warned and the run goes on.
         """
-        if not _has_news(context):
+        if not (_has_news(context) or wish):
             return []
         words = int(context.capacity * SHARE / _TOKENS_PER_WORD)
         question = prompt(self.question, words=words, lines=context.capacity // _BUDGET_PER_LINE)
+        if wish:
+            question += f"\nAbove all, the user wants this kept, in full detail: {wish}"
         fitting = next((one for one in self._asking(context, question) if not one.is_full), None)
         if not fitting:
             return []

@@ -10,7 +10,16 @@ from pathlib import Path
 from memex_cli import verdicts
 from memex_cli.bash.effects import Effects, effects_of
 from memex_cli.bash.parse import Words
-from memex_cli.events import Configured, Event, Index, Pinned, Reminder, Reply, UserMessage
+from memex_cli.events import (
+    Configured,
+    Event,
+    Index,
+    Instructed,
+    Pinned,
+    Reminder,
+    Reply,
+    UserMessage,
+)
 from memex_cli.memory.longterm.memories import Memory
 from memex_cli.memory.reminders.bans import Ban, asks_to_change, bans_in, permitted_in
 from memex_cli.memory.reminders.errors import digest
@@ -35,6 +44,7 @@ class Forbidden:
     def __init__(self) -> None:
         self._standing: dict[Ban, Index] = {}
         self._instructions: dict[Ban, Index] = {}
+        self._later: dict[Ban, Index] = {}  # From a folder's own instructions.
         self._pins: dict[Index, dict[Ban, Index]] = {}
         self._facts: dict[Ban, Index] = {}
         self._held: set[str] = set()
@@ -46,6 +56,8 @@ class Forbidden:
             if not self._setup or event.instructions != self._setup.instructions:
                 self._instructions = _bans(event.instructions, event.index)
             self._setup = event
+        elif isinstance(event, Instructed) and event.kind == "instructions":
+            self._later |= _bans(event.text, event.index)
         elif isinstance(event, UserMessage):
             self._take(event)
         elif isinstance(event, Pinned):
@@ -65,7 +77,13 @@ class Forbidden:
     def _take(self, message: UserMessage) -> None:
         """Lift the bans that a message permits, and add those that it makes."""
         permitted = {_gist(*deed) for deed in permitted_in(message.text)}
-        for bans in (self._standing, self._instructions, self._facts, *self._pins.values()):
+        for bans in (
+            self._standing,
+            self._instructions,
+            self._later,
+            self._facts,
+            *self._pins.values(),
+        ):
             for ban in [ban for ban in bans if _gist(ban.kind, ban.target) in permitted]:
                 del bans[ban]
         # Of two requests, the later wins. "Never" is no request, and takes plain words to lift.
@@ -87,7 +105,7 @@ class Forbidden:
         if action.effect == "execute":
             effects = effects_of(action.subject)
         pinned = {ban: index for bans in self._pins.values() for ban, index in bans.items()}
-        in_force = pinned | self._facts | self._instructions | self._standing
+        in_force = pinned | self._facts | self._instructions | self._later | self._standing
         broken: dict[str, tuple[Ban, str, Index]] = {}
         for ban, index in in_force.items():
             # A ban that the user says again is keyed anew, and so holds a call again.
@@ -103,7 +121,7 @@ class Forbidden:
         for ban, deed, index in by_sentence.values():
             sayers = {
                 "The user said": self._standing,
-                "The project's instructions say": self._instructions,
+                "The project's instructions say": self._instructions | self._later,
                 "A remembered rule says": self._facts,
                 "A pin says": pinned,
             }

@@ -12,6 +12,7 @@ from memex_cli.events import (
     Configured,
     Event,
     Index,
+    Instructed,
     Pinned,
     Remembered,
     Reminder,
@@ -58,7 +59,7 @@ class RulePass(Policy):
         self._skipped = skipped
         self._longterm = longterm
         self._facts: list[Memory] = []
-        self._tail = Tail(store, Configured, UserMessage, Pinned, Reminder, BankEdit)
+        self._tail = Tail(store, Configured, Instructed, UserMessage, Pinned, Reminder, BankEdit)
         self._attempt_log = AttemptLog()
         self._forbidden = Forbidden()
         self._mistakes = Mistakes(store)

@@ -2,33 +2,26 @@
 
 import re
 from collections.abc import Iterator
+from textwrap import wrap
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
-from textual import events as ui
-from textual.app import ComposeResult
-from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Markdown, Static
 from textual.widgets.markdown import MarkdownStream
 
-from memex_cli.events import Compacted, Event, WithOutput, text_of
 from memex_cli.text import printable
 from memex_cli.tui.host import Host
-from memex_cli.tui.links import brief, link_spans, linked
+from memex_cli.tui.links import brief, link_spans, linked, plain
 from memex_cli.tui.reading.references import references
 from memex_cli.tui.themes import MODEL, MUTED
-from memex_cli.tui.widgets.event_line import event_line
-from memex_cli.tui.widgets.passage import Passage
-from memex_cli.tui.widgets.pieces import Line, Piece
-from memex_cli.tui.widgets.syntax import language_of
-from memex_cli.tui.widgets.viewer import Inset
-from memex_cli.verdicts import has_gone_wrong
+from memex_cli.tui.widgets.pieces import Line
 
 _LONGEST, _MOST_LINES = 20_000, 400  # Of one block. Its index has the rest.
-_FAILURE_LINES = 3
+LIVE_LINES = 6
+_THOUGHT = 2000  # Characters.
 
 
 def clipped(text: str, index: str, lines: int = _MOST_LINES) -> str:
@@ -115,59 +108,28 @@ class Headline(Widget):
         return self.line.row(0, self.size.width, lambda text, *_: link_spans(text))
 
 
-class Running(Headline):
-    """A call that has no result yet."""
+class Running(Static):
+    """A call that has no result yet, with the latest lines of its command."""
 
     def __init__(self, tool: str, subject: str) -> None:
-        left = Content.assemble(("  → ", MODEL), brief(tool, MUTED), " ", brief(subject))
-        super().__init__(Line(left))
+        self._heading = Content.assemble(("  → ", MODEL), brief(tool, MUTED), " ", brief(subject))
+        super().__init__(self._heading)
+        self._lines: list[str] = []
+
+    def show(self, lines: list[str]) -> None:
+        if lines != self._lines:
+            self._lines = lines
+            printed = (plain(f"    {line[:400].expandtabs(4)}", MUTED) for line in lines)
+            self.update(Content("\n").join([self._heading, *printed]))
 
 
-class Fold(Widget, can_focus=True):
-    """One line for an event, which opens to show what the model was shown of it."""
+class Thinking(Static):
+    """The end of the model's reasoning, as it arrives."""
 
-    FOCUS_ON_CLICK = False  # The keys stay with the box.
-    BINDINGS = [Binding("enter", "fold", "Unfold", tooltip="Fold or unfold this")]
+    _text = ""
 
-    def __init__(self, event: Event, is_open: bool = False) -> None:
-        super().__init__()
-        self.event = event
-        self.is_open = is_open
-
-    def compose(self) -> ComposeResult:
-        line = event_line(self.event, 0)
-        event = self.event
-        yield Headline(
-            Line(brief("▾" if self.is_open else "▸", MUTED) + " " + line.left, line.right)
-        )
-        if self.is_open:
-            yield Inset(self._pieces())
-        elif isinstance(event, WithOutput) and has_gone_wrong(event.output):
-            lines = [one for one in event.output.preview.split("\n") if one.strip("-= ")]
-            yield from (
-                Headline(Line(brief(one, MUTED).pad_left(4))) for one in lines[-_FAILURE_LINES:]
-            )
-
-    def _pieces(self) -> list[Piece]:
-        if isinstance(self.event, Compacted):
-            told = [p.text for p in self.event.parts if p.name not in ("preface", "advice")]
-            return [Passage("\n\n".join(told))]
-        if not isinstance(self.event, WithOutput):
-            return [Passage(text_of(self.event))]
-        output = self.event.output
-        if output.patched:
-            return [Passage(output.hint), Passage(f"For the diff, see {self.event.index}.", MUTED)]
-        if not output.preview:
-            note = f"{output.status}: see {self.event.index}." if output.size else "No output."
-            return [Passage(note, MUTED)]
-        return [Passage(output.preview, language=language_of(output, output.preview))]
-
-    async def action_fold(self) -> None:
-        self.is_open = not self.is_open
-        await self.recompose()
-        self.call_after_refresh(self.scroll_visible)
-
-    async def on_click(self, click: ui.Click) -> None:
-        click.stop()
-        if "@click" not in click.style.meta:  # A click on an index opens that instead.
-            await self.action_fold()
+    def write(self, text: str) -> None:
+        self._text = (self._text + text)[-_THOUGHT:]
+        width = max(self.app.size.width - 8, 20)
+        lines = [row for line in printable(self._text).split("\n") for row in wrap(line, width)]
+        self.update(plain("\n".join(lines[-LIVE_LINES:])))

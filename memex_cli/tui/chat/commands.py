@@ -1,6 +1,6 @@
 """The commands that start with a slash."""
 
-import re
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -8,21 +8,28 @@ from typing import Protocol
 from memex_cli.core.loop import AgentCommand
 from memex_cli.core.undo import Undo
 from memex_cli.errors import UsageError, guess
-from memex_cli.events import Pinned, Reply, SideCall
+from memex_cli.events import Pinned, Reply, SideCall, UserMessage
 from memex_cli.events.usage import Bill
 from memex_cli.memory.compaction.pins import Pins
 from memex_cli.memory.records import Record
 from memex_cli.permissions.gate import Answer
+from memex_cli.prompts import prompt
+from memex_cli.session import planning
 from memex_cli.session.chat import Chat
 from memex_cli.session.commands import Compact, Pin, UndoChanges
 from memex_cli.session.thread import Runner
+from memex_cli.text import printable
 from memex_cli.tui import amending
+from memex_cli.tui.chat import reports
 from memex_cli.tui.chat.conversation import Conversation
+from memex_cli.tui.chat.editor import Editor
 from memex_cli.tui.chat.status import Status
 from memex_cli.tui.host import Host
 from memex_cli.tui.screens.diff import DiffScreen
+from memex_cli.tui.screens.messages import MessagesScreen
 from memex_cli.tui.screens.picker import PickerScreen
 from memex_cli.tui.screens.question import QuestionScreen, about_undo
+from memex_cli.workspace.conventions.skills import INVOCATION, Skills
 
 
 class Controls(Protocol):
@@ -33,9 +40,12 @@ class Controls(Protocol):
     runner: Runner
     conversation: Conversation
     status: Status
+    editor: Editor
+    skills: Skills
     is_busy: bool
 
-    def submit(self, command: AgentCommand) -> None: ...
+    def submit(self, *commands: AgentCommand) -> None: ...
+    def send(self, text: str, *more: AgentCommand) -> None: ...
     def require_idle(self) -> None: ...
     def require_session(self) -> int: ...
     async def open(self, session: int | None) -> None: ...
@@ -44,9 +54,10 @@ class Controls(Protocol):
 
 
 _LISTED_FACTS = 50
+_USUAL_BUDGET = 64_000
 Handler = Callable[[Controls, str], Awaitable[None]]
-# One line only, so that a pasted `/usr/lib/...` trace is a message.
-_COMMAND = re.compile(r"(/[a-z]+)(?:[ \t]+([^\n]*))?")
+_ALIASES = {"/exit": "/quit", "/clear": "/new", "/rewind": "/back"}
+_TAKE_LINES = ("/plan", "/accept", "/compact")
 
 
 @dataclass(frozen=True)
@@ -67,17 +78,41 @@ def _command(usage: str, about: str) -> Callable[[Handler], Handler]:
     return register
 
 
+def usages_of(skills: Skills) -> dict[str, str]:
+    """Return what each skill and command file does, by its usage. memex's own commands win."""
+    usable = (one for one in skills.found.values() if one.is_for_user)
+    return {
+        f"/{one.name} {one.hint}".strip(): one.description
+        for one in usable
+        if f"/{one.name}" not in (*COMMANDS, *_ALIASES)
+    }
+
+
+def all_usages(skills: Skills) -> dict[str, str]:
+    own = {command.usage: command.about for command in COMMANDS.values()}
+    return (
+        own | {alias: f"The same as {name}" for alias, name in _ALIASES.items()} | usages_of(skills)
+    )
+
+
 async def obey(screen: Controls, text: str) -> bool:
     """Run the text if it is a command, and say whether it was one."""
-    match = _COMMAND.fullmatch(text)
+    match = INVOCATION.fullmatch(text)
     if not match:
         return False
-    name = match[1]
+    name = _ALIASES.get(f"/{match[1]}", f"/{match[1]}")
     argument = (match[2] or "").strip()
     command = COMMANDS.get(name)
+    skills = usages_of(screen.skills)
+    if not command and any(usage.split()[0] == name.lower() for usage in skills):
+        return False  # The agent loads it, as it does for `memex run`.
+    if "\n" in text and name not in _TAKE_LINES:  # It is a paste that starts with a path.
+        return False
     if not command:
+        known = [*COMMANDS, *_ALIASES, *(usage.split()[0] for usage in skills)]
+        why = screen.skills.faults.get(match[1]) or guess(name, known).strip()
         advice = "To send it as a message, start it with a space."
-        raise UsageError(f"There is no command {name}.{guess(name, COMMANDS)} {advice}")
+        raise UsageError(" ".join(filter(None, [f"There is no command {name}.", why, advice])))
     needs = command.usage.partition(" ")[2]
     if (argument and not needs) or (not argument and needs[:1].isupper()):
         raise UsageError(f"Write it as: {command.usage}")
@@ -85,10 +120,41 @@ async def obey(screen: Controls, text: str) -> bool:
     return True
 
 
-@_command("/compact", "Move all but the last step out of the context")
-async def _compact(screen: Controls, _: str) -> None:
+@_command("/plan [TASK|off]", "Have a plan made first, with nothing changed")
+async def _plan(screen: Controls, task: str) -> None:
+    screen.require_idle()
+    is_on = task != "off" and bool(task or not screen.chat.config.settings.plan)
+    await screen.runner.call(screen.chat.change(plan=is_on))
+    await screen.connect()
+    if is_on and task not in ("", "on"):
+        screen.send(task)
+    elif is_on:
+        await screen.conversation.note("Plan mode: the agent reads, and changes nothing.")
+    else:
+        await screen.conversation.note("Plan mode is off.")
+
+
+@_command("/accept [MESSAGE]", "Accept the plan, and start the work")
+async def accept(screen: Controls, message: str) -> None:
+    screen.require_idle()
+    if not planning.proposal(screen.app.store, screen.require_session()):
+        raise UsageError("There is no plan to accept. /plan TASK has one made.")
+    await screen.runner.call(screen.chat.change(plan=False))
+    await screen.connect()
+    if not planning.is_acceptance(message):
+        message = f"{planning.ACCEPTANCE} {message}".strip()
+    screen.send(message, planning.KeepPlan())
+
+
+@_command("/compact [KEEP]", "Move all but the last step out of the context; say what to keep")
+async def _compact(screen: Controls, wish: str) -> None:
     screen.require_session()
-    screen.submit(Compact())
+    screen.submit(Compact(wish))
+
+
+@_command("/context", "Show what fills the context")
+async def _context(screen: Controls, _: str) -> None:
+    await screen.conversation.note(reports.context(screen.app.store, screen.require_session()))
 
 
 @_command("/pin [INDEX]", "Keep a record in the context through compactions, or list the pins")
@@ -128,9 +194,33 @@ _command("/effort [LEVEL]", "How much it reasons: none to max")(_setting("effort
 _command("/approve [MODE]", "What runs unasked: ask, edits or all")(_setting("approve", ""))
 
 
-@_command(
-    "/undo [INDEX] [--all]", "Take back the last step that changed files, or all from an index"
-)
+@_command("/network [on|off]", "Let every command use the network, for this session")
+async def _network(screen: Controls, value: str) -> None:
+    if value not in ("", "on", "off"):
+        raise UsageError("Write it as: /network [on|off]")
+    if value:
+        await screen.runner.call(screen.chat.change(network=value == "on"))
+        await screen.connect()
+    await screen.conversation.note(f"Network: {'on' if screen.chat.has_network else 'off'}.")
+
+
+@_command("/jobs [stop INDEX]", "List the commands that are still running, or end one")
+async def _jobs(screen: Controls, given: str) -> None:
+    verb, _, name = given.partition(" ")
+    if verb not in ("", "stop"):
+        raise UsageError("Write it as: /jobs [stop INDEX]")
+    if verb:
+        running = [index for index, _ in screen.chat.jobs]
+        meant = [index for index in running if name.strip() in ("", index, str(index.number))]
+        if len(meant) != 1:
+            raise UsageError(f"Name one of the jobs that run: {', '.join(running) or 'none does'}.")
+        await screen.runner.call(screen.chat.stop_job(meant[0]))
+        await screen.conversation.note(f"Stopped {meant[0]}.")
+    else:
+        await screen.conversation.note(reports.jobs(screen.chat))
+
+
+@_command("/undo [INDEX|--step] [--all]", "Take back the work on your last message")
 async def _undo(screen: Controls, given: str) -> None:
     async def confirm(plan: Undo) -> bool:
         return await screen.put_to_user(lambda: about_undo(plan)) == "yes"
@@ -138,8 +228,28 @@ async def _undo(screen: Controls, given: str) -> None:
     screen.require_session()
     screen.require_idle()
     words = given.split()
-    index = " ".join(word for word in words if word != "--all")
-    screen.submit(UndoChanges(index, confirm, with_doubtful="--all" in words))
+    index = " ".join(word for word in words if word not in ("--all", "--step", "--turn"))
+    screen.submit(UndoChanges(index, confirm, "--all" in words, "--step" in words))
+
+
+@_command("/back", "Go back to an earlier message and edit it, in a fork")
+async def back(screen: Controls, _: str) -> None:
+    async def confirm(plan: Undo) -> bool:
+        title = "Also take back what the agent has changed since?"
+        return await screen.put_to_user(lambda: about_undo(plan, title)) == "yes"
+
+    screen.require_idle()
+    session = screen.require_session()
+    messages = [one for one in screen.app.store.of_type(session, UserMessage) if not one.erased]
+    if not messages:
+        raise UsageError("There is no message to go back to.")
+    chosen = await screen.app.push_screen_wait(MessagesScreen(messages))
+    if chosen:
+        await screen.open(await screen.runner.call(screen.chat.fork_before(chosen, confirm)))
+        screen.editor.put(printable(chosen.text))
+        await screen.conversation.note(
+            f"This is a fork from before {chosen.index}. s{session} is kept."
+        )
 
 
 @_command("/diff", "Show what the agent has changed")
@@ -205,6 +315,22 @@ async def _cost(screen: Controls, _: str) -> None:
     await screen.conversation.note("\n".join(f"{r}: {s.describe()}" for r, s in roles.items()))
 
 
+@_command("/status", "Show the settings, and the set-up that is loaded or skipped")
+async def _status(screen: Controls, _: str) -> None:
+    terms = screen.chat, screen.status.model, screen.status.budget or _USUAL_BUDGET
+    await screen.conversation.note(await asyncio.to_thread(reports.status, *terms))
+
+
+@_command("/mcp", "Show the MCP servers, and how each stands")
+async def _mcp(screen: Controls, _: str) -> None:
+    await screen.conversation.note(reports.servers(screen.chat))
+
+
+@_command("/init", "Have the agent write an AGENTS.md for this repository")
+async def _init(screen: Controls, _: str) -> None:
+    screen.send(prompt("init"))
+
+
 @_command("/help", "Show the keys and these commands")
 async def _help(screen: Controls, _: str) -> None:
     await screen.app.run_action("help")
@@ -212,4 +338,4 @@ async def _help(screen: Controls, _: str) -> None:
 
 @_command("/quit", "Leave; the session can be resumed")
 async def _quit(screen: Controls, _: str) -> None:
-    screen.app.exit()
+    await screen.app.run_action("quit")

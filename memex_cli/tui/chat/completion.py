@@ -10,7 +10,7 @@ from textual.content import Content
 from textual.widgets.option_list import Option
 
 from memex_cli.text import printable
-from memex_cli.tui.links import brief
+from memex_cli.tui.links import brief, plain
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.choices import Choices
 from memex_cli.workspace.files import list_files
@@ -24,7 +24,7 @@ class Completions(Choices):
         super().__init__()
         self.repository = repository
         self.display = False
-        self._commands = commands
+        self.commands = commands  # What each does, by its usage.
         self._word = ""
         self._paths: list[str] = []
         self._offered: list[str] = []
@@ -58,12 +58,13 @@ class Completions(Choices):
             self._offered = [printable(path) for path in best_paths(self._word[1:], self._paths)]
             rows = [brief(path) for path in self._offered]
         else:
-            usages = [
-                usage for usage in self._commands if self._word and usage.startswith(self._word)
-            ]
+            usages = [one for one in self.commands if self._word and one.startswith(self._word)]
+            usages.sort(key=lambda usage: usage.split()[0] != self._word)
             self._offered = [usage.split()[0] for usage in usages]
+            width = min(max(map(len, usages), default=0) + 2, 32)
             rows = [
-                Content.assemble(f"{usage:<18}", (self._commands[usage], MUTED)) for usage in usages
+                Content.assemble(plain(f"{one + ' ':<{width}}"), brief(self.commands[one], MUTED))
+                for one in usages
             ]
         self.set_options([Option(row) for row in rows])
         self.display = bool(rows)

@@ -9,10 +9,14 @@ from textual.binding import Binding
 from textual.message import Message
 from textual.widgets import TextArea
 
-from memex_cli import images
-from memex_cli.text import printable
+from memex_cli.errors import UsageError
+from memex_cli.text import count_lines, plural, printable
+from memex_cli.tui import terminal
 from memex_cli.tui.chat.completion import Completions
 
+INVITATION = "Ask for something · /help · @path · !command"
+_PASTED_LINES, _PASTED_LENGTH = 8, 1000  # A longer paste is folded.
+_FOLDED = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
 _COMPLETED = re.compile(r"(?:^|(?<=\s))@\S*$")
 _KEYS = [
     Binding("enter", "submit", "Send", tooltip="Send, or steer a run"),
@@ -20,6 +24,7 @@ _KEYS = [
     Binding("up", "step(-1)", show=False, tooltip="Earlier or later messages"),
     Binding("down", "step(1)", show=False, tooltip="Earlier or later messages"),
     Binding("tab", "complete", show=False, tooltip="Complete an @path or a /command"),
+    Binding("ctrl+g", "edit", show=False, tooltip="Write the message in your editor"),
 ]
 
 
@@ -31,11 +36,12 @@ class Editor(TextArea):
         text: str
 
     def __init__(self, completions: Completions) -> None:
-        super().__init__(placeholder="Ask for something · /help · @path · !command", compact=True)
+        super().__init__(placeholder=INVITATION, compact=True)
         self.highlight_cursor_line = False
         self.past: list[str] = []
         self.last_key = 0.0
         self._completions = completions
+        self._pastes: dict[str, str] = {}  # The long ones, by the label that stands for each.
         self._back = 0  # How far back in `past` the box is.
         self._draft = ""  # What it held before it went back.
 
@@ -64,13 +70,30 @@ class Editor(TextArea):
 
     def on_paste(self, paste: ui.Paste) -> None:
         # Terminals paste line ends as returns, and the box would pass on an escape code as it is.
-        paste.text = printable(re.sub(r"\r\n?", "\n", paste.text))
+        text = paste.text = printable(re.sub(r"\r\n?", "\n", paste.text))
+        if count_lines(text) > _PASTED_LINES or len(text) > _PASTED_LENGTH:
+            size = (
+                plural(count_lines(text), "line") if "\n" in text else f"{len(text):,} characters"
+            )
+            paste.text = f"[Paste {len(self._pastes) + 1}: {size}]"
+            self._pastes[paste.text] = text
+
+    @property
+    def whole(self) -> str:
+        """The text, with each folded paste in its place."""
+        return _FOLDED.sub(lambda label: self._pastes.get(label[0], label[0]), self.text)
+
+    def action_edit(self) -> None:
+        try:
+            self.put(terminal.edit(self.app, self.whole))
+        except UsageError as error:
+            self.notify(str(error), severity="error")
 
     @property
     def _word(self) -> str:
         """What is being completed, if anything is."""
         row, column = self.cursor_location
-        if re.fullmatch(r"/[a-z]*", self.text):
+        if re.fullmatch(r"/[\w:.-]*", self.text):
             return self.text
         match = _COMPLETED.search(self.document[row][:column][-500:])
         return match[0] if match else ""
@@ -82,9 +105,9 @@ class Editor(TextArea):
         choice = self._completions.chosen
         if choice:
             row, column = self.cursor_location
-            is_image = choice.lower().endswith(images.SUFFIXES)  # Its `@` is what attaches it.
+            mention = f'@"{choice}"' if " " in choice else f"@{choice}"
             self.replace(
-                f"@{choice} " if is_image else f"{choice} ",
+                f"{mention if self._word.startswith('@') else choice} ",
                 (row, column - len(self._word)),
                 (row, column),
                 maintain_selection_offset=False,
@@ -102,10 +125,8 @@ class Editor(TextArea):
             self._send()
 
     def _send(self) -> None:
-        text = self.text.strip("\n").rstrip()
-        if not text:
-            return
-        if not self.past or self.past[-1] != text:
+        text = self.whole.strip("\n").rstrip()
+        if text and self.past[-1:] != [text]:
             self.past.append(text)
         self._back = 0
         self.text = ""

@@ -22,33 +22,41 @@ from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import CallStarted, Compacted, Configured, Event, Reply, UserMessage
 from memex_cli.permissions.gate import Answer, Question
 from memex_cli.protocols import Delta, Model
-from memex_cli.session.attachments import images_with
+from memex_cli.session.attachments import attachments_of
 from memex_cli.session.chat import Chat
 from memex_cli.session.commands import RunShell, SendMessage
+from memex_cli.session.conventions import Conventions
+from memex_cli.session.planning import is_acceptance, proposal
 from memex_cli.session.runtime import Observer
 from memex_cli.session.thread import Runner
 from memex_cli.text import plural
-from memex_cli.tui.chat.commands import COMMANDS, obey
+from memex_cli.tui import terminal
+from memex_cli.tui.chat import asking, commands
 from memex_cli.tui.chat.completion import Completions
 from memex_cli.tui.chat.conversation import KEPT, Conversation
-from memex_cli.tui.chat.editor import Editor
+from memex_cli.tui.chat.editor import INVITATION, Editor
 from memex_cli.tui.chat.status import Status
 from memex_cli.tui.host import Host
 from memex_cli.tui.links import brief
+from memex_cli.tui.screens.help import Sections
 from memex_cli.tui.screens.inspector import InspectorScreen
 from memex_cli.tui.screens.question import QuestionScreen, about_call
 from memex_cli.tui.themes import MUTED
+from memex_cli.tui.widgets.passage import Passage
 from memex_cli.tui.widgets.title import Title
+from memex_cli.workspace.conventions.inventory import Inventory
+from memex_cli.workspace.conventions.skills import Skills
 from memex_cli.workspace.repository import Repository
 
-_USAGES = {command.usage: command.about for command in COMMANDS.values()}
 _WELCOME = """\
 Say what you want done. Every output is kept under an index, which you can click.
 
   Ctrl+T   see exactly what the agent knows
+  /plan    have a plan made first
   /resume  go on with an earlier session
   /help    the other keys and commands"""
-_TYPING_SECONDS = 1.0  # A question waits for this long a pause, so that no stray key answers it.
+_PROPOSAL = "Enter accepts the plan and starts the work · or say what to change"
+_TWICE_SECONDS = 0.8
 _RECALLED_SESSIONS = 20
 
 
@@ -65,7 +73,7 @@ class ChatScreen(Screen[None]):
     CSS_PATH = "screen.tcss"
     AUTO_FOCUS = "Editor"
     BINDINGS = [
-        Binding("escape", "stop", "Stop", priority=True, tooltip="Stop the reply or the command"),
+        Binding("escape", "stop", "Stop", priority=True, tooltip="Stop the agent; twice, go back"),
         Binding("ctrl+t", "inspect", "Inspect", priority=True, tooltip="Inspect this session"),
         Binding("ctrl+o", "app.pick_index", "Open", priority=True, tooltip="Open an index in view"),
         Binding("f1", "app.help", "Help", priority=True, tooltip="This help"),
@@ -77,13 +85,6 @@ class ChatScreen(Screen[None]):
         ),
         Binding("ctrl+q", "app.quit", "Quit", priority=True, tooltip="Quit, from anywhere"),
     ]
-    HELP_SECTIONS = {
-        "Typing": {
-            "@path": "Complete the path of a file",
-            "!command": "Run it yourself, with no sandbox. The model sees its output",
-        },
-        "Commands": _USAGES,
-    }
 
     def __init__(
         self,
@@ -92,8 +93,9 @@ class ChatScreen(Screen[None]):
         session: int | None = None,
         task: str | None = None,
         model: Model | None = None,
+        waits: bool = False,
     ) -> None:
-        """Set up the chat. Given a `task`, or an unfinished `session`, it starts work at once."""
+        """Set up the chat. It starts on a `task`; and on unfinished work, unless it `waits`."""
         super().__init__()
         self._early: list[Event | Delta] | None = []  # What comes before there is a screen.
         self.chat = Chat(repository, flags, Observer(self._tell, self._tell, self._ask), model)
@@ -101,12 +103,29 @@ class ChatScreen(Screen[None]):
         self.is_busy = False
         self.failure: MemexError | None = None  # What kept the last run from starting.
         self._first_session = session
+        self._waits = waits
+        self._has_proposal = False  # A plan waits for the user's word.
+        self._escaped = 0.0  # When Esc was last pressed with nothing to stop.
+        self._subject = self._title = ""  # The terminal's.
         if task is not None:
             self.chat.inbox.append(SendMessage(task))
-        self.conversation = Conversation()
-        self.status = Status(lambda: self.chat.jobs)
-        self._completions = Completions(_USAGES, repository)
+            self.chat.has_task = not waits
+        self.skills = self._find_skills()
+        self.conversation = Conversation(lambda: self.chat.jobs)
+        self.status = Status(lambda: len(self.chat.jobs))
+        self._completions = Completions(commands.all_usages(self.skills), repository)
         self.editor = Editor(self._completions)
+
+    @property
+    def help_sections(self) -> Sections:
+        typing = {
+            "@path": "Attach a file",
+            "!command": "Run it yourself, with no sandbox. The model sees its output",
+        }
+        return {"Typing": typing, "Commands": commands.all_usages(self.skills)}
+
+    def _find_skills(self) -> Skills:
+        return Skills(self.chat.config.repository, Inventory())
 
     def compose(self) -> ComposeResult:
         yield from (Title(), self.conversation, Static(id="waiting"), self._completions)
@@ -122,7 +141,7 @@ class ChatScreen(Screen[None]):
         for item in early:
             self._tell(item)
         is_unfinished = session and self.app.store.session(session).state != "done"
-        if (self.chat.inbox or is_unfinished) and not self.is_busy:
+        if (self.chat.inbox or (is_unfinished and not self._waits)) and not self.is_busy:
             self._start()
 
     async def open(self, session: int | None) -> None:
@@ -144,6 +163,7 @@ class ChatScreen(Screen[None]):
             self.editor.recall(self._earlier_messages())
         try:
             await self.connect()
+            await asyncio.to_thread(Conventions.of, self.chat.config, self.chat.runtime.warn_once)
         except MemexError as error:
             await self.conversation.note(str(error), "error")
 
@@ -171,14 +191,22 @@ class ChatScreen(Screen[None]):
         return [e.text for e in events if isinstance(e, UserMessage) and not e.erased]
 
     async def connect(self) -> None:
-        self.status.approve = self.chat.config.settings.approve
-        self._refresh()
+        self._take_stock()
         selected = await self.runner.call(self.chat.select_model())
         self.status.model = selected.name
         self.status.budget = selected.budget
         self._refresh()
         if selected.remarks:
             await self.conversation.note(f"{selected.name}: {selected.remarks}")
+
+    def _take_stock(self) -> None:
+        """Look again at what a run or a command may have changed."""
+        self.skills = self._find_skills()
+        self._completions.commands = commands.all_usages(self.skills)
+        session = self.chat.session
+        is_planning = self.chat.config.settings.plan and not self.is_busy
+        self._has_proposal = bool(is_planning and session and proposal(self.app.store, session))
+        self._refresh()
 
     def require_session(self) -> int:
         if not self.chat.session:
@@ -196,24 +224,26 @@ class ChatScreen(Screen[None]):
         text = submitted.text
         self.conversation.anchor()
         try:
-            if re.fullmatch(r"!(?!\[).*", text):  # One line only, or a paste could run as a script.
+            if self._has_proposal and (not text or is_acceptance(text)):
+                await commands.accept(self, text)
+            elif re.fullmatch(r"!(?!\[).*", text):  # One line, or a paste could run as a script.
                 self.submit(RunShell(text[1:].strip()))
-            elif not await obey(self, text):
-                self._send(text.strip())
+            elif text and not await commands.obey(self, text):
+                self.send(text.strip())
         except MemexError as error:
             await self.conversation.note(str(error), "error")
 
-    def _send(self, text: str) -> None:
-        """Send a message with the images that it names. If one is unusable, give it back."""
+    def send(self, text: str, *more: AgentCommand) -> None:
+        """Send a message with the files that it names. If an image is unusable, give it back."""
         try:
-            images = images_with(text, self.chat.config.repository.folder)
+            attachments = attachments_of(text, self.chat.config.repository.folder)
         except UsageError:
             self.editor.put("\n".join(filter(None, [text, self.editor.text])))
             raise
-        self.submit(SendMessage(text), *images)
+        self.submit(SendMessage(text), *attachments, *more)
 
-    def submit(self, *commands: AgentCommand) -> None:
-        self.chat.inbox.extend(commands)
+    def submit(self, *given: AgentCommand) -> None:
+        self.chat.inbox.extend(given)
         if self.is_busy:
             self._refresh()
         else:
@@ -221,6 +251,7 @@ class ChatScreen(Screen[None]):
 
     def _start(self) -> None:
         self.is_busy = True
+        self._has_proposal = False
         self.status.doing("starting")
         self.run_worker(self._work(), group="agent")
 
@@ -240,10 +271,10 @@ class ChatScreen(Screen[None]):
         messages = [command.text for command in unsent if isinstance(command, SendMessage)]
         if messages:
             self.editor.put("\n".join(filter(None, [*messages, self.editor.text])))
-        commands = [str(command) for command in unsent if not isinstance(command, SendMessage)]
-        if commands:
-            await self.conversation.note(f"Not done: {', '.join(commands)}")
-        self._refresh()
+        others = [str(command) for command in unsent if not isinstance(command, SendMessage)]
+        if others:
+            await self.conversation.note(f"Not done: {', '.join(others)}")
+        self._take_stock()
 
     # From the agent to the user
 
@@ -259,13 +290,15 @@ class ChatScreen(Screen[None]):
             case Delta(kind="text"):
                 self._doing("writing")
                 await self.conversation.stream(item.text)
+            case Delta(kind="reasoning"):
+                self._doing("thinking")
+                await self.conversation.think(item.text)
             case Delta(kind="retry" | "warning"):
-                await self.conversation.void()
+                if item.kind == "retry":
+                    await self.conversation.void()
                 await self.conversation.note(item.text, "warning")
             case Delta():
-                self._doing(
-                    {"reasoning": "thinking", "call": "writing a call"}.get(item.kind, item.text)
-                )
+                self._doing("writing a call" if item.kind == "call" else item.text)
             case _:
                 self._measure(item)
                 self._doing(f"running {item.tool}" if isinstance(item, CallStarted) else "working")
@@ -288,15 +321,20 @@ class ChatScreen(Screen[None]):
     def _refresh(self) -> None:
         if not self.query(Title):  # A run can end while the screen is being taken down.
             return
-        title = self.query_one(Title)
+        settings, repository = self.chat.config.settings, self.chat.config.repository
+        name, subject = "", repository.folder.name
+        facts = [repository.branch]
         if self.chat.session:
             session = self.app.store.session(self.chat.session)
-            facts = brief(
-                f"{plural(session.steps, 'step')} · {self.app.store.amount(session)}", MUTED
-            )
-            title.update(f"s{session.id}", session.title, facts)
-        else:
-            title.update("", self.chat.config.repository.folder.name)
+            name, subject = f"s{session.id}", session.title
+            facts += [plural(session.steps, "step"), self.app.store.amount(session)]
+        self.query_one(Title).update(name, subject, brief(" · ".join(filter(None, facts)), MUTED))
+        self._subject = subject
+        self._name_terminal("● " if self.is_busy else "")
+        self.status.terms = "plan mode" if settings.plan else f"approve {settings.approve}"
+        if self.chat.has_network:
+            self.status.terms += " · network"
+        self.editor.placeholder = _PROPOSAL if self._has_proposal else INVITATION
         waiting = [brief(f"next: {command}", MUTED) for command in self.chat.inbox.copy()]
         self.query_one("#waiting", Static).update(Content("\n").join(waiting[-5:]))
         self.query_one("#waiting").display = bool(waiting)
@@ -305,6 +343,13 @@ class ChatScreen(Screen[None]):
         else:
             self.status.doing("")
         self.refresh_bindings()
+
+    def _name_terminal(self, sign: str) -> None:
+        """Tell the terminal's tab what this chat is about, and whether it works or waits."""
+        title = f"{sign}memex: {self._subject}"
+        if title != self._title and not self.app.is_headless:
+            terminal.set_title(title)
+        self._title = title
 
     async def _ask(self, question: Question) -> Answer:
         return await self.put_to_user(lambda: about_call(question))
@@ -318,15 +363,10 @@ class ChatScreen(Screen[None]):
     @work(group="question")
     async def _question(self, dialog: Callable[[], QuestionScreen], answer: Future[Answer]) -> None:
         self._doing("waiting for your answer")
-        if not self.is_active:
-            self.notify("The agent has a question. Go back to the chat to answer it.")
-        while not self.is_active or time.monotonic() - self.editor.last_key < _TYPING_SECONDS:
-            await asyncio.sleep(0.1)
-        if answer.cancelled():
-            return
-        screen = dialog()
-        given = await self.app.push_screen_wait(screen)
-        self.editor.insert(screen.typed)
+        self._name_terminal("? ")
+        given, instead = await asking.ask(self, self.editor, dialog, answer)
+        if instead:
+            self.submit(SendMessage(instead))
         if not given:
             self.runner.interrupt()
         elif answer.set_running_or_notify_cancel():  # The run may have ended meanwhile.
@@ -334,17 +374,17 @@ class ChatScreen(Screen[None]):
 
     # Keys
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        is_elsewhere = self._completions.display or self.focused is not self.editor
-        return action != "stop" or self.is_busy or is_elsewhere
-
     def action_stop(self) -> None:
         if self._completions.display or self.focused is not self.editor:
             self._completions.offer("")
             self.editor.focus()
-        else:
+        elif self.is_busy:
             self._doing("stopping")
             self.runner.interrupt()
+        elif not self.editor.text and time.monotonic() - self._escaped < _TWICE_SECONDS:
+            self.editor.post_message(Editor.Submitted("/back"))
+        else:
+            self._escaped = time.monotonic()
 
     def action_cancel(self) -> None:
         selected = self.get_selected_text() or self.editor.selected_text
@@ -356,7 +396,13 @@ class ChatScreen(Screen[None]):
         elif self.editor.text:
             self.editor.clear()
         else:
-            self.app.exit()
+            self.app.call_later(self.app.run_action, "quit")
+
+    def question_on_quit(self) -> QuestionScreen | None:
+        """Return what to ask before leaving, if that would end any job."""
+        jobs = [f"{index} {job.redactor.text(job.command)}" for index, job in self.chat.jobs]
+        title = f"Quit, and end {plural(len(jobs), 'running command')}?"
+        return QuestionScreen(title, [Passage(job) for job in jobs]) if jobs else None
 
     def action_inspect(self) -> None:
         session = self.chat.session

@@ -69,6 +69,7 @@ def _fixed(context: Context) -> Iterator[Piece]:
         "tools": "\n".join(map(to_json, setup.tools)),
         "overview": setup.overview,
         "instructions": setup.instructions,
+        "skills": setup.skills,
     }
     for name, text in texts.items():
         if text:

@@ -62,7 +62,7 @@ class InspectorScreen(Page):
         *(Binding(str(n + 1), f"pane({n})", show=False) for n in range(len(PANES))),
         *PAGE_KEYS,
     ]
-    HELP_SECTIONS = {
+    help_sections = {
         "Panes": {f"{n} {pane.LABEL}": pane.ABOUT for n, pane in enumerate(PANES, 1)},
         "Signs": SIGNS_HELP,
     }

@@ -12,6 +12,7 @@ from textual.widgets import Footer
 
 from memex_cli.core.undo import Undo
 from memex_cli.permissions.gate import Answer, Question
+from memex_cli.text import one_line
 from memex_cli.tui.links import brief
 from memex_cli.tui.themes import MEMORY, MUTED
 from memex_cli.tui.widgets.passage import Passage
@@ -23,7 +24,7 @@ QUIET_SECONDS = 0.4
 
 
 class QuestionScreen(ModalScreen[Answer]):
-    """Asks for a yes or a no, or an "always" if `can_save`.
+    """Asks for a yes or a no, or one of the `other` answers.
 
     Esc dismisses it with None, which for a call is a no that also stops the run.
     """
@@ -33,15 +34,17 @@ class QuestionScreen(ModalScreen[Answer]):
         Binding("y", "answer('yes')", "Yes"),
         Binding("n", "answer('no')", "No"),
         Binding("a", "answer('always')", "Always", tooltip="Yes, and save the rule that is shown"),
+        Binding("s", "answer('session')", "Session"),
+        Binding("i", "answer('instead')", "Instead…", tooltip="No, and say what to do instead"),
         Binding("escape", "dismiss", "Cancel"),
         Binding("ctrl+c", "dismiss", show=False),
     ]
 
-    def __init__(self, title: str, pieces: Sequence[Piece], can_save: bool = False) -> None:
+    def __init__(self, title: str, pieces: Sequence[Piece], other: Sequence[Answer] = ()) -> None:
         super().__init__()
         self._title = title
         self._pieces = pieces
-        self._can_save = can_save
+        self._answers = {"yes", "no", *other}
         self._key_times = 0.0, 0.0
         self.typed = ""  # What was typed at it that was no answer.
 
@@ -52,7 +55,7 @@ class QuestionScreen(ModalScreen[Answer]):
         yield Footer(compact=True)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return parameters != ("always",) or self._can_save
+        return action != "answer" or parameters[0] in self._answers
 
     def on_key(self, key: ui.Key) -> None:
         self._key_times = self._key_times[1], time.monotonic()
@@ -80,19 +83,21 @@ def about_call(question: Question) -> QuestionScreen:
         if question.reason:
             yield GAP
             yield Passage(f"The agent says: {question.reason}", MUTED)
-        if question.discards:
-            yield GAP
-        for loss in question.discards:
-            yield Passage(f"This would discard {loss}.", MEMORY)
-        if question.rules:
-            yield GAP
-        for rule in question.rules:
-            yield Passage(f"Always would save, for this repository: {rule}", MUTED)
+        for lines, style in ((question.warnings, MEMORY), (question.offers, MUTED)):
+            if lines:
+                yield from (GAP, Passage("\n".join(lines), style))
 
+    other: list[Answer] = ["instead"]
+    if question.rules:
+        other.append("always")
+    if question.can_last:
+        other.append("session")
     reach = f", {question.reach}" if question.reach else ""
-    return QuestionScreen(f"Allow {question.call.name}{reach}?", [*pieces()], bool(question.rules))
+    return QuestionScreen(f"Allow {question.call.name}{reach}?", [*pieces()], other)
 
 
-def about_undo(plan: Undo) -> QuestionScreen:
-    pieces = [Passage(f"{action:<9}{path}  {note}") for action, path, note in plan.listing]
-    return QuestionScreen("Undo these changes?", pieces)
+def about_undo(plan: Undo, title: str = "Undo these changes?") -> QuestionScreen:
+    pieces: list[Piece] = [Passage(f"{deed:<9}{path}  {note}") for deed, path, note in plan.listing]
+    if plan.message:
+        pieces = [Passage(f"The work on: {one_line(plan.message.text, 200)}", MUTED), *pieces]
+    return QuestionScreen(title, pieces)

@@ -12,6 +12,7 @@ from memex_cli.events import (
     FilesChanged,
     Forked,
     GitChanged,
+    Instructed,
     Recalled,
     Remembered,
     Reminder,
@@ -102,6 +103,8 @@ def _gist(event: Event) -> Content:  # noqa: C901 (one case for each type)
             return _labelled("you ran", output.subject)
         case Attached(output=output):
             return _labelled("attached", output.subject)
+        case Instructed():
+            return _labelled("loaded", event.name)
         case Block():
             return _labelled("block", f"{event.name}, {event.output.status}")
         case Compacted():

@@ -16,6 +16,8 @@ _COLOURS = {
     "tools": "$foreground 35%",
     "overview": "$foreground 70%",
     "instructions": "$foreground 45%",
+    "skills": "$foreground 60%",
+    "guidance": "$foreground 45%",
     "messages": USER,
     "pins": f"{USER} 65%",
     "summary": COMPACTION,

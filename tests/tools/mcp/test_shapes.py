@@ -13,7 +13,6 @@ from memex_cli.events import Index
 from memex_cli.session.resolve import load_settings
 from memex_cli.tools.mcp.results import outcome_of
 from memex_cli.tools.mcp.schemas import listed
-from memex_cli.workspace import trust
 
 
 def parameters(schema):
@@ -112,7 +111,7 @@ def test_a_trusted_repository_adds_replaces_and_disables_servers_by_name(project
     (settings.user_folder() / "config.toml").write_text(own)
     theirs = "mcp.b.command = 'new'\nmcp.c.enabled = false\nmcp.d.command = 'new'\n"
     project.write(".memex.toml", theirs)
-    trust.grant(project.repository)
+    project.memex("trust")
     assert commands() == {"a": "own", "b": "new", "d": "new"}
     project.write(".memex.toml", theirs + "mcp.d.args = ['changed']")
     assert commands() == dict.fromkeys("abc", "own")

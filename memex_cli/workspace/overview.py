@@ -1,12 +1,9 @@
-"""What the model is told about the repository before it starts."""
+"""Tell the model where it starts, and what is there."""
 
 import os
 import platform
-from pathlib import Path
 
-from memex_cli.errors import UsageError
 from memex_cli.text import readable, tokens
-from memex_cli.text.documents import read_document
 from memex_cli.workspace.files import list_files
 from memex_cli.workspace.repository import Repository
 
@@ -40,25 +37,3 @@ def overview(repository: Repository, earlier: str = "", is_deep: bool = False) -
         shown = [*shown, "…"]
     listing = ", ".join(shown) or "nothing"
     return f"{place} It holds: {listing}"
-
-
-def instructions(repository: Repository) -> str:
-    """Read `AGENTS.md`, else `CLAUDE.md`, in each folder from the root down to the working one."""
-    folders = [repository.folder, *repository.folder.parents]
-    sections = []
-    for folder in reversed(folders[: folders.index(repository.root) + 1]):
-        candidates = (folder / "AGENTS.md", folder / "CLAUDE.md")
-        path = next((path for path in candidates if path.is_file()), None)
-        if not path:
-            continue
-        text = _read(path, repository)
-        if text:
-            sections.append(f"Instructions from {readable(repository.name(path))}:\n{text}")
-    return "\n\n".join(sections)
-
-
-def _read(path: Path, repository: Repository) -> str:
-    # A cloned repository could otherwise have any file of the user's sent to the provider.
-    if not path.resolve().is_relative_to(repository.root):
-        raise UsageError(f"{path} links to a file outside the repository. Copy that file instead.")
-    return readable(read_document(path)).strip()

@@ -1,0 +1,135 @@
+"""Describe a call to a hook, under the tool's name and with the keys that the hook expects."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from memex_cli.bash.effects import effects_of
+from memex_cli.events import Call, Output
+from memex_cli.protocols import Action
+from memex_cli.workspace.conventions.hooks import Hook
+from memex_cli.workspace.repository import Repository
+
+Payload = dict[str, Any]
+# What other agents call each tool, Claude Code's name first.
+_NAMES = {
+    "shell": ("Bash",),
+    "read_file": ("Read",),
+    "edit_file": ("Edit", "MultiEdit", "apply_patch"),
+    "write_file": ("Write", "apply_patch"),
+    "apply_patch": ("Edit", "Write", "MultiEdit"),
+}
+_KEYS = {"path": "file_path", "old": "old_string", "new": "new_string", "all": "replace_all"}
+_ALIASES = _KEYS | {"old_str": "old_string", "new_str": "new_string"}
+_CONDITION = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
+
+
+def describe(hook: Hook, call: Call, action: Action, repository: Repository) -> list[Payload]:
+    """Return what a hook is to be run on: nothing if it does not match, else mostly one payload.
+
+    A hook that expects `Edit` knows one file at a time, so it gets each file of a patch.
+    """
+    names = [*_NAMES.get(call.name, ()), call.name]
+    if hook.dialect == "codex":
+        names.sort(key=lambda name: name != "apply_patch")
+    name = next(filter(hook.matches, names), None)
+    if not name or not _meets(hook.condition, names, action, repository):
+        return []
+    inputs = _inputs(name, call, action, repository)
+    return [{"tool_name": name, "tool_input": one, "tool_use_id": call.id} for one in inputs]
+
+
+def _inputs(name: str, call: Call, action: Action, repository: Repository) -> Iterator[Payload]:
+    given = _renamed(call.arguments)
+    if call.name not in _NAMES:
+        yield call.arguments
+    elif call.name == "shell":  # A model may have written `cmd`, or left the folder to `workdir`.
+        yield given | {"command": action.subject}
+    elif name == "apply_patch":
+        yield given | {"command": _patch(call, action)}
+    else:
+        if call.name == "apply_patch":
+            patch = _patch(call, action)
+            old, new = ("\n".join(re.findall(rf"(?m)^\{sign}(.*)", patch)) for sign in "-+")
+            given |= {"old_string": old, "new_string": new, "content": new}
+        elif call.name == "edit_file":
+            edits = _edits(given)
+            keys = ("old_string", "new_string")
+            given |= {key: "\n".join(str(edit.get(key, "")) for edit in edits) for key in keys}
+            given |= {"edits": edits} if "edits" in given else {}
+        for path in action.paths:
+            yield given | {"file_path": str(repository.resolve(path))}
+
+
+def _renamed(arguments: Payload) -> Payload:
+    return arguments | {_ALIASES[key]: value for key, value in arguments.items() if key in _ALIASES}
+
+
+def _edits(given: Payload) -> list[Payload]:
+    listed = given["edits"] if isinstance(given.get("edits"), list) else []
+    edits = (_renamed(one) for one in (given, *listed) if isinstance(one, dict))
+    keys = ("old_string", "new_string")
+    return [{key: one.get(key) or "" for key in keys} for one in edits if one.get(keys[0])]
+
+
+def _patch(call: Call, action: Action) -> str:
+    """Write a call that changes files as Codex would have."""
+    given = _renamed(call.arguments)
+    if call.name == "apply_patch":
+        return str(given.get("patch") or given.get("input") or "")
+    if call.name == "write_file":
+        lines = [f"*** Add File: {action.subject}", *_marked("+", given.get("content"))]
+    else:
+        lines = [f"*** Update File: {action.subject}"]
+        for edit in _edits(given):
+            lines += ["@@", *_marked("-", edit["old_string"]), *_marked("+", edit["new_string"])]
+    return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
+
+
+def _marked(sign: str, text: object) -> list[str]:
+    return [sign + line for line in str(text or "").splitlines()]
+
+
+def _meets(condition: str, names: list[str], action: Action, repository: Repository) -> bool:
+    """Whether a call meets a hook's `if`, such as `Bash(git *)` or `Edit(*.ts)`."""
+    match = _CONDITION.fullmatch(condition.strip())
+    if not match:
+        return not condition or condition in names
+    subjects = [action.subject]
+    if action.effect == "execute":
+        subjects += map(" ".join, effects_of(action.subject).commands)
+    for path in map(repository.resolve, action.paths):
+        subjects += [path.name, str(path).removeprefix(f"{repository.root}/")]
+    pattern = re.sub(r":\*$", " *", match[2]).removeprefix("./").replace("**/", "*")
+    patterns = (pattern, pattern.removesuffix(" *"))
+    return match[1] in names and any(fnmatchcase(s, p) for s in subjects for p in patterns)
+
+
+def revised(call: Call, given: Payload, updated: Payload) -> Payload:
+    """Return a call's arguments, with what a hook has changed of the input that it was `given`."""
+    if call.name not in _NAMES:
+        return updated
+    ours = {theirs: own for own, theirs in _KEYS.items()} | {"content": "content"}
+    ours["command"] = "patch" if call.name == "apply_patch" else "command"
+    changed = {
+        key: value for key, value in updated.items() if key in ours and given.get(key) != value
+    }
+    # The command that the hook saw had the folder in it.
+    replaced = {*changed, "cmd", "workdir"} if "command" in changed else set(changed)
+    kept = {k: v for k, v in call.arguments.items() if _ALIASES.get(k, k) not in replaced}
+    return kept | {ours[key]: value for key, value in changed.items()}
+
+
+def response(hook: Hook, payload: Payload, output: Output, text: str) -> Payload:
+    """Return the keys that tell a hook how a call went."""
+    if hook.event == "PostToolUseFailure":
+        code = f"Exit code {output.exit_code}\n" if output.exit_code else ""
+        return {"error": code + text}
+    if hook.dialect == "codex":
+        return {"tool_response": text}
+    if "file_path" in payload["tool_input"]:
+        path = payload["tool_input"]["file_path"]
+        return {"tool_response": {"filePath": path, "success": not output.failed}}
+    fields = {"stdout": text, "stderr": "", "interrupted": output.kind == "interrupted"}
+    return {"tool_response": fields | {"exit_code": output.exit_code}}
