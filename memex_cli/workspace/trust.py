@@ -56,7 +56,9 @@ def grant(repository: Repository, values: dict[str, Any], programs: Programs) ->
     marker = _marker(repository.root)
     marker.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     marker.write_bytes(_fingerprint(repository, values))
-    _programs_marker(repository.root).write_bytes(programs.fingerprint())
+    _programs_marker(repository.root).unlink(missing_ok=True)
+    if programs:
+        _programs_marker(repository.root).write_bytes(programs.fingerprint())
 
 
 def revoke(repository: Repository) -> None:

@@ -45,6 +45,7 @@ def facts_and_trust(project):
     project.memex("remember", "Invoices are parsed by parseInvoice", "--supersedes", "f1")
     project.memex("remember", "Write British English", "--user")
     project.memex("remember", FORGOTTEN)
+    project.memex("forget", "f3", "--yes")
     project.write(".memex.toml", "max_cost = 4321\n")
     for text in ("Releases are made on Fridays", "Releases are made on Mondays"):
         project.write(".memex-facts.toml", f'[[fact]]\ntext = "{text}"\n')
@@ -91,7 +92,7 @@ def a_run_with_a_memory_agent(project):
     steps = shell("ls nothing"), shell(f"echo {FORGOTTEN} | rev | rev")
     run = project.play(*steps, task="Use tabs.", adviser=adviser, memory="model", sandbox="off")
     holders = [event.index for event in run.events if FORGOTTEN in repr(event)]
-    for index in ("f3", *holders):
+    for index in holders:
         project.memex("forget", index, "--yes")
 
 
