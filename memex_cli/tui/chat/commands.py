@@ -318,7 +318,7 @@ async def _cost(screen: Controls, _: str) -> None:
 @_command("/status", "Show the settings, and the set-up that is loaded or skipped")
 async def _status(screen: Controls, _: str) -> None:
     terms = screen.chat, screen.status.model, screen.status.budget or _USUAL_BUDGET
-    await screen.conversation.note(await asyncio.to_thread(reports.status, *terms))
+    await screen.conversation.table(await asyncio.to_thread(reports.status, *terms))
 
 
 @_command("/mcp", "Show the MCP servers, and how each stands")

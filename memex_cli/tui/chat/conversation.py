@@ -1,6 +1,6 @@
 """The scrolling record of the chat: a block for each event that a person would want to see."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from textual.containers import VerticalScroll
 from textual.widget import Widget
@@ -18,6 +18,7 @@ from memex_cli.events import (
     HookRan,
     Index,
     Instructed,
+    JobEnded,
     Notice,
     Pinned,
     Recalled,
@@ -38,6 +39,9 @@ from memex_cli.memory.compaction import pins
 from memex_cli.tools.jobs import Job
 from memex_cli.tui.chat.blocks import LIVE_LINES, Answer, Running, Thinking, Words, clipped
 from memex_cli.tui.chat.folds import CallFold, Fold, Thought
+from memex_cli.tui.themes import MUTED
+from memex_cli.tui.widgets.passage import Passage
+from memex_cli.tui.widgets.viewer import Inset
 
 KEPT = 120  # Blocks. Each is laid out at every change, and the inspector has the rest.
 _MESSAGE_LINES = 12
@@ -92,6 +96,12 @@ class Conversation(VerticalScroll, can_focus=False):
 
     async def note(self, text: str, kind: str = "note") -> None:
         await self.add(Words(text, kind))
+
+    async def table(self, rows: Mapping[str, str]) -> None:
+        """Show texts under their headings, which hang at the left."""
+        indent = max(map(len, rows)) + 2
+        pieces = [Passage(text, MUTED, indent=indent, label=name) for name, text in rows.items()]
+        await self.add(Inset(pieces))
 
     async def stream(self, text: str) -> None:
         if not self._answer:
@@ -199,6 +209,8 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:  # noqa: C901 
             return Fold(event)
         case HookRan() if event.note:
             return Words(f"{event.index} {event.hook} hook: {event.note}", "warning")
+        case JobEnded() if event.output.status.startswith("ended with"):  # The user has left.
+            return None
         case ToolResult():
             return CallFold(event)
         case Remembered() | Retired():

@@ -102,6 +102,7 @@ class Editor(TextArea):
         self._completions.offer("" if self._is_recalled else self._word)
 
     def action_complete(self) -> None:
+        self._completions.offer(self._word)  # The list may lag behind fast typing.
         choice = self._completions.chosen
         if choice:
             row, column = self.cursor_location

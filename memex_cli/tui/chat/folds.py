@@ -159,7 +159,8 @@ class CallFold(Fold):
 
 
 def _hunks(patch: str) -> str:
-    return patch.partition("\n@@ ")[2]
+    """Return a patch from the line break after its first hunk's header."""
+    return "".join(patch.partition("\n@@ ")[2].partition("\n")[1:])
 
 
 def _counts(hunks: str) -> Content:

@@ -15,7 +15,7 @@ from memex_cli.workspace.conventions.inventory import HEADINGS, Kind
 _BAR = 30  # Cells, for the whole budget.
 
 
-def status(chat: Chat, model: str, budget: int) -> str:
+def status(chat: Chat, model: str, budget: int) -> dict[str, str]:
     """Tell the terms of the chat, and all of the set-up that is loaded or skipped."""
     settings, repository = chat.config.settings, chat.config.repository
     shell = chat.runtime.shell
@@ -38,12 +38,8 @@ def status(chat: Chat, model: str, budget: int) -> str:
     for kind in get_args(Kind):
         rows[HEADINGS[kind]] = [str(item) for item in items if item.kind == kind]
     rows["servers"] = list(_servers(chat))
-    lines = (
-        f"{'' if position else heading:<14}{text}"
-        for heading, texts in rows.items()
-        for position, text in enumerate(texts)
-    )
-    return redactor_for(settings, repository).text("\n".join(lines))
+    redactor = redactor_for(settings, repository)
+    return {name: redactor.text("\n".join(texts)) for name, texts in rows.items() if texts}
 
 
 def context(store: Store, session: int) -> str:

@@ -158,7 +158,7 @@ class ChatScreen(Screen[None]):
         self.status.used = 0
         for event in events:
             self._measure(event)
-        await self.conversation.replace(events, "" if session else _WELCOME)
+        await self.conversation.replace(events, "" if session or self.chat.inbox else _WELCOME)
         if not self.editor.past:
             self.editor.recall(self._earlier_messages())
         try:

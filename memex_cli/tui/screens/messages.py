@@ -10,7 +10,7 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 
 from memex_cli.events import UserMessage
-from memex_cli.tui.links import brief
+from memex_cli.tui.links import brief, plain
 from memex_cli.tui.themes import MUTED
 
 
@@ -23,8 +23,9 @@ class MessagesScreen(ModalScreen[UserMessage]):
         self._messages = messages
 
     def compose(self) -> ComposeResult:
+        width = max(len(message.index) for message in self._messages) + 2
         rows = (
-            Content.assemble(brief(message.index, MUTED), "  ", brief(message.text))
+            Content.assemble(plain(f"{message.index:<{width}}", MUTED), brief(message.text))
             for message in self._messages
         )
         with Vertical(classes="dialog") as dialog:

@@ -13,6 +13,7 @@ from memex_cli.events import (
     Forked,
     GitChanged,
     Instructed,
+    JobEnded,
     Recalled,
     Remembered,
     Reminder,
@@ -99,6 +100,8 @@ def _gist(event: Event) -> Content:  # noqa: C901 (one case for each type)
             return _labelled(event.tool, output.subject)
         case Checked(output=output):
             return _labelled("check", output.subject)
+        case JobEnded(output=output):
+            return _labelled("job", output.subject)
         case UserCommand(output=output):
             return _labelled("you ran", output.subject)
         case Attached(output=output):
