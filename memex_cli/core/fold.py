@@ -92,11 +92,11 @@ def apply(context: Context, event: Event) -> Context:  # noqa: C901 (one case fo
         # What the model is not shown.
         case e.FilesChanged() | e.GitChanged():
             return context
-        case e.Silence() | e.BankEdit() | e.SideCall():
+        case e.Silence() | e.BankEdit() | e.SideCall() | e.Checklist():
             return context
         case e.Remembered() | e.Retired() | e.Episode() | e.Learned():
             return context
-        case e.Imported() | e.Forked() | e.Stopped():
+        case e.Imported() | e.Forked() | e.Delegated() | e.Stopped():
             return context
         case _:
             assert_never(event)

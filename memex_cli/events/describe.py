@@ -60,7 +60,9 @@ def describe(event: Event) -> str:  # noqa: C901 (one case for each type)
             return f"{event.kind}: {event.name}"
         case e.HookRan():
             return f"{event.hook}: {one_line(event.note, _WIDTH) or text}"
-        case e.Environment():
+        case e.Checklist():
+            return event.tally
+        case e.Environment() | e.Delegated():
             return text
         case _:
             assert_never(event)
@@ -100,6 +102,8 @@ def text_of(event: Event) -> str:  # noqa: C901 (one case for each type)
         case e.UserMessage() | e.Notice() | e.Reminder() | e.Summary() | e.SideCall():
             return event.text
         case e.Compacted() | e.Remembered() | e.Episode() | e.Recalled():
+            return event.text
+        case e.Checklist() | e.Delegated():
             return event.text
         case e.HookRan():
             return event.text or event.note

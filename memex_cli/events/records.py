@@ -16,6 +16,7 @@ from memex_cli.events.values import (
     Index,
     Output,
     Part,
+    PlanItem,
     Snapshot,
     ToolSchema,
     Usage,
@@ -209,6 +210,21 @@ class Summary(_Record, frozen=True, tag="summary"):
     text: Words
 
 
+class Checklist(_Record, frozen=True, tag="checklist"):
+    """The model's checklist, whole. A session's latest stands for it."""
+
+    items: tuple[PlanItem, ...]
+
+    @property
+    def text(self) -> str:
+        return "\n".join(map(str, self.items))
+
+    @property
+    def tally(self) -> str:
+        done = sum(item.status == "done" for item in self.items)
+        return f"{done} of {len(self.items)} done"
+
+
 class SideCall(_Record, frozen=True, tag="side_call"):
     """A model call that is not a step."""
 
@@ -358,6 +374,19 @@ class Forked(_Record, frozen=True, tag="forked"):
     step: Kept[int]
 
 
+class Delegated(_Record, frozen=True, tag="delegated"):
+    """The first event of a child session. The message after it is its parent's, not the user's."""
+
+    agent: str  # The kind of sub-agent.
+    call_id: Kept[str] = ""  # The parent's call that began it.
+    step: Kept[int] = 0  # The parent's step.
+    is_read_only: Kept[bool] = False
+
+    @property
+    def text(self) -> str:
+        return f"to {self.agent}, read-only" if self.is_read_only else f"to {self.agent}"
+
+
 class Damaged(_Record, frozen=True, tag="damaged"):
     """Stands in for an event that can no longer be read, and keeps its index taken."""
 
@@ -401,6 +430,7 @@ Event = (
     | Pinned
     | Block
     | Summary
+    | Checklist
     | SideCall
     | Compacted
     | FilesChanged
@@ -412,6 +442,7 @@ Event = (
     | Recalled
     | Imported
     | Forked
+    | Delegated
     | Damaged
     | Stopped
 )
@@ -432,6 +463,7 @@ Bookkeeping = (
     | Learned
     | Imported
     | Forked
+    | Delegated
 )
 
 

@@ -150,6 +150,24 @@ class Part(Struct, frozen=True):
     text: str
 
 
+PlanStatus = Literal["open", "active", "done", "blocked"]
+
+
+class PlanItem(Struct, frozen=True):
+    """One item of the model's checklist."""
+
+    text: str
+    status: PlanStatus = "open"
+    evidence: tuple[Index, ...] = ()  # The records that show it to be done, or blocked.
+    doubt: str = ""  # Why memex questions that it is done.
+
+    def __str__(self) -> str:
+        box = {"open": " ", "active": ">", "done": "x", "blocked": "!"}[self.status]
+        notes = ", ".join([*self.evidence, *filter(None, [self.doubt])])
+        line = f"[{'?' if self.doubt else box}] {self.text}"
+        return f"{line} ({notes})" if notes else line
+
+
 class Snapshot(Struct, frozen=True):
     """The files at one moment: a tree among the checkpoints, and those too large for it."""
 

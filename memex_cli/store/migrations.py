@@ -156,8 +156,8 @@ def _add_images(db: Database) -> None:
     """Change no table. Format 3 lacks `environment`, and would take an image for text."""
 
 
-def _add_instructions(db: Database) -> None:
-    """Change no table. Format 4 lacks `instructed` and `hook_ran`."""
+def _add_children(db: Database) -> None:
+    """Change no table. Format 4 lacks four types of event, and would take a child for a fork."""
 
 
 # Step n takes a store from format n - 1 to n.
@@ -166,7 +166,7 @@ MIGRATIONS: list[Callable[[Database], None]] = [
     _add_git_changes,
     _add_output_kinds,
     _add_images,
-    _add_instructions,
+    _add_children,
 ]
 # Step n changes the parsed JSON of an event from version n to n + 1, each time that it is read.
 # A new step needs a new format too, even an empty one, so that older releases refuse the store.

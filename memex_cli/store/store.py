@@ -22,6 +22,7 @@ from memex_cli.events import (
     Compacted,
     Configured,
     Damaged,
+    Delegated,
     Episode,
     Event,
     Index,
@@ -61,6 +62,7 @@ _LAST_BEGUN = """
     where session = sessions.id and type in ('configured', 'forked', 'imported')
 ) desc nulls last, id desc
 """
+_NO_CHILD = "(parent is null or cut > 0)"
 NO_SESSIONS = "There are no sessions here yet. Start one with `memex run TASK`."
 E = TypeVar("E", bound=Event)
 _END = sys.maxsize
@@ -80,6 +82,11 @@ class Session:
     steps: int
     cost: float | None
     updated: float
+
+    @property
+    def is_child(self) -> bool:
+        """Whether it is a sub-agent's. Unlike a fork, that inherits nothing of its parent."""
+        return bool(self.parent) and not self.cut
 
 
 class Store:
@@ -189,13 +196,24 @@ class Store:
     def sessions(self) -> list[Session]:
         return [Session(*row) for row in self._rows(f"{_SESSIONS} where id > 0 order by id")]
 
+    def create_child(self, parent: int, opening: Delegated) -> int:
+        with self.atomically():
+            child = self.create_session(Index.of(parent, 0), opening.time)
+            self.append(child, opening)
+        return child
+
+    def children(self, session: int) -> list[Session]:
+        """List the sessions of a session's own sub-agents, oldest first."""
+        found = self._rows(f"{_SESSIONS} where parent = ? and cut = 0 order by id", session)
+        return [Session(*row) for row in found]
+
     def session(self, reference: str | int | None = None) -> Session:
         """Find a session by `s7` or `7`, or else this worktree's latest."""
         number = references.session_number(str(reference))
         found = self._rows(f"{_SESSIONS} where id = ?", number)
         if found:
             return Session(*found[0])
-        latest = self._rows(f"{_SESSIONS} where id > 0 order by {_LAST_BEGUN}")
+        latest = self._rows(f"{_SESSIONS} where id > 0 and {_NO_CHILD} order by {_LAST_BEGUN}")
         if not latest:
             raise UsageError(NO_SESSIONS)
         if reference is None:
@@ -219,7 +237,7 @@ class Store:
         """List a session and its ancestors, oldest first, each with its last number in play."""
         line = [(session, end)]
         found = self.session(session)
-        while found.parent:
+        while found.parent and not found.is_child:
             end = min(found.cut, end)
             line.append((found.parent, end))
             found = self.session(found.parent)
