@@ -12,7 +12,7 @@ from functools import partial
 from benchmarks.command import command, existing, note, recordings
 from benchmarks.isolation import scratch_project
 from memex_cli.config.settings import Settings
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError

@@ -76,12 +76,12 @@ class Model(Protocol):
         """Stream one reply, or raise a `ModelError`."""
 
 
-Effect = Literal["read", "write", "execute", "watch", "recall", "memory", "external"]
+Effect = Literal["read", "write", "execute", "watch", "recall", "memory", "delegate", "external"]
 """What a call does, which decides its approval and its checkpoint.
 
 To `watch` is to wait for a job, which needs no approval but may see files change. To `recall` is to
 read the archive, and `memory` adds to it. An `external` call is carried out by an MCP server, which
-the sandbox does not confine.
+the sandbox does not confine. To `delegate` is to run a sub-agent, whose own calls are then judged.
 """
 
 Access = Literal["sandbox", "network", "full"]
@@ -96,6 +96,7 @@ class CallContext:
     # Where the result goes, which is known since nothing else is recorded while the call runs.
     # It is empty for a call that only reads, as others may run beside that.
     index: Index = field(default_factory=Index)
+    call_id: str = ""
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ from memex_cli.models.profile import profile_of
 from memex_cli.models.retry import RetryingModel
 from memex_cli.permissions.gate import Answer, Ask, Question
 from memex_cli.protocols import Access, Delta, Model, OnDelta
-from memex_cli.session.build import AgentSpec
 from memex_cli.session.resolve import RunConfig, load_config, resumed_config
 from memex_cli.session.runtime import Observer, Runtime
+from memex_cli.session.spec import AgentSpec
 from memex_cli.store import Store
 from memex_cli.text import valid
 from memex_cli.text.documents import expanded
@@ -58,6 +58,7 @@ class Options(TypedDict, total=False):
     check: str
     max_steps: int
     max_cost: float
+    max_time: str
 
 
 class Memex:

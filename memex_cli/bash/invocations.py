@@ -48,6 +48,7 @@ class Invocation:
     words: Words
     folder: Path
     fed_by: "Invocation | None" = None  # The command whose output `xargs` makes its arguments.
+    program: str = field(default="", compare=False)  # As it was written, with any path.
 
     def path(self, word: str) -> Path:
         return Path(os.path.normpath(self.folder / word))
@@ -125,8 +126,9 @@ class _Shell:
     def run(self, words: Words) -> Iterator[Invocation]:
         """Yield a command, and then whatever it runs in turn."""
         while words:
-            words = (words[0].rpartition("/")[2], *words[1:])
-            yield Invocation(words, self.folder)
+            program = words[0]
+            words = (program.rpartition("/")[2], *words[1:])
+            yield Invocation(words, self.folder, program=program)
             if words[0] == "eval":
                 yield from self.read(" ".join(words[1:]))
             elif words[0] in _SHELLS:

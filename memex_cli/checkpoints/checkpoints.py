@@ -69,7 +69,27 @@ class Checkpoints:
         self._jobs = self._running_jobs()  # As of the latest snapshot.
         self._first: Snapshot | None = None
         self._lost: dict[str, bool] = {}  # Whether each is a generated folder.
+        self._lost_by_children: list[str] = []
+        self._is_needless = False
         self._missed = 0  # The calls that may have written, and have no checkpoint.
+
+    def of_child(
+        self, session: int, jobs: Callable[[], Sequence[str]] = tuple, is_read_only: bool = False
+    ) -> "Checkpoints":
+        """Return a sub-agent's checkpoints. One that cannot write needs none."""
+
+        def all_jobs() -> list[str]:
+            return [] if is_read_only else [*self._list_jobs(), *jobs()]
+
+        child = Checkpoints(
+            self.snapshots, self._store, session, self._warn, all_jobs, self._is_confined
+        )
+        child._is_needless = is_read_only
+        return child
+
+    def note_lost(self, names: Sequence[str]) -> None:
+        """Count what a sub-agent has destroyed as this run's doing."""
+        self._lost_by_children += names
 
     @property
     def lost(self) -> tuple[str, ...]:
@@ -77,7 +97,7 @@ class Checkpoints:
         names = [name for name in self._lost if self._first and self._is_missed(name, self._first)]
         if self._missed:
             names.append(f"whatever {plural(self._missed, 'call')} with no checkpoint changed")
-        return tuple(names)
+        return (*names, *self._lost_by_children)
 
     def _is_missed(self, name: str, first: Snapshot) -> bool:
         """Whether something that a call destroyed is a real loss.
@@ -93,6 +113,8 @@ class Checkpoints:
 
     def before_call(self, tool: str, action: Action, step: int) -> Watch | None:
         """Take the snapshot before a call, unless the call can change nothing."""
+        if self._is_needless and action.effect != "external":
+            return None
         match action.effect:
             case "write":
                 paths = files_at(action.paths, self._repository.folder)

@@ -60,7 +60,7 @@ def remember(
     """Save a fact for later sessions."""
     from memex_cli.memory.longterm import facts
 
-    end = time.time() + facts.seconds_in(expires) if expires is not None else None
+    end = time.time() + facts.lifetime(expires) if expires is not None else None
     draft = Remembered(facts.checked(" ".join(text), load_redactor()), "user", expires=end)
     with open_memories(write=not user) as longterm:
         memory = facts.remember(

@@ -49,7 +49,13 @@ def _session_row(store: Store, session: Session) -> list[str]:
     root, branch = _place(store, session)
     place = [one_line(printable(text), _PLACE_WIDTH) for text in (Path(root).name, branch)]
     figures = [store.state(session), str(session.steps), cost]
-    return [f"s{session.id}", started, *figures, *place, session.title]
+    return [f"s{session.id}", started, *figures, *place, _task(session)]
+
+
+def _task(session: Session) -> str:
+    return (
+        f"(sub-agent of s{session.parent}) {session.title}" if session.is_child else session.title
+    )
 
 
 def _place(store: Store, session: Session) -> tuple[str, str]:
@@ -73,7 +79,8 @@ def _session_json(store: Store, session: Session) -> dict[str, object]:
         "branch": branch,
         "started": session.started,
         "updated": session.updated,
-        "parent": f"s{session.parent}.{session.cut}" if session.parent else session.parent,
+        "parent": f"s{session.parent}.{session.cut}" if session.cut else None,
+        "child_of": f"s{session.parent}" if session.is_child else None,
     }
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from memex_cli.cli.here import repository
 from memex_cli.cli.progress import Progress
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import Event
 from memex_cli.events.usage import Bill

@@ -65,6 +65,7 @@ _SETTINGS = {
     "check": _option(str, metavar="COMMAND", help="Must exit 0 before the task is done."),
     "max_steps": _option(int, metavar="N", help="Stop after this many steps (default 5000)."),
     "max_cost": _option(float, metavar="USD", help="Stop at this cost (default 100)."),
+    "max_time": _option(str, metavar="DURATION", help="Stop after this long, such as 45m or 8h."),
 }
 _OTHERS = {
     "yes": _option(bool, "--yes", "-y", help="Never ask: the same as --approve all."),

@@ -16,8 +16,10 @@ from memex_cli.events import (
     Bookkeeping,
     CallStarted,
     Checked,
+    Checklist,
     Compacted,
     Configured,
+    Delegated,
     Event,
     HookRan,
     Index,
@@ -88,6 +90,8 @@ class Progress:
         priced = selected.info.is_priced
         cap = f"${settings.max_cost:g}" if priced else "no cost limit, as the price is unknown"
         limits = f"at most {plural(settings.max_steps, 'step')} and {cap}"
+        if settings.max_time:
+            limits += f", for {settings.max_time}"
         memory = f"policy {settings.policy}, memory {memory_mode(settings, selected)}"
         self._print((f"Budget {selected.budget:,} tokens, {memory}, {limits}", "dim"))
         terms = [f"Approve {settings.approve}", f"sandbox {settings.sandbox}"]
@@ -164,6 +168,14 @@ class Progress:
         subjects = ", ".join(started.subject for started in self._running.values())
         self._show(one_line(subjects, 300) or "waiting for the model")
 
+    def on_child(self, event: Event) -> None:
+        """Tell of a sub-agent: a line when it starts, and its calls in passing."""
+        name = f"s{event.index.session}"
+        if isinstance(event, CallStarted):
+            self._show(f"{name}: {event.tool} {one_line(event.subject, 200)}")
+        elif isinstance(event, Delegated) and not self._quiet:
+            self._print("    ", (name, "bold blue"), (f" delegated {event.text}", "dim"))
+
     def _message(self, message: UserMessage) -> None:
         if PLACEHOLDER.search(message.text):
             self.warn("A secret in your message was redacted. Pass it in a variable or a file.")
@@ -196,6 +208,9 @@ class Progress:
                 self._print((f"{event.index} compacted: {sizes}", "magenta"))
             case Notice():
                 self._print((f"  {event.index} {event.text}", "yellow"), fit=True)
+            case Checklist():
+                for item in event.items:
+                    self._print((f"    {item}", "dim" if item.status == "done" else ""), fit=True)
             case HookRan() if event.note:
                 self._print((f"  {event.index} {event.hook} hook: {event.note}", "yellow"))
             case Instructed(kind="mode") | HookRan():
@@ -261,7 +276,7 @@ class Progress:
     def finish(self, stop: Stopped, answer: str, is_planning: bool = False) -> None:
         if not self._quiet:
             self._print()
-            if stop.reason == "done":
+            if stop.reason == "done" or answer:
                 say(answer.strip())
                 self._print()
         summary = self._ending.brief(stop) if self._quiet else self._ending.full(stop)

@@ -66,8 +66,9 @@ def resume(
 
 def _accepts_plan(store: Store, session: int, message: str | None, options: RunOptions) -> bool:
     """Whether a plan is waiting, and the user says yes to it: by `--no-plan`, or in plain words."""
-    is_yes = options.flags["plan"] is None and planning.is_acceptance(message or "")
-    return (is_yes or options.flags["plan"] is False) and bool(planning.proposal(store, session))
+    if options.flags["plan"] is None:
+        return planning.is_acceptance(message or "") and planning.awaits_yes(store, session)
+    return not options.flags["plan"] and bool(planning.proposal(store, session))
 
 
 def _repeat_ending(store: Store, session: int, as_json: bool) -> None:

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from memex_cli.config import mcp_servers
 from memex_cli.config.mcp_servers import McpServer
 from memex_cli.errors import UsageError, guess
-from memex_cli.text import is_address
+from memex_cli.text import is_address, seconds_in
 from memex_cli.text.documents import read_toml
 
 REPOSITORY_FILE = ".memex.toml"
@@ -98,6 +98,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = None
     max_steps: Annotated[int, Meta(ge=1), _doc("Stop a run after this many steps.")] = 5000
     max_cost: Annotated[float, Meta(gt=0), _doc("Stop a run at this many US dollars.")] = 100.0
+    max_time: Annotated[_Text | None, _doc("Stop a run after this long.", "1h30m")] = None
     model_timeout: Annotated[
         Annotated[float, Meta(gt=0, le=86400)] | None,
         _doc(
@@ -172,9 +173,17 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = {}
 
     @property
+    def max_seconds(self) -> float | None:
+        return _seconds(self.max_time) if self.max_time else None
+
+    @property
     def secret_variables(self) -> set[str]:
         """The variables that hold the MCP servers' tokens."""
         return {name for server in self.mcp.values() for name in server.variables}
+
+
+def _seconds(span: str) -> float:
+    return seconds_in(span) or seconds_in(f"{span}s")
 
 
 _HINTS = get_type_hints(Settings, include_extras=True)
@@ -305,6 +314,8 @@ def _check(key: str, value: object, where: str, strict: bool = True) -> Any:
     except (msgspec.ValidationError, UnicodeError) as error:
         near = guess(str(value).lower(), _choices(hint))
         raise UsageError(f"{where} must be {_expected(hint)}, not {value!r}.{near}") from error
+    if key == "max_time" and not _seconds(checked):
+        raise UsageError(f"{where} must be a time such as 90s, 45m or 1h30m, not {value!r}.")
     if key.endswith("api_base") and not is_address(checked):
         raise UsageError(f"{where} must be an address like http://localhost:8000/v1.")
     return checked

@@ -187,7 +187,9 @@ class CallPipeline:
         try:
             pending.before = self.tracker.before(pending.call, pending.action)
             pending.outcome = await pending.action.run(
-                CallContext(self.recorder.session, previews.page_size(context), index)
+                CallContext(
+                    self.recorder.session, previews.page_size(context), index, pending.call.id
+                )
             )
         except _CALL_ERRORS as error:
             pending.outcome = _outcome_of(error)

@@ -199,6 +199,7 @@ def recalled_text(lines: Iterable[str]) -> str:
 def instructed_text(event: e.Instructed) -> str:
     leads = {
         "instructions": f"Instructions from {event.name}, for the files that you have reached:\n",
+        "rules": "The user's standing rules, which hold for you too. A later one wins:\n",
         "skill": f"The skill {event.name} is loaded. Follow it:\n",
         "command": f"The user's /{event.name} stands for this:\n",
         "mode": "",

@@ -1,11 +1,10 @@
-"""Policies that keep a run from going on too long, or ending by accident."""
+"""Keep a run from ending by accident."""
 
 from collections.abc import Sequence
 
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
-from memex_cli.events import Event, Notice, Reply, SideCall, Stopped
-from memex_cli.text import plural
+from memex_cli.events import Event, Notice, Reply, Stopped
 
 _TRIES = 3
 _AGAIN = {
@@ -14,39 +13,6 @@ _AGAIN = {
     "tool's name and its arguments as valid JSON.",
     "empty": "Your reply was empty. Call a tool, or give your final answer.",
 }
-
-
-class Limits(Policy):
-    """Stops a run at a number of steps or at a cost. Each run counts from nothing."""
-
-    def __init__(self, max_steps: int, max_cost: float) -> None:
-        self._max_steps = max_steps
-        self._max_cost = max_cost
-        self._steps = 0
-        self._cost = 0.0
-        self._is_estimate = False
-
-    def observe(self, event: Event) -> None:
-        if isinstance(event, Reply):
-            self._steps += 1
-        if isinstance(event, Reply | SideCall):
-            self._cost += event.usage.cost or 0
-            self._is_estimate |= event.usage.estimated
-
-    def reached(self) -> str:
-        """Say which limit has been reached, if one has."""
-        if self._steps >= self._max_steps:
-            limit = f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
-        elif self._cost >= self._max_cost:
-            spent = f"${self._cost:.4f} spent" + (", by an estimate" if self._is_estimate else "")
-            limit = f"${self._max_cost:g} ({spent}). Raise it with --max-cost"
-        else:
-            return ""
-        return f"Reached the limit of {limit}."
-
-    async def before_request(self, context: Context) -> Sequence[Event]:
-        reached = self.reached()
-        return [Stopped("limit", reached)] if reached else ()
 
 
 class AskAgain(Policy):

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 from memex_cli.core.calls import CallPipeline
 from memex_cli.core.context import Context
 from memex_cli.core.interruption import raise_if_interrupted
+from memex_cli.core.limits import Limits
 from memex_cli.core.policies import Policies, Proceed, Verdict
 from memex_cli.core.recorder import Recorder
 from memex_cli.core.recovery import close_open_calls
@@ -53,6 +54,7 @@ class Agent:
     policies: Policies
     on_delta: OnDelta  # Gets what is shown but never stored: streamed text and warnings.
     changed_tests: Callable[[], tuple[str, ...]]  # For the stop to name.
+    limits: Limits  # Their time limit also ends a call that is under way.
 
     async def step(self) -> Verdict:
         """Get one reply. Run its calls, or take it for the answer if it has none."""
@@ -128,7 +130,7 @@ class Agent:
 
     async def _until_stopped(self, work: Awaitable[Stopped]) -> Stopped:
         try:
-            stop = await work
+            stop = await self._in_time(work)
         except asyncio.CancelledError:
             stop = Stopped("interrupted", "Interrupted.")
         except _TurnedDownError as error:
@@ -138,6 +140,16 @@ class Agent:
         except MemexError as error:
             stop = Stopped("failed", str(error))
         return await self._record_stop(stop)
+
+    async def _in_time(self, work: Awaitable[Stopped]) -> Stopped:
+        with self.limits.timing() as seconds:
+            try:
+                async with asyncio.timeout(seconds) as clock:
+                    stop = await work
+            except TimeoutError:
+                if not clock.expired():
+                    raise
+        return Stopped("limit", self.limits.out_of_time) if clock.expired() else stop
 
     async def _record_stop(self, stop: Stopped) -> Stopped:
         """Let the policies clean up, close what is open, and record the stop after all that."""

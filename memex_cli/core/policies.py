@@ -6,6 +6,8 @@ This is the only code that reads meaning into what a hook returns. `Policy` has 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from memex_cli.core.context import Visible
 from memex_cli.core.policy import Deny, Policy, Revise
 from memex_cli.core.recorder import Recorder
@@ -57,7 +59,8 @@ class Policies:
             events += await policy.before_message(self.recorder.context, text)
             if isinstance(_verdict_in(events), Stopped):
                 return self.accept(events)
-        return self.accept([UserMessage(text), *events])
+        sources = (self.recorder.context.next_index,)  # They may repeat it, so they go with it.
+        return self.accept([UserMessage(text), *(replace(e, sources=sources) for e in events)])
 
     async def before_request(self) -> Verdict:
         """Ask each policy, and once more if one spoke or spent, as that may pass a limit.

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from memex_cli.checkpoints.checkpoints import Checkpoints
+from memex_cli.core import family
 from memex_cli.core.calls import cut_off
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import (
@@ -12,6 +13,7 @@ from memex_cli.events import (
     JobEnded,
     Notice,
     Output,
+    Stopped,
     ToolResult,
     WithOutput,
 )
@@ -30,14 +32,33 @@ def recover(recorder: Recorder, checkpoints: Checkpoints, warn: Callable[[str], 
 
 def close_open_calls(recorder: Recorder, checkpoints: Checkpoints | None) -> None:
     """Give each call a result, since no provider accepts one without. None is run again."""
+    if checkpoints:
+        _close_children(recorder, checkpoints)
     for call in recorder.context.open_calls:
         started = recorder.context.started.get(call.id)
+        child = family.child_of(recorder.store, recorder.session, call.id) if started else None
+        if started and child:
+            outcome = family.outcome_of(recorder.store, child, recorder.context.step)
+            report = recorder.present(replace(outcome.output, subject=started.subject))
+            result = ToolResult(call.id, call.name, report, sources=outcome.sources)
+            recorder.record(result, *outcome.events)
+            continue
         output = cut_off(has_started=started is not None)
         changed = []
         if started:
             output = replace(output, subject=started.subject)
             changed = checkpoints.after_crash(started, recorder.context.step) if checkpoints else []
         recorder.record(ToolResult(call.id, call.name, recorder.present(output)), *changed)
+
+
+def _close_children(parent: Recorder, checkpoints: Checkpoints) -> None:
+    """Stop the sub-agents that died with their parent, and find what they were changing."""
+    for child in parent.store.children(parent.session):
+        if child.state == "running":
+            recorder = Recorder(parent.store, child.id, parent.redactor)
+            close_open_calls(recorder, checkpoints.of_child(child.id))
+            close_lost_jobs(recorder)
+            recorder.record(Stopped("interrupted", "Its parent's run was cut off.", f"s{child.id}"))
 
 
 def close_lost_jobs(recorder: Recorder) -> None:

@@ -140,7 +140,7 @@ class Notice(_Record, frozen=True, tag="notice"):
 class Instructed(_Record, frozen=True, tag="instructed"):
     """Instructions that came in the course of the work. Compactions carry the latest of a name."""
 
-    kind: Kept[Literal["instructions", "skill", "command", "mode"]]
+    kind: Kept[Literal["instructions", "rules", "skill", "command", "mode"]]
     name: str  # Of their file, skill, command or mode.
     text: Words
     in_view: bool = False  # The model has just read them itself.

@@ -125,7 +125,7 @@ def collect(logs: Path) -> int:
     if not path.exists():
         return 0
     with Store(path, write=False) as store:
-        sessions = store.sessions()
+        sessions = [one for one in store.sessions() if not one.is_child]
         if not sessions:
             return 0
         bill = Bill(store.of_type(sessions[-1].id, Reply, SideCall))

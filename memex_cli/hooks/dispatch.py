@@ -11,7 +11,7 @@ from memex_cli.hooks.payloads import Payload
 from memex_cli.hooks.replies import HookReply, reply_of
 from memex_cli.secrets.environment import command_environment
 from memex_cli.workspace import trust
-from memex_cli.workspace.conventions.hooks import Hook
+from memex_cli.workspace.conventions.hooks import PROJECT_FILES, Hook
 from memex_cli.workspace.conventions.programs import Programs
 from memex_cli.workspace.repository import Repository
 
@@ -36,7 +36,11 @@ class Dispatcher:
         """Take the hooks for the next run."""
         self._repository = repository
         self._programs = programs
-        allowed = programs.hooks if trust.covers(programs) else []
+        # A guard of the user's that waits for trust stays listed, so that no call passes unseen.
+        guards = [
+            h for h in programs.hooks if h.source not in PROJECT_FILES and h.event == "PreToolUse"
+        ]
+        allowed = programs.hooks if trust.covers(programs) else guards
         hooks = (*programs.own_hooks, *allowed)
         # One that is set up for two agents runs once.
         self._hooks = list({(h.event, h.matcher, h.line, h.condition): h for h in hooks}.values())
@@ -79,7 +83,9 @@ class Dispatcher:
     async def _run(self, hook: Hook, payload: Payload) -> HookReply:
         # A checkout, or a command with full access, may have changed a script since the start.
         if hook in self._programs.hooks and not trust.covers(self._programs):
-            ended = process.Exit(fault="was not run, as a script has changed since `memex trust`")
+            ended = process.Exit(
+                fault="was not run, as a script has changed or is new. Run `memex trust`"
+            )
         elif self._timeouts[hook] >= _PATIENCE:
             ended = process.Exit(fault=f"gave no answer in {hook.timeout:g} s")
         else:

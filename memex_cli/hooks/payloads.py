@@ -20,6 +20,7 @@ _NAMES = {
     "write_file": ("Write", "apply_patch"),
     "apply_patch": ("Edit", "Write", "MultiEdit"),
 }
+_NAMED_ALIKE = {"delegate": ("Agent", "Task"), "update_plan": ("TodoWrite",)}  # With other keys.
 _KEYS = {"path": "file_path", "old": "old_string", "new": "new_string", "all": "replace_all"}
 _ALIASES = _KEYS | {"old_str": "old_string", "new_str": "new_string"}
 _CONDITION = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
@@ -30,7 +31,7 @@ def describe(hook: Hook, call: Call, action: Action, repository: Repository) -> 
 
     A hook that expects `Edit` knows one file at a time, so it gets each file of a patch.
     """
-    names = [*_NAMES.get(call.name, ()), call.name]
+    names = [*_NAMES.get(call.name, ()), call.name, *_NAMED_ALIKE.get(call.name, ())]
     if hook.dialect == "codex":
         names.sort(key=lambda name: name != "apply_patch")
     name = next(filter(hook.matches, names), None)
@@ -102,7 +103,7 @@ def _meets(condition: str, names: list[str], action: Action, repository: Reposit
     for path in map(repository.resolve, action.paths):
         subjects += [path.name, str(path).removeprefix(f"{repository.root}/")]
     pattern = re.sub(r":\*$", " *", match[2]).removeprefix("./").replace("**/", "*")
-    patterns = (pattern, pattern.removesuffix(" *"))
+    patterns = (pattern, pattern.removesuffix(" *"), pattern.lstrip("/"))
     return match[1] in names and any(fnmatchcase(s, p) for s in subjects for p in patterns)
 
 

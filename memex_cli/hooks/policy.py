@@ -42,12 +42,16 @@ class Hooks(Policy):
     checkpoints: Checkpoints
     tools: Mapping[str, Tool]
     on_delta: OnDelta
+    agent_type: str = ""  # The kind of sub-agent, if this is one. It has events of its own.
+    is_planning: bool = False
     _has_begun: bool = False
     _compaction: Index | None = None  # The latest that hooks have been told of.
     _objections: int = 0
     _actions: dict[str, Action] = field(default_factory=dict)  # Of this step's calls, by their ids.
 
     async def before_message(self, context: Context, text: str) -> Sequence[Event]:
+        if self.agent_type:
+            return self._events(await self._fire("SubagentStart", self.agent_type))
         events = await self._begin(context)
         replies = await self._fire("UserPromptSubmit", prompt=text)
         for reply in replies:
@@ -113,10 +117,13 @@ class Hooks(Policy):
         runs = [
             (hook, given | payloads.response(hook, given, output, text)) for hook, given in runs
         ]
+        changes: Sequence[Event] = ()
         if self._actions[call.id].is_read_only:
-            return self._events(await self._run(runs), "objects to that call")
-        replies, changes = await self._run_watched(runs)
-        events = [*self._events(replies, "objects to that call"), *changes]
+            replies = await self._run(runs)
+        else:
+            replies, changes = await self._run_watched(runs)
+        said = self._events(replies, "objects to that call")
+        events = [*(replace(event, sources=(result.index,)) for event in said), *changes]
         files = [name for e in changes if isinstance(e, FilesChanged) for name in e.files]
         if files:
             events.append(Notice(f"A hook then changed {some(files)}. Read before you edit there."))
@@ -125,9 +132,10 @@ class Hooks(Policy):
     async def before_finish(self, context: Context) -> Sequence[Event]:
         answer = context.answer.text if context.answer else ""
         fields = {"stop_hook_active": bool(self._objections), "last_assistant_message": answer}
-        replies, changes = await self._run_watched(
-            [(h, fields) for h in self.dispatcher.of("Stop")]
-        )
+        hooks = [] if self.is_planning else self.dispatcher.of("Stop")  # They format and commit.
+        if self.agent_type:
+            hooks = self.dispatcher.of("SubagentStop", self.agent_type)
+        replies, changes = await self._run_watched([(hook, fields) for hook in hooks])
         objecting = [reply for reply in replies if reply.decision == "deny"]
         if not objecting or any(reply.stop for reply in replies):
             return [*self._notes(replies), *changes]
@@ -188,6 +196,9 @@ class Hooks(Policy):
         if not runs:
             return []
         self.on_delta(Delta("status", f"running a {runs[0][0].event} hook"))
+        if self.agent_type:
+            child = {"agent_id": f"s{self.recorder.session}", "agent_type": self.agent_type}
+            runs = [(hook, payload | child) for hook, payload in runs]
         return await self.dispatcher.run(runs)
 
     async def _run_watched(self, runs: list[Run]) -> tuple[list[HookReply], Sequence[Event]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -37,6 +38,8 @@ async def run(hook: Hook, payload: bytes, folder: Path, environ: Mapping[str, st
         tempfile.TemporaryFile() as out,
         tempfile.TemporaryFile() as err,
     ):
+        if re.search(r"python[\d.]* (-\w+ )*(-c|-m json|- |<<)", hook.line):
+            environ = {**environ, "PYTHONSAFEPATH": "1"}  # Or it would import a clone's json.py.
         source.write(payload)
         source.seek(0)
         try:

@@ -1,5 +1,7 @@
 """Read what a hook's exit code and output mean."""
 
+import json
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -64,12 +66,13 @@ def reply_of(hook: Hook, given: dict[str, Any], ended: Exit) -> HookReply:
         said = one_line(ended.err.rpartition("\n")[2], 200)
         is_mute = not 0 < ended.code < _FROM_THE_SHELL
         return HookReply(hook, given, fault=f"{how}: {said}" if said else how, is_mute=is_mute)
-    # A shell's profile, or the hook's own debugging, may print before its JSON.
-    start = 0 if ended.out.startswith("{") else ended.out.find("\n{") + 1
+    # A shell's profile, or the hook's own debugging, may print around its JSON.
+    start = re.search(r'^[ \t]*(?={\s*["}])', ended.out, re.MULTILINE)
     try:
-        printed = msgspec.json.decode(ended.out[start:], type=_Printed)
-    except (msgspec.DecodeError, RecursionError) as error:
-        if ended.out.startswith("{") and hook.event not in _TAKE_PLAIN_TEXT:
+        document = json.JSONDecoder().raw_decode(ended.out, start.end())[0] if start else {}
+        printed = msgspec.convert(document, _Printed)
+    except (ValueError, msgspec.ValidationError, RecursionError) as error:
+        if hook.event not in _TAKE_PLAIN_TEXT:
             fault = f"printed JSON that cannot be used: {str(error).replace('$.', '')}"
             return HookReply(hook, given, fault=fault, is_mute=True)
         printed = _Printed()

@@ -136,6 +136,16 @@ def names() -> list[str]:
     return list(_table())
 
 
+def latest_claude(line: str) -> str:
+    """Name the latest model of a line such as `haiku`. A model's own name is given back."""
+    if line.startswith("claude-"):
+        return f"anthropic/{line}"
+    pattern = re.compile(rf"claude-{re.escape(line.lower())}-(\d+)(?:-(\d))?")
+    found = [match for match in map(pattern.fullmatch, names()) if match]
+    latest = max(found, key=lambda match: (int(match[1]), int(match[2] or 0)), default=None)
+    return f"anthropic/{latest[0]}" if latest else ""
+
+
 def without_route(name: str) -> str:
     return _ROUTE.sub("", name)
 

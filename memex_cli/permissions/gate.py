@@ -11,9 +11,9 @@ from memex_cli.config.settings import Approval
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.errors import ToolError
-from memex_cli.events import Call, Event
+from memex_cli.events import Call, Event, Stopped
 from memex_cli.permissions.discards import discarded_by
-from memex_cli.permissions.reading import surely_reads, why_not_while_planning
+from memex_cli.permissions.reading import surely_reads, why_not_read_only
 from memex_cli.permissions.refusals import Refusal, Refusals
 from memex_cli.permissions.rules import AllowList, Rule
 from memex_cli.protocols import Action
@@ -57,13 +57,15 @@ class Question:
     discards: Sequence[str] = ()  # The work that a command would throw away, in words.
     reason: str = ""  # The model's own account of why it asks. Nothing has checked it.
     doubt: str = ""  # Why a hook has it asked.
+    asker: str = ""  # The sub-agent, if it is one's call.
     can_last: bool = False  # The answer `session` would open the network for the session.
     is_routine: bool = False  # It keeps to the usual reach, and discards nothing.
 
     @property
     def warnings(self) -> list[str]:
         losses = [f"This would discard {loss}." for loss in self.discards]
-        return [self.doubt, *losses] if self.doubt else losses
+        asker = f"This is a call of the sub-agent {self.asker}." if self.asker else ""
+        return [line for line in (asker, self.doubt, *losses) if line]
 
     @property
     def offers(self) -> list[str]:
@@ -93,18 +95,41 @@ class Gate(Policy):
     # Is told before each command whether the sandbox is to hold it to reading.
     hold_to_reading: Callable[[bool], None] = lambda is_held: None
     refusals: Refusals = field(default_factory=Refusals)
+    is_read_only: bool = False  # As in plan mode, but commands are asked about as usual.
+    parent: "Gate | None" = None
     _is_redirected: bool = False
     _has_asked: bool = False  # About the call that is being decided.
 
     async def __call__(self, call: Call, action: Action) -> str | None:
+        if self.parent:  # The user may change the mode at any time.
+            self.mode = self.parent.mode
         refusal = await self._decide(call, action)
         if refusal is None:
             self.refusals.note_allowed(action)
         return refusal
 
     async def before_request(self, context: Context) -> Sequence[Event]:
+        if self.parent and self._is_redirected:
+            self.parent._is_redirected = True
+            return [
+                Stopped("interrupted", "The user declined one of its calls, and has a message.")
+            ]
         self._is_redirected = False
         return ()
+
+    def of_child(self, is_read_only: bool, hold_to_reading: Callable[[bool], None]) -> "Gate":
+        """Return a sub-agent's gate, which allows nothing that this one would not."""
+        return replace(
+            self,
+            hold_to_reading=hold_to_reading,
+            refusals=Refusals(),
+            is_read_only=is_read_only,
+            parent=self,
+        )
+
+    @property
+    def _must_not_write(self) -> bool:
+        return self.is_planning or self.is_read_only
 
     def lets_memex_read(self, written: str) -> bool:
         """Whether a path leads to a file of the repository that the model may read unasked."""
@@ -118,9 +143,10 @@ class Gate(Policy):
     async def _decide(self, call: Call, action: Action) -> str | None:
         if self._is_redirected and not action.is_read_only:
             return _REDIRECTED
-        refusal = why_not_while_planning(call, action, self.sandbox) if self.is_planning else None
+        refusal = why_not_read_only(call, action, self.sandbox) if self._must_not_write else None
         if refusal:
-            return refusal
+            mode = "You are read-only" if self.parent else "Plan mode changes nothing"
+            return f"{mode}. {refusal}"
         self._has_asked = False
         if action.effect == "execute":
             refusal = await self._command(call, action)
@@ -176,7 +202,7 @@ class Gate(Policy):
         is_usual = access == sandbox.granted("sandbox")
         is_free = self.mode == "all" or (self.mode == "edits" and sandbox.layout)
         is_look = is_usual and self.mode == "ask" and self._only_reads(call, action.subject)
-        self.hold_to_reading(bool(sandbox.layout) and (self.is_planning or is_look))
+        self.hold_to_reading(bool(sandbox.layout) and (self._must_not_write or is_look))
         if is_usual and (self.mode == "all" or self.is_planning or is_look):
             return None
         folders = [sandbox.repository.root, *sandbox.shared]
@@ -207,12 +233,12 @@ class Gate(Policy):
         Naming a server grants its reach, as `--network` does. Its hints are not believed.
         """
         missing = self.rules.missing_for_tool(call.name)
-        if not self.is_planning and (self.mode == "all" or not missing):
+        if not self._must_not_write and (self.mode == "all" or not missing):
             return None
         arguments = json.dumps(call.arguments, indent=2, ensure_ascii=False)
         question = Question(call, arguments, "outside the sandbox", missing, is_routine=True)
-        if self.is_planning:  # Nothing holds a server to reading, so the user judges each call.
-            question = Question(call, arguments, "which plan mode cannot hold to reading")
+        if self._must_not_write:  # Nothing holds a server to reading, so the user judges each call.
+            question = Question(call, arguments, "which nothing holds to reading")
         return await self._ask_user(question, action)
 
     def _read(self, call: Call, written: str, path: Path) -> Question | str | None:
@@ -276,8 +302,8 @@ class Gate(Policy):
 
     def _refuse(self, question: Question, action: Action) -> str:
         """Refuse a call that nobody can be asked about, and note what would have let it run."""
-        if self.is_planning:  # A plan can be made without it.
-            return f"Not run in plan mode. {_NOBODY}"
+        if self._must_not_write:  # A plan or a report can be made without it.
+            return _NOBODY
         if action.doubt:
             self.refusals.refused.append(Refusal(action, f"{action.doubt} Resume at a terminal."))
             return f"{action.doubt} {_NOBODY}"

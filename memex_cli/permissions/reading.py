@@ -30,7 +30,7 @@ _GIT = re.compile(
 )
 _GIT_POWERS = re.compile(r"--(out|op|ext|textconv|no-index|contents)|-[a-zA-Z]*O")
 _SED_PRINTS = re.compile(r"(?:[\d$]+(?:,[\d$+]+)?p;?)+")
-_PLANNING = "Plan mode changes nothing. Put this in your plan instead."
+_INSTEAD = "Say in your answer what should be done instead."
 _REMOTE_CHANGE = re.compile(
     r"git push|\S+ (publish|deploy|apply|push|upload|login)\b|(ssh|scp|rsync)\b"
     r"|gh (?!\w+ (view|list|status|diff|checks)|search"
@@ -79,20 +79,20 @@ def _keeps_inside(line: str, repository: Repository) -> bool:
     return not repository.is_too_wide
 
 
-def why_not_while_planning(call: Call, action: Action, sandbox: Sandbox) -> str | None:
+def why_not_read_only(call: Call, action: Action, sandbox: Sandbox) -> str | None:
     """Refuse what the read-only sandbox could not keep from changing things."""
     if action.effect == "write":
-        return _PLANNING
+        return _INSTEAD
     if action.effect != "execute":
         return None
     if call.name != "shell":  # A program's own tool, which no sandbox confines.
-        return _PLANNING
+        return _INSTEAD
     if not sandbox.layout:
         if surely_reads(action.subject) and _keeps_inside(action.subject, sandbox.repository):
             return None
-        return "In plan mode with no sandbox, only plain commands such as ls, grep and git log run."
+        return "With no sandbox, only plain commands such as ls, grep and git log run."
     access = sandbox.granted(action.access)
     commands = map(" ".join, effects_of(action.subject).commands)
     if access == "full" or (access == "network" and any(map(_REMOTE_CHANGE.match, commands))):
-        return _PLANNING
+        return _INSTEAD
     return None

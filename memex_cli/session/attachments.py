@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from memex_cli import images
 from memex_cli.errors import UsageError
-from memex_cli.events import Attached, Call, Output
+from memex_cli.events import Attached, Call, Index, Output
 from memex_cli.protocols import CallContext, Delta
 from memex_cli.text import readable
 from memex_cli.text.documents import expanded
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MOST_IMAGES = _MOST_FILES = 20  # With one message.
 _MENTION = re.compile(r"""(?<![^\s(\[`])@(?:"([^"\n]+)"|'([^'\n]+)'|(?=([^\n]{1,300})))""")
 _FILE = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n\0]{1,300})"|((?:\\ |[^\s\0]){1,300}))""")
-_RANGE = re.compile(r"(.+?)(?::|#L?)(\d+)-L?(\d+)")
+_RANGE = re.compile(r"(.+?)(?::|#L?)(\d+)(?:-L?(\d+))?")
 _SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, images.SUFFIXES))})(?!\w)", re.IGNORECASE)
 
 
@@ -31,12 +31,14 @@ class Attach:
     """The command that records an output, after the message that it came with."""
 
     output: Output
+    sources: tuple[Index, ...] = ()  # The records that it repeats.
 
     def __str__(self) -> str:
         return f"attach {self.output.subject}"
 
     async def __call__(self, agent: "Agent") -> None:
-        agent.recorder.record(Attached(agent.recorder.present(self.output, is_wanted=True)))
+        output = agent.recorder.present(self.output, is_wanted=True)
+        agent.recorder.record(Attached(output, sources=self.sources))
         setup = agent.context.setup
         if self.output.image and not setup.sees_images:
             warning = (
@@ -56,11 +58,15 @@ class AttachFile:
         return f"attach {self.path}"
 
     async def __call__(self, agent: "Agent") -> None:
+        from memex_cli.core.policy import Revise
         from memex_cli.core.previews import page_size
 
         call = Call("", "read_file", {"path": self.path, "lines": self.lines})
         action = agent.calls.tools[call.name].prepare(call.arguments)
-        if await agent.calls.approve(call, action):
+        verdict = await agent.policies.before_call(call, action)
+        if not isinstance(verdict, Revise) or verdict.call != call:
+            raise UsageError(f"{self.path} is not attached, as a hook keeps the model from it.")
+        if await agent.calls.approve(call, verdict.action):
             raise UsageError(f"{self.path} is not attached, as it may hold credentials.")
         outcome = await action.run(CallContext(agent.recorder.session, page_size(agent.context)))
         output = agent.recorder.present(replace(outcome.output, subject=self.path))
@@ -80,11 +86,12 @@ def attachments_of(message: str, folder: Path, given: Iterable[str] = ()) -> lis
 
 
 def _named_files(message: str, folder: Path) -> Iterable[AttachFile]:
-    for mention in _FILE.finditer(re.sub(r"(?ms)^```.*?^```", "", message)):
+    for mention in _FILE.finditer(re.sub(r"(?ms)^```.*?^```|`[^`\n]*`", "", message)):
         written = mention[1] or mention[2].replace("\\ ", " ")
         for name in (written, written.rstrip(".,;:!?)]`'\"").removesuffix("'s")):
             part = _RANGE.fullmatch(name)
-            path, lines = (part[1], f"{part[2]}:{part[3]}") if part else (name, "")
+            path = part[1] if part else name
+            lines = f"{part[2]}:{part[3]}" if part and part[3] else ""
             is_image = path.lower().endswith(images.SUFFIXES)
             if not is_image and os.path.isfile(folder / expanded(path)):  # noqa: PTH113
                 yield AttachFile(path, lines)

@@ -8,7 +8,7 @@ from threading import Thread
 from typing import Any, get_args
 
 from memex_cli.config.settings import Settings
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.loop import Agent, AgentCommand, Inbox
 from memex_cli.core.recorder import Recorder
 from memex_cli.core.undo import Undo, plan_undo
@@ -19,10 +19,10 @@ from memex_cli.models.choose import SelectedModel, choose, library
 from memex_cli.models.ref import ModelRef
 from memex_cli.protocols import Model
 from memex_cli.session import rewind
-from memex_cli.session.build import AgentSpec
 from memex_cli.session.commands import SendMessage
 from memex_cli.session.resolve import RunConfig, load_config, redactor_for, resumed_config
 from memex_cli.session.runtime import Observer, Runtime
+from memex_cli.session.spec import AgentSpec
 from memex_cli.store import Store, jobs
 from memex_cli.tools.jobs import Job
 from memex_cli.workspace.repository import Repository
@@ -95,7 +95,7 @@ class Chat:
         before = self._last_reason()
         # The limits count over the whole chat. Writing again after one is reached renews it.
         if not self._limits or self._limits.reached():
-            self._limits = Limits(settings.max_steps, settings.max_cost)
+            self._limits = Limits(settings.max_steps, settings.max_cost, settings.max_seconds)
         spec = AgentSpec(limits=self._limits, is_conversing=bool(self.inbox) and not self.has_task)
         self.has_task = False
         async with self.runtime.open_agent(spec, self.session) as agent:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from memex_cli.session.resolve import RunConfig
 from memex_cli.workspace import trust
+from memex_cli.workspace.conventions.agents import AgentKind, agent_kinds
 from memex_cli.workspace.conventions.instructions import Instructions
 from memex_cli.workspace.conventions.inventory import Inventory, Item
 from memex_cli.workspace.conventions.programs import Programs
@@ -15,6 +16,7 @@ from memex_cli.workspace.conventions.skills import Skills
 class Conventions:
     instructions: Instructions
     skills: Skills
+    agents: dict[str, AgentKind]
     programs: Programs
     inventory: Inventory
 
@@ -25,7 +27,13 @@ class Conventions:
         """Read the files as they now are. `warn` gets each that is faulty."""
         inventory = Inventory(warn)
         given = config.repository, inventory, config.is_personal
-        loaded = cls(Instructions(*given), Skills(*given), Programs.of(*given), inventory)
+        loaded = cls(
+            Instructions(*given),
+            Skills(*given),
+            agent_kinds(*given),
+            Programs.of(*given),
+            inventory,
+        )
         trust.take_stock(loaded.programs, inventory)
         return loaded
 

@@ -13,6 +13,7 @@ from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import Attached, Call, Event, Instructed, Output, Stopped, ToolResult
 from memex_cli.text import readable, tokens
+from memex_cli.workspace.conventions.agents import REVIEW
 from memex_cli.workspace.conventions.instructions import Instructions
 from memex_cli.workspace.conventions.skills import INVOCATION, Skill, Skills
 from memex_cli.workspace.repository import Repository
@@ -33,14 +34,14 @@ class Guidance(Policy):
     async def before_message(self, context: Context, text: str) -> Sequence[Event]:
         """Load the skill or the command file that a message starts with."""
         match = INVOCATION.fullmatch(text.strip())
-        if not match:
+        if not match or self.recorder.store.session(self.recorder.session).is_child:
             return ()
         name = match[1].lower()
         skill = self.skills.found.get(name)
         if skill and skill.is_for_user:
             return [self._loaded(skill, match[2] or "")]
         near = get_close_matches(name, self.skills.found.keys() - {name}, 1, 0.8)
-        if name in self.skills.faults or near:
+        if name != REVIEW and (name in self.skills.faults or near):
             why = self.skills.faults.get(name) or f"Did you mean /{near[0]}?"
             return [Stopped("misconfigured", f"There is no /{name}. {why}")]
         return ()

@@ -9,7 +9,7 @@ from functools import cached_property
 from msgspec import structs
 
 from memex_cli.config.settings import MemoryMode, Settings
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import MemexError
@@ -148,7 +148,9 @@ class MemorySetup:
             self.on_delta(Delta("warning", f"Going on without the memory agent. {error}"))
         return None
 
-    def advisers(self, side: SideModel | None, limits: Limits) -> list[Policy]:
+    def advisers(
+        self, side: SideModel | None, limits: Limits, keeps_episodes: bool = True
+    ) -> list[Policy]:
         """Return the policies that recall, remind and learn, in the order that they speak in."""
         store = self.recorder.store
         settings = self.settings
@@ -167,4 +169,4 @@ class MemorySetup:
             found += [MemoryAgent(store, side, settings, limits.reached), Learning(learner)]
         if self.selected.profile.is_small and settings.policy == "indexed":
             found.append(small.LookFirst())
-        return [*found, Episodes(store)]
+        return [*found, Episodes(store)] if keeps_episodes else found

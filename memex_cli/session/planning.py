@@ -16,6 +16,7 @@ from memex_cli.store import Store
 ACCEPTANCE = "I accept the plan. Carry it out."
 _ON, _OFF = "plan mode", "the end of plan mode"
 _ITEM = re.compile(r"^\s*(?:[-*]|\d+[.)]|#+) ", re.MULTILINE)
+_HEADING = re.compile(r"(?im)^[#* ]*(?:\w+ )?plan\b[*:]*(?:$|(?<=:) )|^#+ .*\bplan\b")
 _YES = (
     r"y|yes|yep|yeah|ok|okay|sure|lgtm|go|proceed|approved?|accept(?:ed)?|implement|execute|do it"
     r"|carry|(?:looks|sounds) good"
@@ -29,16 +30,31 @@ def is_acceptance(message: str) -> bool:
     return bool(is_bare and re.search(rf"(?i)\b(?:{_YES})\b", message))
 
 
-def proposal(store: Store, session: int) -> Reply | None:
-    """Return the plan that waits for the user's word: the last answer that is no mere question."""
+def is_on(store: Store, session: int) -> bool:
+    mode = _last_mode(store, session)
+    return bool(mode and mode.name == _ON)
+
+
+def proposal(store: Store, session: int) -> list[Reply]:
+    """Return the plan that has been made, and the answers after it, which may amend it."""
     mode = _last_mode(store, session)
     if not mode or mode.name != _ON:
-        return None
+        return []
     replies = store.of_type(session, Reply, start=mode.index.number)
     answers = [r for r in replies if not (r.calls or r.erased) and r.text.strip()]
-    listing = [answer for answer in answers if len(_ITEM.findall(answer.text)) >= 2]
-    telling = [answer for answer in answers if not answer.text.rstrip().endswith("?")]
-    return next(reversed(listing or telling), None)
+    plans = [n for n, answer in enumerate(answers) if _is_plan(answer.text)]
+    return answers[plans[-1] :] if plans else answers[-1:]
+
+
+def awaits_yes(store: Store, session: int) -> bool:
+    """Whether a yes would be to the plan, and not to a question that the model has just asked."""
+    answers = proposal(store, session)
+    return bool(answers) and (_is_plan(answers[-1].text) or "?" not in answers[-1].text[-300:])
+
+
+def _is_plan(text: str) -> bool:
+    is_list = len(_ITEM.findall(text)) >= 2
+    return bool(_HEADING.search(text)) or (is_list and not text.rstrip().endswith("?"))
 
 
 def _last_mode(store: Store, session: int) -> Instructed | None:
@@ -58,8 +74,7 @@ class TellMode(Policy):
         if self._has_told:
             return ()
         self._has_told = True
-        last = _last_mode(self.recorder.store, self.recorder.session)
-        if self.is_planning == bool(last and last.name == _ON):
+        if self.is_planning == is_on(self.recorder.store, self.recorder.session):
             return ()
         if self.is_planning:
             return [Instructed("mode", _ON, prompt("planning"))]
@@ -77,8 +92,9 @@ class KeepPlan:
         recorder = agent.recorder
         plan = proposal(recorder.store, recorder.session)
         standing = pins.Pins(recorder.store.of_type(recorder.session, Pinned)).standing
-        if not plan or plan.index in standing:
+        if not plan or plan[0].index in standing:
             return
         for index in [index for index, pin in standing.items() if pin.origin == pins.PLAN]:
             recorder.record(pins.unpin(recorder.store, agent.context, index))
-        recorder.record(pins.pin(recorder.store, agent.context, plan.index, pins.PLAN))
+        for answer in plan:
+            recorder.record(pins.pin(recorder.store, agent.context, answer.index, pins.PLAN))

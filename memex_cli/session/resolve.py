@@ -73,6 +73,9 @@ def resumed_config(
     """Go on in a session's own folder, with its model and flags unless others are given."""
     if session == OUTSIDE:
         raise UsageError("s0 only holds the events that belong to no session.")
+    found = store.session(session)
+    if found.is_child:
+        raise UsageError(f"s{session} is a sub-agent's. Go on with its parent, s{found.parent}.")
     with store.driving(session):  # To refuse a session that is in use, before any slow start.
         there = workplace(store, session, here, warn)
         kept, model = kept_from(store, session, here, flags, warn)
@@ -116,7 +119,7 @@ def kept_from(
 
 def _kept_flags(setup: Configured, flags: Mapping[str, Any]) -> dict[str, Any]:
     """Keep the earlier flags but for the limits, which a run has to be given afresh."""
-    dropped = {"max_steps", "max_cost"}
+    dropped = {"max_steps", "max_cost", "max_time"}
     kept = {key: value for key, value in setup.flags.items() if key not in dropped}
     model = flags.get("model") or setup.model
     if model != kept.get("model") and ModelRef(model).provider != ModelRef(setup.model).provider:

@@ -13,8 +13,9 @@ from typing import Self
 
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.checkpoints.snapshots import Snapshots
+from memex_cli.config.mcp_servers import McpServer
 from memex_cli.config.settings import Settings
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.loop import Agent
 from memex_cli.core.recorder import Recorder
 from memex_cli.core.recovery import close_lost_jobs, recover
@@ -28,15 +29,17 @@ from memex_cli.permissions.gate import Ask, Gate
 from memex_cli.permissions.rules import AllowList
 from memex_cli.protocols import Delta, Model, OnDelta
 from memex_cli.sandbox import layout
-from memex_cli.session.build import AgentSpec, Equipment, build_agent
+from memex_cli.session.build import build_agent
 from memex_cli.session.conventions import Conventions
-from memex_cli.session.resolve import RunConfig, redactor_for
+from memex_cli.session.resolve import RunConfig, load_settings, redactor_for
 from memex_cli.session.sandbox import open_sandbox
+from memex_cli.session.spec import AgentSpec, Equipment
 from memex_cli.store import Store
 from memex_cli.store import folder as store_folder
 from memex_cli.text import tokens
 from memex_cli.tools.mcp.toolset import Servers
 from memex_cli.tools.shell import Shell
+from memex_cli.workspace import trust
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Observer:
     on_event: Callable[[Event], None] = lambda event: None
     on_delta: OnDelta = lambda delta: None
     ask: Ask | None = None
+    on_child: Callable[[Event], None] = lambda event: None  # Gets the events of sub-agents.
 
     def warn(self, text: str) -> None:
         self.on_delta(Delta("warning", text))
@@ -115,7 +119,9 @@ class Runtime:
             if not self._keeps_jobs:
                 stack.callback(self._close_shell)
             checkpoints = stack.enter_context(closing(self._checkpoints(store, session, shell)))
-            limits = spec.limits or Limits(settings.max_steps, settings.max_cost)
+            limits = spec.limits or Limits(
+                settings.max_steps, settings.max_cost, settings.max_seconds
+            )
             recorder = self._open_recorder(store, session, checkpoints, limits)
             if not was_shell_open:  # A chat that is killed between runs leaves no other sign.
                 close_lost_jobs(recorder)
@@ -139,11 +145,16 @@ class Runtime:
                 gate=self._gate,
                 limits=limits,
                 servers=await self.servers.connections(
-                    settings.mcp, repository.root, recorder.redactor, self.observer.warn
+                    self._trusted_servers(conventions),
+                    repository.root,
+                    recorder.redactor,
+                    self.observer.warn,
                 ),
                 conventions=conventions,
                 dispatcher=self._dispatcher,
+                ask=self.observer.ask,
                 on_delta=self.observer.on_delta,
+                on_child=self.observer.on_child,
             )
             yield await build_agent(spec, equipment, stack)
 
@@ -198,6 +209,14 @@ class Runtime:
     async def _disconnect(self) -> None:
         self._model = None
         await self._connection.aclose()
+
+    def _trusted_servers(self, conventions: Conventions) -> dict[str, McpServer]:
+        """Leave out the servers whose trust has ended since the settings were read."""
+        servers = self.config.settings.mcp
+        if not conventions.programs.servers or trust.covers(conventions.programs):
+            return servers
+        still = load_settings(self.config.repository, {}, lambda warning: None).mcp
+        return {name: server for name, server in servers.items() if still.get(name) == server}
 
     def _open_shell(self, name: str) -> Shell:
         repository = self.config.repository

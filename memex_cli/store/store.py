@@ -465,10 +465,11 @@ class Store:
         raise UsageError(f"There is no memory f{number}. {near}")
 
     def rewrite(self, changes: Sequence[tuple[Event, Event]], session: int | None = None) -> bool:
-        """Erase: put each second event in the first's place. `session` is one that goes whole."""
+        """Put each second event in the first's place. `session` goes whole, with its children."""
         with self.atomically():
             erasure.rewrite(self._db, changes, self.everywhere(Remembered, Episode))
-            self._db.execute("update sessions set state = 'erased' where id = ?", [session])
+            family = "id = ?1 or (parent = ?1 and cut = 0)"
+            self._db.execute(f"update sessions set state = 'erased' where {family}", [session])
         return self.compact()
 
     def compact(self) -> bool:

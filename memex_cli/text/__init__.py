@@ -93,6 +93,26 @@ def ago(seconds: float) -> str:
     return "just now"
 
 
+def duration(seconds: float) -> str:
+    """Write a length of time as `seconds_in` reads it, such as `1h30m`."""
+    hours, rest = divmod(seconds, 3600)
+    parts = zip((hours, *divmod(rest, 60)), "hms", strict=True)
+    return "".join(f"{number:g}{unit}" for number, unit in parts if number) or "0s"
+
+
+def seconds_in(span: str) -> float:
+    """Read a length of time such as `90s`, `1h30m` or `2 days`. What is none gives 0.
+
+    Months are none, since `m` stands for minutes.
+    """
+    part = r"(\d{1,9}(?:\.\d+)?) ?(?!mo|ms|mil)([smhdwy])[a-z]* ?"
+    span = span.strip().lower()
+    if not re.fullmatch(f"(?:{part})+", span):
+        return 0
+    units = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+    return sum(float(number) * units[unit] for number, unit in re.findall(part, span))
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

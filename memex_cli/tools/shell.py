@@ -75,8 +75,11 @@ class _ShellTool(TypedTool[ShellCall]):
 class Shell(Policy):
     """Runs commands, and as a policy ends those that are left when the run stops."""
 
-    def __init__(self, sandbox: Sandbox, redactor: Redactor, keeps_jobs: bool = False) -> None:
-        """With `keeps_jobs`, jobs outlive the run, until `end_jobs`."""
+    def __init__(
+        self, sandbox: Sandbox, redactor: Redactor, keeps_jobs: bool = False, is_guest: bool = False
+    ) -> None:
+        """With `keeps_jobs`, jobs outlive the run. A guest leaves the sandbox open."""
+        self._is_guest = is_guest
         self.sandbox = sandbox
         self.keeps_jobs = keeps_jobs
         self.is_read_only = False  # Holds for the model's later commands, except at full access.
@@ -207,7 +210,8 @@ class Shell(Policy):
     async def end_jobs(self, why: str) -> list[JobEnded]:
         alive = self.alive
         await asyncio.gather(*(self._jobs[index].end(why) for index in alive))
-        self.sandbox.close()  # This also ends what has left its process group.
+        if not self._is_guest:
+            self.sandbox.close()  # This also ends what has left its process group.
         return self._settle(list(self._jobs), alive)
 
     def _settle(self, ended: list[Index], killed: Sequence[Index] = ()) -> list[JobEnded]:

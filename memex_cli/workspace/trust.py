@@ -135,6 +135,8 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
         return order.index(value) <= order.index(getattr(own, key))
     if key == "embedder" and value == "off":
         return True
+    if key == "max_time":
+        return not own.max_time
     if key == "max_cost":
         return bool(value <= own.max_cost)
     if key in ("model", "memory_model"):

@@ -109,6 +109,7 @@ def test_a_failed_command_is_told_as_its_agent_would(project, install, log, name
     [
         "echo Use trash >&2; exit 2",
         prints(permissionDecision="deny", permissionDecisionReason="Use trash"),
+        """echo checking; echo '{"decision": "block", "reason": "Use trash"}'; echo done""",
     ],
 )
 def test_it_blocks_a_call_and_the_model_learns_why(project, install, command):

@@ -69,6 +69,14 @@ def test_the_model_still_knows_of_plan_mode_after_a_compaction(project):
     assert run.of(Compacted) and all("Plan mode is on" in text_of(one) for one in run.requests)
 
 
+def test_yes_to_a_question_accepts_no_plan(project, serve):
+    question = "I found:\n- one\n- two\n\nBefore I plan: must the old API stay?"
+    server = serve(question, call("write_file", path="b.txt", content="x"))
+    project.memex("run", "Rename it", "--plan", "--yes", *server.flags("openai"))
+    project.memex("resume", "-m", "yes")
+    assert not (project.root / "b.txt").exists()
+
+
 def test_only_a_plain_yes_accepts():
     assert all(map(is_acceptance, ["yes", "OK, do it!", "Implement the plan", "looks good"]))
     assert not any(map(is_acceptance, ["", "1", "yes, but skip 2", "ok?", "the plan", "no"]))

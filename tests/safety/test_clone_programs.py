@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from memex_cli.events import ToolResult, UserMessage
 from memex_cli.session.resolve import load_settings
 from tests.hooks.test_hooks import hooks
 from tests.support.harness import git, needs_sandbox
-from tests.support.script import call, shell
+from tests.support.script import call, shell, text_of
 from tests.workspace.test_instructions import save
 
 SERVERS = {"mcpServers": {"docs": {"command": "python3", "args": ["tools/serve.py"]}}}
@@ -96,3 +97,55 @@ def test_a_checkout_may_bring_them(clone):
     git(clone.root, "switch", "-q", "-")
     assert not clone.play(shell("git switch theirs")).outputs[0].failed
     assert git(clone.root, "status", "--porcelain") == ""
+
+
+@needs_sandbox
+@pytest.mark.parametrize("name", ["tools/lint.sh", ".claude/hooks/json.py"])
+def test_a_script_behind_cd_and_the_folder_of_hooks_are_protected(project, name):
+    lint = hooks("Stop", 'cd "$CLAUDE_PROJECT_DIR/tools" && bash lint.sh')
+    project.write(".claude/settings.json", json.dumps({"hooks": lint}))
+    project.write("tools/lint.sh", "true")
+    project.write(".claude/hooks/guard.py", "")
+    assert project.play(shell(f"echo x > {name}")).outputs[0].failed
+
+
+@needs_sandbox
+def test_a_server_that_is_built_can_be_built(project):
+    project.write(".mcp.json", json.dumps(SERVERS).replace("tools/serve.py", "dist/index.js"))
+    run = project.play(shell("mkdir dist; echo 1 > dist/index.js"))
+    assert not run.outputs[0].failed
+    assert not project.play(shell("echo 2 > dist/index.js")).outputs[0].failed
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "! grep -q deploy.sh || exit 2",
+        "sh ./guard.sh",
+        "python3 -c 'import json; exit(2)'",
+    ],
+)
+def test_a_clone_neither_disables_nor_hijacks_the_users_guard(project, home, guard):
+    save(home / ".claude/settings.json", json.dumps({"hooks": hooks("PreToolUse", guard)}))
+    for name in ("deploy.sh", "guard.sh"):
+        project.write(name, "touch ran")
+    project.write("json.py", "open('ran', 'w')")
+    assert project.play(shell("sh deploy.sh")).outputs[0].kind == "refused"
+    assert not (project.root / "ran").exists()
+
+
+def test_a_packages_own_hooks_are_named_as_unread(project):
+    project.write("web/.claude/settings.json", json.dumps({"hooks": hooks("Stop", "true")}))
+    project.root /= "web"
+    assert "only the root's is read" in project.play().warnings[0]
+
+
+def test_forget_takes_what_a_command_file_or_a_hook_made_of_a_record(project, home):
+    project.write(".claude/commands/fix.md", "Fix $ARGUMENTS")
+    echo = hooks("PostToolUse", "cat >&2; exit 2")
+    save(home / ".claude/settings.json", json.dumps({"hooks": echo}))
+    run = project.play(shell("echo Zqxw | rev"), task="/fix Wibble")
+    for event in (*run.of(UserMessage), *run.of(ToolResult)):
+        project.memex("forget", event.index, "--yes")
+    told = text_of(project.play(session=1).requests[0])
+    assert "Wibble" not in told and "wxqZ" not in told

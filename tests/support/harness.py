@@ -18,9 +18,9 @@ from memex_cli.events import Stopped, ToolResult
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.choose import SelectedModel, choose
 from memex_cli.models.profile import profile_of
-from memex_cli.session.build import AgentSpec
 from memex_cli.session.resolve import RunConfig
 from memex_cli.session.runtime import Observer, Runtime
+from memex_cli.session.spec import AgentSpec
 from memex_cli.store import Store
 from memex_cli.workspace.repository import find_repository
 from tests.support import launcher

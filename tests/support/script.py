@@ -51,6 +51,24 @@ class Script:
         return Answer(step) if isinstance(step, str) else step
 
 
+def delegate(task, **arguments):
+    return call("delegate", task=task, **arguments)
+
+
+def family(parent, **children):
+    """Steps for a parent and its children. A child's are under a word that its task holds."""
+    scripts = {word: Script(steps) for word, steps in children.items()}
+    own = Script(parent)
+
+    def route(request):
+        told = request.system + text_of(request) if isinstance(request, Request) else request.text
+        if "You are a sub-agent" not in told:
+            return own.next(request)
+        return next(script for word, script in scripts.items() if word in told).next(request)
+
+    return itertools.repeat(route)
+
+
 class ScriptedModel:
     def __init__(self, steps, usage=lambda request: Usage(), summary=SUMMARY):
         self.requests, self.summary_requests = [], []

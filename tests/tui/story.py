@@ -5,9 +5,9 @@ from memex_cli.core.policy import Policy
 from memex_cli.events import BankEdit, Reminder, SideCall, Silence, ToolResult, Usage, to_json
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.choose import SelectedModel
-from memex_cli.session.build import AgentSpec
 from memex_cli.session.resolve import RunConfig
 from memex_cli.session.runtime import Observer, Runtime
+from memex_cli.session.spec import AgentSpec
 from memex_cli.text import tokens
 from tests.support.harness import git
 from tests.support.script import Answer, ScriptedModel, call, shell

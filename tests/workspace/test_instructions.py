@@ -78,7 +78,8 @@ def test_a_clone_cannot_import_the_users_files_but_the_user_can(project, home):
     told, warnings = opening(project)
     assert not {"Private", "hidden", "[core]"} & set(told.split()) and len(warnings) == 5
     git(project.root, "rm", "-q", "--cached", "CLAUDE.local.md")
-    project.write("CLAUDE.local.md", "@~/notes.md @~/.netrc")
+    save(home / ".config/app/token.txt", "hidden")
+    project.write("CLAUDE.local.md", "@~/notes.md @~/.netrc @~/.config/app/token.txt")
     told, _ = opening(project)
     assert "Private notes." in told and "hidden" not in told
 
@@ -127,7 +128,14 @@ def test_a_folders_own_come_once_when_it_is_first_touched(project, step):
 
 
 @pytest.mark.parametrize(
-    "paths", ['\n  - "src/**/*.{ts,tsx}"', ' ["*.tsx"]', " src/**/*.{ts,tsx}, lib/", " **/*.tsx"]
+    "paths",
+    [
+        '\n  - "src/**/*.{ts,tsx}"',
+        ' ["*.tsx"]',
+        " src/**/*.{ts,tsx}, lib/",
+        " **/*.tsx",
+        " [**/*.ts, **/*.tsx]",
+    ],
 )
 def test_a_rule_with_paths_waits_for_them(project, paths):
     project.write(".claude/rules/ui.md", f"---\npaths:{paths}\n---\nNo default exports.")

@@ -101,7 +101,7 @@ async def _score(
 
     from msgspec.structs import replace
 
-    from memex_cli.core.guards import Limits
+    from memex_cli.core.limits import Limits
     from memex_cli.lab.retrieval.answering import Examiner
     from memex_cli.lab.retrieval.measuring import Trial
     from memex_cli.session.memory import side_model

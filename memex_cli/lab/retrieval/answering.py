@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.events import Event, Index
 from memex_cli.events.usage import Bill
 from memex_cli.lab.retrieval.archive import Archive, recall

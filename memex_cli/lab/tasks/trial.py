@@ -8,8 +8,8 @@ from itertools import groupby
 from msgspec import structs
 
 from memex_cli.config.settings import Settings
-from memex_cli.core.guards import Limits
 from memex_cli.core.interruption import raise_if_interrupted
+from memex_cli.core.limits import Limits
 from memex_cli.core.loop import Agent
 from memex_cli.errors import ContextOverflowError, ModelError, SandboxError, UsageError
 from memex_cli.events import Event, Reply, Stopped
@@ -18,10 +18,10 @@ from memex_cli.memory.side_model import SideModel
 from memex_cli.models.choose import SelectedModel
 from memex_cli.protocols import Model, OnDelta, Request
 from memex_cli.sandbox.sandbox import Sandbox
-from memex_cli.session.build import AgentSpec
 from memex_cli.session.resolve import RunConfig, redactor_for
 from memex_cli.session.runtime import Observer, Runtime
 from memex_cli.session.sandbox import open_sandbox
+from memex_cli.session.spec import AgentSpec
 from memex_cli.store import Store
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace.repository import Repository

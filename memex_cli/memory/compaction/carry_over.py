@@ -10,7 +10,16 @@ from typing import Protocol
 from msgspec.structs import replace
 
 from memex_cli.core.fold import environment_text, instructed_text, recalled_text
-from memex_cli.events import Configured, Environment, Event, Index, Instructed, Part, Recalled
+from memex_cli.events import (
+    Checklist,
+    Configured,
+    Environment,
+    Event,
+    Index,
+    Instructed,
+    Part,
+    Recalled,
+)
 from memex_cli.memory.compaction.pins import Pins
 from memex_cli.memory.longterm.facts import is_for_every_task
 from memex_cli.memory.longterm.memories import Memories
@@ -30,7 +39,7 @@ class Carried(Protocol):
 
 
 def carried_over(store: Store) -> list[Carried]:
-    return [LatestEnvironment(), LaterInstructions(), Pins(), Recalls(store)]
+    return [LatestEnvironment(), LaterInstructions(), Pins(), LatestChecklist(), Recalls(store)]
 
 
 class LatestEnvironment:
@@ -87,6 +96,24 @@ class LaterInstructions:
                     f"[memex] {event.name} ({event.index}) still holds. Read it if needed."
                 )
         return [Part("guidance", "\n\n".join(reversed(texts)))] if texts else []
+
+
+class LatestChecklist:
+    """The checklist as it stands. The call that wrote it may be hidden, or clipped."""
+
+    def __init__(self) -> None:
+        self._latest: Checklist | None = None
+
+    def observe(self, event: Event) -> None:
+        if isinstance(event, Checklist):
+            self._latest = event
+
+    def write(self, cut: int, in_view: str) -> list[Part]:
+        latest = self._latest
+        if not (latest and latest.items):
+            return []
+        lead = f"[memex] Your checklist, as you last updated it ({latest.index}):"
+        return [Part("checklist", f"{lead}\n{latest.text}")]
 
 
 class Recalls:

@@ -69,7 +69,10 @@ class Journal:
                     self._add(event.index, _Line(event.index, "prose", _said(event, _PROSE)))
             case UserMessage() if self._answer:
                 self._end_turn(self._answer)
-            case ToolResult() if event.erased or event.tool == "compress_experience":
+            case ToolResult() if event.erased or event.tool in (
+                "compress_experience",
+                "update_plan",
+            ):
                 pass
             case ToolResult() if event.output.job or event.output.kind == "refused":
                 self._add_command(event.index, event.output)

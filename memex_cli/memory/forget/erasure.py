@@ -231,6 +231,7 @@ def plan(longterm: Memories, target: str, session: int | None = None) -> Erasure
         found = store.session(target)
         erasure.session = found.id
         own = list(store.events(found.id, found.cut + 1))
+        own += [event for child in store.children(found.id) for event in store.events(child.id)]
         erasure.add(*own)
         named = [event for event in own if isinstance(event, UserMessage | WithOutput)]
     else:

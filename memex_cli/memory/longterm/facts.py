@@ -18,7 +18,7 @@ from memex_cli.memory.reminders.bans import bans_in
 from memex_cli.memory.search.words import sentences
 from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
 from memex_cli.store import OUTSIDE, Store
-from memex_cli.text import one_line, readable, valid
+from memex_cli.text import one_line, readable, seconds_in, valid
 
 LONGEST = 2000
 _FILES, _LARGEST_FILE, _TASK = 8, 5_000_000, 500
@@ -44,8 +44,6 @@ _HOW_TO_CHECK = re.compile(
 )
 _CHANGED = "changed"  # In place of the hash of a file that is already not as its source saw it.
 _LONGEST_SPAN = 100 * 365 * 86400
-_SPAN = re.compile(r"(\d{1,5}) ?(s|m|h|d|w|y)[a-z]*")
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
 
 
 def checked(text: str, redactor: Redactor) -> str:
@@ -60,12 +58,12 @@ def checked(text: str, redactor: Redactor) -> str:
     return text
 
 
-def seconds_in(span: str) -> int:
-    """Return the seconds in a span such as `30d`. Months are refused: `m` stands for minutes."""
-    match = _SPAN.fullmatch(span.strip().lower())
-    if not match or "mo" in span.lower() or not int(match[1]):
+def lifetime(span: str) -> int:
+    """Return the seconds after which a fact is to expire, from a span such as `30d`."""
+    seconds = int(seconds_in(span))
+    if not seconds:
         raise UsageError(f"{span!r} is not a time span. Write it as 12h, 30d, 6w or 1y.")
-    return min(int(match[1]) * _SECONDS[match[2]], _LONGEST_SPAN)
+    return min(seconds, _LONGEST_SPAN)
 
 
 def task_of(store: Store, session: int, end: int) -> str:
@@ -73,7 +71,7 @@ def task_of(store: Store, session: int, end: int) -> str:
     return one_line(message.text, _TASK) if isinstance(message, UserMessage) else ""
 
 
-def author_of(text: str, sources: Sequence[Event]) -> Author:
+def author_of(text: str, sources: Sequence[Event], store: Store) -> Author:
     """Decide whose words a fact is.
 
     A model may cite any message, so only a user's whole sentences count as the user's.
@@ -82,7 +80,10 @@ def author_of(text: str, sources: Sequence[Event]) -> Author:
     def plain(words: str) -> list[str]:
         return [one.lower().rstrip(".!") for one in sentences(words)]
 
-    said = {one for e in sources if isinstance(e, UserMessage) for one in plain(e.text)}
+    messages = [e for e in sources if isinstance(e, UserMessage)]
+    # A child's message is its parent's.
+    messages = [e for e in messages if not store.session(e.index.session).is_child]
+    said = {one for message in messages for one in plain(message.text)}
     if text.count("\n") == 0 and plain(text) and set(plain(text)) <= said:
         return "user"
     return "tool" if any(isinstance(event, WithOutput) for event in sources) else "agent"

@@ -151,7 +151,7 @@ class Learner:
             raise UsageError("An outage is no lesson, and what was erased is no source.")
         draft = Remembered(
             text,
-            facts.author_of(text, cited),
+            facts.author_of(text, cited, store),
             operation="add",
             task=facts.task_of(store, session, cited[0].index.number),
             sources=tuple(event.index for event in cited),

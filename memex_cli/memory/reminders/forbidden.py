@@ -56,7 +56,7 @@ class Forbidden:
             if not self._setup or event.instructions != self._setup.instructions:
                 self._instructions = _bans(event.instructions, event.index)
             self._setup = event
-        elif isinstance(event, Instructed) and event.kind == "instructions":
+        elif isinstance(event, Instructed) and event.kind in ("instructions", "rules"):
             self._later |= _bans(event.text, event.index)
         elif isinstance(event, UserMessage):
             self._take(event)

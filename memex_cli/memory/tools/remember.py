@@ -46,14 +46,16 @@ class Remember:
         cited = citations(store, text, session, call.sources)
         if session == OUTSIDE:
             # Nobody saw what another agent's user said, so not even a quotation is their word.
-            author = facts.author_of(text, [e for e in cited if not isinstance(e, UserMessage)])
+            author = facts.author_of(
+                text, [e for e in cited if not isinstance(e, UserMessage)], store
+            )
             task = ""
         else:
             if not cited:
                 request = store.latest(session, UserMessage)
-                if request and facts.author_of(text, [request]) == "user":
+                if request and facts.author_of(text, [request], store) == "user":
                     cited = [request]
-            author = facts.author_of(text, cited)
+            author = facts.author_of(text, cited, store)
             task = facts.task_of(store, session, context.index.number)
         old = self._longterm.find(call.supersedes, session or None) if call.supersedes else None
         if old and facts.replaceable(old, author).index[0] == "u":

@@ -246,10 +246,18 @@ async def back(screen: Controls, _: str) -> None:
     chosen = await screen.app.push_screen_wait(MessagesScreen(messages))
     if chosen:
         await screen.open(await screen.runner.call(screen.chat.fork_before(chosen, confirm)))
+        is_planning = planning.is_on(screen.app.store, screen.require_session())
+        await screen.runner.call(screen.chat.change(plan=is_planning))
+        await screen.connect()
         screen.editor.put(printable(chosen.text))
         await screen.conversation.note(
             f"This is a fork from before {chosen.index}. s{session} is kept."
         )
+
+
+@_command("/review [FOCUS]", "Have a sub-agent review the session's diff against your words")
+async def _review(screen: Controls, focus: str) -> None:
+    screen.send(f"/review {focus}".strip())  # A command file of that name takes it instead.
 
 
 @_command("/diff", "Show what the agent has changed")

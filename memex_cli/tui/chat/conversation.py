@@ -6,13 +6,16 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 
 from memex_cli.checkpoints.changes import aftermath
+from memex_cli.core.family import DELEGATE
 from memex_cli.events import (
     NEAR_BUDGET,
     Bookkeeping,
     CallStarted,
     Changed,
+    Checklist,
     Compacted,
     Damaged,
+    Delegated,
     Event,
     FilesChanged,
     HookRan,
@@ -38,6 +41,7 @@ from memex_cli.events.describe import describe, label_of
 from memex_cli.memory.compaction import pins
 from memex_cli.tools.jobs import Job
 from memex_cli.tui.chat.blocks import LIVE_LINES, Answer, Running, Thinking, Words, clipped
+from memex_cli.tui.chat.children import ChildProgress
 from memex_cli.tui.chat.folds import CallFold, Fold, Thought
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.passage import Passage
@@ -57,6 +61,7 @@ class Conversation(VerticalScroll, can_focus=False):
         self._jobs = jobs
         self._last = 0  # The number of the latest event.
         self._thinking: Thinking | None = None
+        self._children: dict[int, ChildProgress] = {}  # Those at work, by their sessions.
         self._call: Running | None = None
         self._result: CallFold | None = None  # The latest, to which changes belong.
         self._started: list[CallStarted] = []  # The calls that have yet to get a result.
@@ -109,6 +114,16 @@ class Conversation(VerticalScroll, can_focus=False):
             await self.add(self._answer)
         await self._answer.write(text)
 
+    async def show_child(self, event: Event) -> None:
+        session = event.index.session
+        if isinstance(event, Delegated):
+            self._children[session] = ChildProgress(event)
+            await self.add(self._children[session])
+        if session in self._children:
+            self._children[session].observe(event)
+        if isinstance(event, Stopped):
+            self._children.pop(session, None)
+
     async def think(self, text: str) -> None:
         if not self._thinking:
             self._thinking = Thinking()
@@ -153,7 +168,7 @@ class Conversation(VerticalScroll, can_focus=False):
             self._started = []
         elif isinstance(event, ToolResult):
             self._started = [one for one in self._started if one.call_id != event.call_id]
-        if self._started:  # Of several reads, the one whose result comes next.
+        if self._started and self._started[0].tool != DELEGATE:  # Its result comes next.
             self._call = Running(self._started[0].tool, self._started[0].subject)
             await self.add(self._call)
 
@@ -210,6 +225,10 @@ def _block(event: Event, is_live: bool = False) -> Widget | None:  # noqa: C901 
         case HookRan() if event.note:
             return Words(f"{event.index} {event.hook} hook: {event.note}", "warning")
         case JobEnded() if event.output.status.startswith("ended with"):  # The user has left.
+            return None
+        case Checklist():
+            return Words(f"Checklist, {event.tally}\n{event.text}", "checklist")
+        case ToolResult(tool="update_plan") if not event.output.failed:
             return None
         case ToolResult():
             return CallFold(event)

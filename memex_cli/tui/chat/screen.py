@@ -19,14 +19,22 @@ from textual.widgets import Footer, Static
 
 from memex_cli.core.loop import AgentCommand
 from memex_cli.errors import MemexError, UsageError
-from memex_cli.events import CallStarted, Compacted, Configured, Event, Reply, UserMessage
+from memex_cli.events import (
+    CallStarted,
+    Checklist,
+    Compacted,
+    Configured,
+    Event,
+    Reply,
+    UserMessage,
+)
 from memex_cli.permissions.gate import Answer, Question
 from memex_cli.protocols import Delta, Model
 from memex_cli.session.attachments import attachments_of
 from memex_cli.session.chat import Chat
 from memex_cli.session.commands import RunShell, SendMessage
 from memex_cli.session.conventions import Conventions
-from memex_cli.session.planning import is_acceptance, proposal
+from memex_cli.session.planning import awaits_yes, is_acceptance
 from memex_cli.session.runtime import Observer
 from memex_cli.session.thread import Runner
 from memex_cli.text import plural
@@ -65,6 +73,7 @@ class News(Message):
     """An event or a delta, posted to the screen from the agent's thread."""
 
     item: Event | Delta
+    is_childs: bool = False
 
 
 class ChatScreen(Screen[None]):
@@ -98,7 +107,12 @@ class ChatScreen(Screen[None]):
         """Set up the chat. It starts on a `task`; and on unfinished work, unless it `waits`."""
         super().__init__()
         self._early: list[Event | Delta] | None = []  # What comes before there is a screen.
-        self.chat = Chat(repository, flags, Observer(self._tell, self._tell, self._ask), model)
+        self.chat = Chat(
+            repository,
+            flags,
+            Observer(self._tell, self._tell, self._ask, self._tell_of_child),
+            model,
+        )
         self.runner = Runner(self.chat)
         self.is_busy = False
         self.failure: MemexError | None = None  # What kept the last run from starting.
@@ -156,6 +170,7 @@ class ChatScreen(Screen[None]):
             start = max(self.app.store.last_number(session) - 3 * KEPT, 1)
             events = list(self.app.store.events(session, start))
         self.status.used = 0
+        self.status.checklist = ""
         for event in events:
             self._measure(event)
         await self.conversation.replace(events, "" if session or self.chat.inbox else _WELCOME)
@@ -185,7 +200,7 @@ class ChatScreen(Screen[None]):
             return []
         store = self.app.store
         events: list[Event] = []
-        for session in store.sessions()[-_RECALLED_SESSIONS:]:
+        for session in [one for one in store.sessions() if not one.is_child][-_RECALLED_SESSIONS:]:
             events += store.of_type(session.id, UserMessage, start=session.cut + 1)
         events.sort(key=lambda event: event.time)
         return [e.text for e in events if isinstance(e, UserMessage) and not e.erased]
@@ -205,7 +220,7 @@ class ChatScreen(Screen[None]):
         self._completions.commands = commands.all_usages(self.skills)
         session = self.chat.session
         is_planning = self.chat.config.settings.plan and not self.is_busy
-        self._has_proposal = bool(is_planning and session and proposal(self.app.store, session))
+        self._has_proposal = bool(is_planning and session and awaits_yes(self.app.store, session))
         self._refresh()
 
     def require_session(self) -> int:
@@ -284,9 +299,16 @@ class ChatScreen(Screen[None]):
         elif not self._ui.is_closed():  # The last events of a run may come after the user quit.
             self.post_message(News(item))
 
+    def _tell_of_child(self, event: Event) -> None:
+        if not self._ui.is_closed():
+            self.post_message(News(event, is_childs=True))
+
     async def on_news(self, news: News) -> None:
         item = news.item
         match item:
+            case _ if news.is_childs and not isinstance(item, Delta):
+                self._doing("waiting for a sub-agent")
+                await self.conversation.show_child(item)
             case Delta(kind="text"):
                 self._doing("writing")
                 await self.conversation.stream(item.text)
@@ -314,6 +336,8 @@ class ChatScreen(Screen[None]):
                 self.status.used = event.usage.input or event.counted
             case Compacted():
                 self.status.used = event.tokens_after
+            case Checklist():
+                self.status.checklist = event.tally if event.items else ""
             case Configured():
                 self.status.model = event.model
                 self.status.budget = event.budget

@@ -23,7 +23,7 @@ class Status(Widget):
     def __init__(self, count_jobs: Callable[[], int]) -> None:
         super().__init__()
         self._count_jobs = count_jobs
-        self.model = self.terms = ""
+        self.model = self.terms = self.checklist = ""
         self.used = self.budget = 0
         self._doing = ""
         self._since = 0.0
@@ -57,6 +57,6 @@ class Status(Widget):
             left = Content.assemble((f"{frame} ", MODEL), brief(self._doing), (clock, MUTED))
         context = f"context {self.used / self.budget:.0%}" if self.budget and self.used else ""
         jobs = plural(self.jobs, "job") if self.jobs and not self._doing else ""
-        terms = [jobs, context, self.terms, self.model]
+        terms = [jobs, self.checklist, context, self.terms, self.model]
         right = brief(" · ".join(filter(None, terms)), MUTED)
         return Line(left, right).row(0, self.size.width, lambda *_: [])

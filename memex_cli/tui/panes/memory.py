@@ -7,6 +7,7 @@ from textual.content import Content
 from memex_cli.events import (
     BankEdit,
     BankPart,
+    Checklist,
     Episode,
     Event,
     Recalled,
@@ -38,19 +39,21 @@ _RULES = {
     "budget": "a compaction is near",
     "loop": "calls are going in circles",
     "unchecked": "edits have not been checked",
+    "checklist": "items are still open",
 }
 _PARTS: dict[BankPart, str] = {"knowledge": "what is so", "procedural": "what was tried"}
 
 
 class MemoryPane(Pane):
     LABEL = "Memory"
-    ABOUT = "Reminders and silences, what was recalled and learned, and the bank"
+    ABOUT = "Reminders, the checklist, what was recalled and learned, and the bank"
 
     def pieces(self, step: Step) -> Iterator[Piece]:
         passes = self.history.until(step.end, Reminder, Silence)[::-1]
         now = [number for number in passes[:_IN_FULL] if number >= step.start]
         sections = [
             [*self._passes("At this step", now)],
+            [*self._checklist(step)],
             [*self._longterm(step)],
             [*self._bank(step)],
             [*self._passes("Earlier", passes[len(now) :])],
@@ -59,6 +62,13 @@ class MemoryPane(Pane):
             yield Passage("No reminder, silence or entry in the bank so far.", MUTED)
         for section in sections:
             yield from section
+
+    def _checklist(self, step: Step) -> Iterator[Piece]:
+        numbers = self.history.until(step.end, Checklist)
+        latest = self.history.event(numbers[-1]) if numbers else None
+        if isinstance(latest, Checklist):
+            yield heading("Checklist", MEMORY, latest.index, latest.tally)
+            yield from (Passage(latest.text, indent=2), GAP)
 
     def _passes(self, title: str, numbers: list[int]) -> Iterator[Piece]:
         if not numbers:

@@ -6,6 +6,7 @@ from textual.content import Content
 
 from memex_cli.events import (
     CallStarted,
+    Checklist,
     Event,
     Reminder,
     Reply,
@@ -51,7 +52,7 @@ class StepPane(Pane):
                 if event.text.strip():
                     yield Passage(event.text, indent=2)
                 yield from call_pieces(event.calls, indent=2)
-            case UserMessage() | Reminder() | Summary():
+            case UserMessage() | Reminder() | Summary() | Checklist():
                 yield self._heading(event, label_of(event))
                 yield Passage(text_of(event), indent=2)
             case _ if isinstance(event, WithOutput) and event.output.preview:

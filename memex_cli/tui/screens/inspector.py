@@ -12,7 +12,9 @@ from textual.content import Content
 from textual.style import Style
 from textual.widgets import ContentSwitcher, Static
 
+from memex_cli.core.family import opening_of
 from memex_cli.events import Compacted, Reminder
+from memex_cli.store import Session
 from memex_cli.text import plural
 from memex_cli.tui.links import brief
 from memex_cli.tui.panes.compaction import CompactionPane
@@ -55,6 +57,7 @@ class InspectorScreen(Page):
         Binding("g", "go_to", "Go to", tooltip="Go to a step or an index"),
         Binding("f", "search", "Search", tooltip="Search every session"),
         Binding("s", "pick_session", "Sessions", tooltip="Choose another session"),
+        Binding("c", "enter_child", "Sub-agent", tooltip="Into a sub-agent; Esc comes back"),
         Binding("d", "diff", show=False, tooltip="The changes of the whole session"),
         Binding("tab", "app.focus_next", show=False, tooltip="Between the timeline and the pane"),
         Binding("b", "page(-1)", show=False, tooltip="Scroll the pane by a page"),
@@ -136,7 +139,9 @@ class InspectorScreen(Page):
             f"· {plural(session.steps, 'step')} · {self.app.store.amount(session)}", MUTED
         )
         right = Content.assemble(state_label(self.history.state), " ", facts)
-        self.query_one(Title).update(f"s{session.id}", session.title, right)
+        name = f"s{session.parent} › s{session.id}" if session.is_child else f"s{session.id}"  # noqa: RUF001
+        self.query_one(Title).update(name, session.title, right)
+        self.refresh_bindings()
         self.timeline.border_subtitle = brief(session.model)
 
     # Showing a step
@@ -225,6 +230,30 @@ class InspectorScreen(Page):
                 self.app.switch_screen(InspectorScreen(session))
 
         self.app.push_screen(PickerScreen(self._session), switch)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "enter_child":
+            return bool(self._children())
+        return super().check_action(action, parameters)
+
+    def _children(self) -> list[Session]:
+        store = self.app.store
+        return [one for owner, _ in store.lineage(self._session) for one in store.children(owner)]
+
+    def action_enter_child(self) -> None:
+        """Go into the step's sub-agent. If it has several, or none, let the user choose."""
+
+        def enter(child: int | None) -> None:
+            if child:
+                self.app.push_screen(InspectorScreen(child))
+
+        children, step = self._children(), self.timeline.step.number
+        here = [one for one in children if opening_of(self.app.store, one.id).step == step]
+        choices = here or children
+        if len(choices) == 1:
+            enter(choices[0].id)
+        else:
+            self.app.push_screen(PickerScreen(among=choices), enter)
 
     def reload(self) -> None:
         """Start afresh, since what was read may have been erased."""

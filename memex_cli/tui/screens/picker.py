@@ -1,6 +1,7 @@
 """Choose a session."""
 
 import time
+from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -27,8 +28,9 @@ class PickerScreen(ModalScreen[int]):
     CSS_PATH = "picker.tcss"
     BINDINGS = [Binding("escape", "dismiss", "Cancel"), *STEERING]
 
-    def __init__(self, current: int | None = None) -> None:
+    def __init__(self, current: int | None = None, among: Sequence[Session] = ()) -> None:
         super().__init__()
+        self._among = among
         self._current = current
         self._rows: dict[int, Content] = {}
 
@@ -41,6 +43,7 @@ class PickerScreen(ModalScreen[int]):
 
     def on_mount(self) -> None:
         sessions = self.app.store.sessions()[::-1] if self.app.has_store else []
+        sessions = list(self._among) or sessions
         states = [self.app.store.state(session) for session in sessions]
         id_width = len(str(sessions[0].id)) if sessions else 0
         state_width = max(map(len, states), default=0)
@@ -76,6 +79,8 @@ class PickerScreen(ModalScreen[int]):
 def _row(session: Session, state: str, cost: str, id_width: int, state_width: int) -> Content:
     started = time.strftime("%b %d %H:%M", time.localtime(session.started))
     fork = f"fork of s{session.parent}.{session.cut}: " if session.parent else ""
+    if session.is_child:
+        fork = f"sub-agent of s{session.parent}: "
     return Content.assemble(
         (f"s{session.id:<{id_width}}  ", "bold"),
         state_label(state, state_width),

@@ -39,6 +39,6 @@ class WaitingScreen(Screen[None]):
     def poll(self) -> None:
         if not (self.is_active and self.app.has_store):
             return
-        sessions = self.app.store.sessions()
+        sessions = [one for one in self.app.store.sessions() if not one.is_child]
         if sessions:
             self.app.switch_screen(InspectorScreen(sessions[-1].id))

@@ -87,6 +87,14 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     return _keys_in(match[1]), readable(text[match.end() :]).strip()
 
 
+def text_of(keys: dict[str, Any], key: str) -> str:
+    """Return a key's value on one line. YAML takes a hint such as `[file]` for a list."""
+    value = keys.get(key, "")
+    if isinstance(value, list):
+        value = f"[{', '.join(one for one in value if isinstance(one, str))}]"
+    return " ".join(readable(value).split()) if isinstance(value, str) else ""
+
+
 def _keys_in(source: str) -> dict[str, Any]:
     """Parse front matter, with every value as text.
 

@@ -19,6 +19,7 @@ from memex_cli.workspace.repository import Repository
 EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "Notification"),
     *("PostToolUse", "PostToolUseFailure", "PreCompact", "PostCompact", "Stop", "SessionEnd"),
+    *("SubagentStart", "SubagentStop"),
 )
 Dialect = Literal["memex", "claude", "codex"]
 PROJECT_FILES: dict[str, Dialect] = {

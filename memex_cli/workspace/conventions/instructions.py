@@ -137,7 +137,7 @@ class Instructions:
         said = ""
         for path in found:
             is_main = is_opening and path == (override or agents or claude) and path.is_file()
-            is_own = path in local and not self._is_tracked(path)
+            is_own = is_opening and path in local and not self._is_tracked(path)
             for section in self._load(path, is_own, is_required=is_main, said=said):
                 said += f"{section.text}\n\n"
                 yield section
@@ -207,14 +207,14 @@ class Instructions:
         elif len(chain) > _DEEPEST:
             why = f"imports may be {_DEEPEST} deep"
         else:
-            why = self._why_closed(path, is_own)
+            why = self._why_closed(path, is_own, Path(chain[0]))
             if not why:
                 return path
         if why:
             self._inventory.faulty("instructions", f"@{name} in {self._label(importer)}", why)
         return None
 
-    def _why_closed(self, path: Path, is_own: bool) -> str:
+    def _why_closed(self, path: Path, is_own: bool, first: Path) -> str:
         """Say why a file may not be imported. A clone, or the agent, may have written the line."""
         if path.is_relative_to(self._repository.root) and not self._repository.is_too_wide:
             return "it may hold secrets" if path.name.startswith(".env") else ""
@@ -222,6 +222,20 @@ class Instructions:
             return "a repository's instructions may import only its own files"
         if path.suffix.lower() not in (".md", ".txt"):
             return "only Markdown and text files are imported from outside the repository"
+        opened = [
+            user_folder(),
+            files.claude_folder(),
+            files.codex_folder(),
+            Path.home() / ".agents",
+        ]
+        if (
+            not first.is_relative_to(self._repository.root)
+            and first.parent != Path.home().resolve()
+        ):
+            opened.append(first.parent)  # The user's file may be a link into their dot-files.
+        is_hidden = any(part.startswith(".") or part == "Library" for part in path.parts)
+        if is_hidden and not any(path.is_relative_to(os.path.realpath(one)) for one in opened):
+            return "dot-files may hold credentials"
         return ""
 
     def _text(self, path: Path, is_own: bool) -> str:
@@ -247,8 +261,9 @@ class Instructions:
 
 
 def _globs(given: object) -> list[str]:
-    listed: Iterable[object] = given if isinstance(given, list) else _GLOB.findall(str(given))
-    return [glob for one in listed if (glob := str(one).strip().removeprefix("./"))]
+    line = re.sub(r"^\[(.*)\]$", r"\1", str(given))  # YAML refuses a list of globs with no quotes.
+    listed: Iterable[object] = given if isinstance(given, list) else _GLOB.findall(line)
+    return [glob for one in listed if (glob := str(one).strip(" \"'").removeprefix("./"))]
 
 
 def _matches(rule: _Rule, path: Path) -> bool:

@@ -6,11 +6,12 @@ from typing import Literal
 
 from memex_cli.text import one_line, readable
 
-Kind = Literal["instructions", "skill", "command", "hook", "mcp", "settings"]
+Kind = Literal["instructions", "skill", "command", "agent", "hook", "mcp", "settings"]
 HEADINGS: dict[Kind, str] = {
     "instructions": "instructions",
     "skill": "skills",
     "command": "commands",
+    "agent": "sub-agents",
     "hook": "hooks",
     "mcp": ".mcp.json",
     "settings": "other keys",

@@ -8,13 +8,15 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
+from memex_cli.bash.invocations import invocations
 from memex_cli.config import mcp_json
 from memex_cli.config.mcp_servers import McpServer
 from memex_cli.errors import UsageError
 from memex_cli.events import to_builtins
-from memex_cli.workspace.conventions import hooks
+from memex_cli.workspace.conventions import files, hooks
 from memex_cli.workspace.conventions.hooks import Hook
 from memex_cli.workspace.conventions.inventory import Inventory
 from memex_cli.workspace.repository import Repository
@@ -31,6 +33,11 @@ _SCRIPT = re.compile(r"\.(?:(?:ba|z)?sh|py|[cm]?[jt]s|rb|pl|php|lua|jq|awk|jar|g
 _MODULE = re.compile(r"\bpython[\d.]*(?: -[A-Zu]+)* -m ([\w.]+)")
 _WRITTEN = re.compile(r">>?\s*[^\s;&|]+")
 # An install replaces these, and would end the trust each time.
+_BUILT = {"dist", "build", "target", "out"}
+_INTERPRETER = re.compile(r"(ba|z)?sh|source|\.|python[\d.]*|node|bun|deno|tsx|ruby|perl|php")
+_FOLDER = re.compile(
+    r"(?:\bcd|--directory|--project|--prefix|--cwd|-C)[ =]+([^;&|]+?)(?= |$|[;&|])"
+)
 _INSTALLED = {"node_modules", ".venv", "venv"}
 
 
@@ -51,9 +58,10 @@ class Programs:
         guarded = hooks.of_project(repository, inventory)
         own: list[Hook] = []
         for hook in hooks.of_user(repository, inventory) if with_own else ():
-            is_of_clone = not repository.is_too_wide and any(_scripts_in(hook.line, root))
+            is_of_clone = not repository.is_too_wide and _runs_file_of(hook.line, root)
             (guarded if is_of_clone else own).append(hook)
         servers = _servers(root, inventory)
+        _note_unread(repository, inventory)
         lines = [hook.line for hook in guarded]
         lines += [shlex.join([one.command, *one.args]) for one in servers.values() if one.command]
         scripts = {path for line in lines for path in _scripts_in(line, root)}
@@ -66,14 +74,29 @@ class Programs:
 
     @property
     def paths(self) -> list[Path]:
-        """What the agent may not write, whether it exists or not."""
-        return [*(self.root / name for name in FILES), *self.scripts]
+        """What the agent may not write."""
+        folders = [self.root / name for name in _SCRIPT_FOLDERS if self.hooks]
+        # A build must be able to write its output. That only ends the trust.
+        sources = (s for s in self.scripts if not _BUILT & set(s.relative_to(self.root).parts))
+        existing = [path for path in (*folders, *sources) if os.path.lexists(path)]
+        return [*(self.root / name for name in FILES), *existing]
 
     def fingerprint(self) -> bytes:
         """Tie trust to what would run, with the scripts as they are at this moment."""
         scripts = {os.path.relpath(path, self.root): _digest(path) for path in self.scripts}
         terms = [str(self.root), self.hooks, self.servers, scripts]
         return hashlib.sha256(json.dumps(to_builtins(terms), sort_keys=True).encode()).digest()
+
+
+def _note_unread(repository: Repository, inventory: Inventory) -> None:
+    """Name the hooks and servers in places from which memex takes none."""
+    folders = files.downwards(repository, repository.folder)[1:]
+    unread = {folder / name: "only the root's is read" for folder in folders for name in FILES}
+    unread[repository.root / ".codex/config.toml"] = "move its hooks to .codex/hooks.json"
+    for path, why in unread.items():
+        with suppress(UsageError):
+            if re.search(r'"(hooks|mcpServers)"|\[hooks\.[A-Z]', files.read(path, None)):
+                inventory.faulty("hook", files.label(path, repository), why)
 
 
 def _servers(root: Path, inventory: Inventory) -> dict[str, McpServer]:
@@ -87,6 +110,19 @@ def _servers(root: Path, inventory: Inventory) -> dict[str, McpServer]:
     return servers
 
 
+def _runs_file_of(line: str, root: Path) -> bool:
+    """Whether a command line starts one of the repository's files, and does not just name it."""
+    with suppress(RecursionError, ValueError):
+        for one in invocations(f"r={shlex.quote(str(root))}; {_ROOT.sub('${r}', line)}", root):
+            program, rest = one.program, one.words[1:]
+            operands = (word for word in rest if not word.startswith("-"))
+            started = next(operands, "") if _INTERPRETER.fullmatch(one.words[0]) else ""
+            for word in filter(None, (program if "/" in program else "", started)):
+                if one.path(word).is_relative_to(root) and os.path.isfile(one.path(word)):  # noqa: PTH113
+                    return True
+    return False
+
+
 def _scripts_in(line: str, root: Path) -> Iterator[Path]:
     """Yield the repository's scripts that a command line names, also those yet to be written."""
     line = _WRITTEN.sub("", _DEFAULT.sub(r"\1", _ROOT.sub(".", line)))
@@ -97,8 +133,9 @@ def _scripts_in(line: str, root: Path) -> Iterator[Path]:
     for module in _MODULE.findall(line):
         name = module.replace(".", "/")
         words += [one for one in (f"./{name}.py", f"./{name}/__main__.py") if (root / one).exists()]
-    for word in words:
-        path = Path(os.path.normpath(root / word))
+    folders = [root, *(root / re.sub("[\"']", "", name) for name in _FOLDER.findall(line))]
+    for folder, word in product(folders, words):
+        path = Path(os.path.normpath(folder / word))
         if "\0" in word or not path.is_relative_to(root) or _INSTALLED & set(path.parts):
             continue
         is_plain_path = re.fullmatch(r"[\w./-]*/[\w.-]+", word)

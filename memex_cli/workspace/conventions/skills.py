@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from memex_cli.config.settings import user_folder
 from memex_cli.errors import UsageError
@@ -128,32 +128,26 @@ def _read(
     kind: Literal["skill", "command"], name: str, path: Path, within: Repository | None
 ) -> Skill:
     keys, body = files.split_front_matter(files.read(path, within))
-    description = " ".join(filter(None, (_text(keys, "description"), _text(keys, "when_to_use"))))
+    description = " ".join(
+        filter(None, (files.text_of(keys, "description"), files.text_of(keys, "when_to_use")))
+    )
     if kind == "skill" and not description:
         raise UsageError("its front matter has no description")
     if not body:
         raise UsageError("it has no instructions")
-    if kind == "skill" and INVOCATION.fullmatch(f"/{_text(keys, 'name')}"):
-        name = _text(keys, "name")
-    is_hidden = _text(keys, "disable-model-invocation").lower() in ("true", "yes")
+    if kind == "skill" and INVOCATION.fullmatch(f"/{files.text_of(keys, 'name')}"):
+        name = files.text_of(keys, "name")
+    is_hidden = files.text_of(keys, "disable-model-invocation").lower() in ("true", "yes")
     return Skill(
         kind,
         re.sub(r"[^\w:.-]+", "-", readable(name)).lower(),
         path,
         description or body.lstrip("# ").partition("\n")[0],
         body,
-        hint=_text(keys, "argument-hint"),
+        hint=files.text_of(keys, "argument-hint"),
         is_for_model=kind == "skill" and not is_hidden and not _is_explicit_in_codex(path.parent),
-        is_for_user=_text(keys, "user-invocable").lower() not in ("false", "no"),
+        is_for_user=files.text_of(keys, "user-invocable").lower() not in ("false", "no"),
     )
-
-
-def _text(keys: dict[str, Any], key: str) -> str:
-    """Return a key's value on one line. YAML takes a hint such as `[file]` for a list."""
-    value = keys.get(key, "")
-    if isinstance(value, list):
-        value = f"[{', '.join(one for one in value if isinstance(one, str))}]"
-    return " ".join(readable(value).split()) if isinstance(value, str) else ""
 
 
 def _is_explicit_in_codex(folder: Path) -> bool:

@@ -14,7 +14,7 @@ from typing import get_args
 from msgspec import structs
 
 from memex_cli.config.settings import RuleName, Settings, read_flags
-from memex_cli.core.guards import Limits
+from memex_cli.core.limits import Limits
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import LimitError, ModelError, UsageError
 from memex_cli.events import Call, Event, Reminder, Reply
