@@ -115,6 +115,7 @@ class Delegation(Arguments[DelegateCall], Policy):
                     parent.session, Delegated(kind.name, call_id, step, is_read_only)
                 )
                 stack.enter_context(store.driving(child))
+            self._run.on_child(family.opening_of(store, child))
             own_limits = Limits(kind.max_steps, float("inf"))
             equipment = self._equip(child, kind, is_read_only, own_limits, stack)
             equipment = dataclasses.replace(equipment, selected=selected, model=model)

@@ -50,7 +50,7 @@ def test_with_no_sandbox_plan_mode_runs_only_plain_reads(project):
 @pytest.mark.parametrize("accepting", [["--no-plan"], ["-m", "Yes, go ahead."]])
 def test_accepting_starts_the_work_and_the_plan_stays_in_view(project, serve, accepting):
     write = call("write_file", path="b.txt", content="x")
-    server = serve(PLAN, write, "Why not?", write, *FILLER)
+    server = serve(PLAN, write, "It is.", write, *FILLER)
     flags = [*server.flags("openai"), "--yes", "--budget", "8000", "--policy", "window"]
     printed = project.memex("run", "Rename it", "--plan", *flags)
     assert printed.out.strip() == PLAN and "resume s1 --no-plan" in printed.err

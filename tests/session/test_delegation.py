@@ -1,4 +1,4 @@
-"""A sub-agent works on its parent's archive and under its parent's limits, and returns an answer."""
+"""A sub-agent works on its parent's archive and limits, and returns only an answer."""
 
 import asyncio
 import json

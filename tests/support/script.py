@@ -61,7 +61,10 @@ def family(parent, **children):
     own = Script(parent)
 
     def route(request):
-        told = request.system + text_of(request) if isinstance(request, Request) else request.text
+        if isinstance(request, Request):
+            told = request.system + text_of(request)
+        else:
+            told = "\n".join(block.text for block in request.blocks)
         if "You are a sub-agent" not in told:
             return own.next(request)
         return next(script for word, script in scripts.items() if word in told).next(request)
