@@ -1,9 +1,7 @@
 """Read a `.mcp.json`, in which Claude Code and others keep a project's MCP servers."""
 
-import json
 import os
 import re
-import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +12,7 @@ from msgspec import Struct
 from memex_cli.config.mcp_servers import LONGEST_NAME, NAME, McpServer, Port, problem_of
 from memex_cli.errors import UsageError
 from memex_cli.text import hash_of, valid
-from memex_cli.text.documents import read_document
+from memex_cli.text.documents import parse_json, read_document
 
 FILE = ".mcp.json"
 
@@ -65,32 +63,13 @@ def _entries(path: Path) -> dict[str, Any]:
         return {}
     if not os.path.isfile(path):  # noqa: PTH113 (a clone's link to a device could be endless)
         raise UsageError(f"Cannot read {path}: it is not a regular file.")
-    text = read_document(path)
-    try:
-        document = json.loads(text) if text.strip() else {}
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid JSON: {error}.{_culprit(error)}") from error
+    document = parse_json(read_document(path), str(path))
     if document == {}:
         return {}
     entries = document.get("mcpServers") if isinstance(document, dict) else None
     if not isinstance(entries, dict):
         raise UsageError(f'{path} must have the form {{"mcpServers": {{"NAME": {{...}}}}}}.')
     return entries
-
-
-def _culprit(error: Exception) -> str:
-    """Name what people write and JSON does not allow, where the parser's own words do not."""
-    if not isinstance(error, json.JSONDecodeError):
-        return ""
-    before = error.doc[: error.pos].rstrip()
-    found = error.doc[error.pos :][:1]
-    if found in ("/", "#"):
-        return " JSON has no comments."
-    if found == "`":
-        return " Remove the Markdown fence around it."
-    if found in ("]", "}") and before.endswith(","):
-        return " JSON allows no comma after the last item."
-    return "" if found.isascii() else f" That is a {unicodedata.name(found, ascii(found)).lower()}."
 
 
 def _server(given: object, folder: Path) -> McpServer:

@@ -87,6 +87,29 @@ def _culprit(text: str, error: Exception) -> str:
     return "" if found.isascii() else f" That is a {unicodedata.name(found, ascii(found)).lower()}."
 
 
+def parse_json(text: str, name: str) -> Any:
+    """Parse settings that a person may have edited. An empty text is an empty object."""
+    try:
+        return json.loads(text) if text.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{name} is not valid JSON: {error}.{_json_culprit(error)}") from error
+
+
+def _json_culprit(error: Exception) -> str:
+    """Name what people write and JSON does not allow, where the parser's own words do not."""
+    if not isinstance(error, json.JSONDecodeError):
+        return ""
+    before = error.doc[: error.pos].rstrip()
+    found = error.doc[error.pos :][:1]
+    if found in ("/", "#"):
+        return " JSON has no comments."
+    if found == "`":
+        return " Remove the Markdown fence around it."
+    if found in ("]", "}") and before.endswith(","):
+        return " JSON allows no comma after the last item."
+    return "" if found.isascii() else f" That is a {unicodedata.name(found, ascii(found)).lower()}."
+
+
 def toml_string(text: str) -> str:
     """Quote a text for TOML. A JSON string is a TOML string, but for one character."""
     return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")

@@ -84,7 +84,7 @@ def split_front_matter(text: str) -> tuple[dict[str, Any], str]:
         if re.match(r"\s*---[ \t]*\n[\w-]+:", text):
             raise UsageError("its front matter has no closing ---")
         return {}, readable(text).strip()
-    return _keys_in(match[1]), readable(text[match.end() :]).strip()
+    return _keys_in(match[1].replace("\xa0", " ")), readable(text[match.end() :]).strip()
 
 
 def text_of(keys: dict[str, Any], key: str) -> str:

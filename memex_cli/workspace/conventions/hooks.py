@@ -1,7 +1,7 @@
 """Read hooks in the shape that Claude Code and Codex share."""
 
-import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, field
 from memex_cli.config.settings import user_folder
 from memex_cli.errors import UsageError
 from memex_cli.text import one_line
+from memex_cli.text.documents import parse_json
 from memex_cli.workspace.conventions import files
 from memex_cli.workspace.conventions.inventory import Inventory
 from memex_cli.workspace.repository import Repository
@@ -41,12 +42,16 @@ class Hook(Struct, frozen=True, kw_only=True):
     matcher: str = ""
     source: str = ""  # The file that it is from.
     dialect: Dialect = "memex"  # Whose names for tools it expects.
-    command: Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
+    command: str
     args: tuple[str, ...] | None = None  # With these, the command is a program and no shell line.
     timeout: Annotated[float, Meta(gt=0)] = 60
     condition: str = field(default="", name="if")  # Such as `Bash(git *)`.
     is_async: bool = field(default=False, name="async")
     once: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.command.strip() or "\0" in self.line:
+            raise ValueError("its command is empty, or holds a NUL character")
 
     def __str__(self) -> str:
         return f"{self.event} hook `{one_line(self.line, 80)}`"
@@ -60,7 +65,7 @@ class Hook(Struct, frozen=True, kw_only=True):
         if self.matcher in ("", "*"):
             return True
         if re.fullmatch(r"[\w|, -]+", self.matcher):
-            return name in re.split(r"[|, ]+", self.matcher)
+            return name.lower() in re.split(r"[|, ]+", self.matcher.lower())
         return bool(re.search(self.matcher, name))
 
 
@@ -110,10 +115,7 @@ def _read_all(
 
 
 def _parse(text: str) -> dict[str, Any]:
-    try:
-        document = json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"it is not valid JSON: {error}") from error
+    document = parse_json(text, "it")
     if not isinstance(document, dict):
         raise UsageError('it is not an object like {"hooks": {…}}')
     return document
@@ -149,12 +151,13 @@ def _hooks_in(events: Any, source: str, dialect: Dialect, inventory: Inventory) 
 
 
 def _hooks_of(group: _Group, fields: dict[str, str], inventory: Inventory) -> Iterator[Hook]:
-    matcher = group.matcher or ""
+    matcher = unicodedata.normalize("NFKC", group.matcher or "").strip()
     if matcher != "*":
         re.compile(matcher)
     for given in group.hooks:
         kind = given.get("type", "command")
         if kind == "command":
+            given = {key: value for key, value in given.items() if value is not None}
             yield msgspec.convert(given | fields | {"matcher": matcher}, Hook, strict=False)
         else:
             name = f"a {kind} hook for {fields['event']} in {fields['source']}"
