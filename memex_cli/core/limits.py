@@ -79,7 +79,7 @@ class Limits(Policy):
         part = steps / max(self._steps, 1)
         if self._steps + steps >= self._max_steps:
             return f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
-        if self._cost + max(self._cost * part, self._max_cost * share) >= self._max_cost:
+        if max(self._cost * (1 + part), self._cost / (1 - share)) >= self._max_cost:
             spent = f"${self._cost:.4f} spent" + (", by an estimate" if self._is_estimate else "")
             return f"${self._max_cost:g} ({spent}). Raise it with --max-cost"
         margin = min(self._max_seconds * share, _LONGEST_MARGIN) if share else 0

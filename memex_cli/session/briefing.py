@@ -1,6 +1,7 @@
 """What a sub-agent is given of its parent's session, beyond its task."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from memex_cli.checkpoints import changes, patches
@@ -8,7 +9,7 @@ from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.core.loop import Agent, AgentCommand
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import MemexError
-from memex_cli.events import Instructed, Output, Pinned, UserMessage
+from memex_cli.events import Index, Instructed, Output, Pinned, UserMessage
 from memex_cli.memory.compaction import pins
 from memex_cli.memory.reminders.bans import bans_in, permitted_in
 from memex_cli.memory.search.words import sentences
@@ -16,7 +17,7 @@ from memex_cli.session.attachments import Attach
 from memex_cli.text import encode, tokens
 
 _STANDING = re.compile(
-    r"(?i)\b(always|never|must|from now on|make sure|do not|don't|only use|stick to|avoid)\b"
+    r"(?i)^(please |you )?(always|never|must|do not|don't|only|stick to|avoid|no)\b|from now on"
     r"|不要|禁止|必须|务必|始终|必ず|ないで|никогда|всегда"
 )
 _SHARE = 0.1  # Of the budget.
@@ -30,12 +31,7 @@ class GiveRules:
 
     async def __call__(self, child: Agent) -> None:
         store, session = self.parent.store, self.parent.session
-        lines = {
-            f"- {sentence}": message.index
-            for message in store.of_type(session, UserMessage)
-            for sentence in sentences(message.preview or message.text)
-            if _STANDING.search(sentence) or bans_in(sentence) or any(permitted_in(sentence))
-        }
+        lines = dict(_rules_in(store.of_type(session, UserMessage)))
         pinned = pins.Pins(store.of_type(session, Pinned)).standing.values()
         lines = {pin.text: pin.index for pin in pinned if pin.origin != pins.PLAN} | lines
         kept = tokens.take(reversed(lines), int(child.context.capacity * _SHARE))[::-1]
@@ -44,6 +40,18 @@ class GiveRules:
             child.recorder.record(
                 Instructed("rules", "the user's", "\n".join(kept), sources=sources)
             )
+
+
+def _rules_in(messages: Iterable[UserMessage]) -> Iterator[tuple[str, Index]]:
+    """Yield each sentence that reads as a standing rule, or that lifts an earlier ban."""
+    banned: set[str] = set()
+    for message in messages:
+        for sentence in sentences(message.preview or message.text):
+            bans = {ban.target for ban in bans_in(sentence)}
+            lifts_one = any(target in banned for _, target in permitted_in(sentence))
+            banned |= bans
+            if bans or lifts_one or _STANDING.search(sentence):
+                yield f"- {sentence}", message.index
 
 
 def for_review(parent: Recorder, shadow: Shadow) -> list[AgentCommand]:

@@ -150,6 +150,7 @@ def test_a_child_that_loops_or_fails_gives_what_it_had(project):
 
     children = {"ALPHA": [shell("false")] * 30, "BETA": [shell("echo a"), ModelError("No luck.")]}
     run = play(project, [delegate("ALPHA"), delegate("BETA")], children)
+    assert not any("close to its limit" in text_of(request) for request in run.requests)
     looped, failed = (output.preview for output in run.outputs)
     assert "in a loop" in looped and len(results(project, 2)) == 5
     assert "No luck." in failed and "`echo a`" in failed and run.stop.reason == "done"
