@@ -34,7 +34,12 @@ COMMANDS = {
         "ask": "thinking:ask",
         "forget": "forget:forget",
     },
-    "Other agents": {"import": "exchange:import_", "export": "exchange:export", "mcp": "mcp:mcp"},
+    "Other agents": {
+        "import": "exchange:import_",
+        "export": "exchange:export",
+        "mcp": "mcp:mcp",
+        "acp": "acp:acp",
+    },
     "Set-up and upkeep": {
         "init": "setup:init",
         "trust": "setup:trust",

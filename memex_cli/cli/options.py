@@ -81,12 +81,14 @@ class RunOptions:
     in_tui: bool = False
 
 
-def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_run_options(
+    command: Callable[..., None], without: tuple[str, ...] = ()
+) -> Callable[..., None]:
     """Give a command the shared options, gathered into its `options` parameter."""
 
     @wraps(command)
     def gather(
-        *, yes: bool | None, as_json: bool | None, in_tui: bool | None, **given: Any
+        *, yes: bool | None, as_json: bool | None = None, in_tui: bool | None = None, **given: Any
     ) -> None:
         flags = {name: given.pop(name) for name in _SETTINGS}
         if as_json and in_tui:
@@ -103,6 +105,7 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
     shared = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
         for name, kind in (_SETTINGS | _OTHERS).items()
+        if name not in without
     ]
     gather.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
     gather.__annotations__ = {p.name: p.annotation for p in [*own, *shared]}

@@ -54,7 +54,7 @@ def read(path: Path) -> tuple[dict[str, McpServer], dict[str, str]]:
         if problem:
             skipped[valid(name)] = problem
         else:
-            servers[_mended(name, entries.keys() | servers.keys())] = server
+            servers[mended(name, entries.keys() | servers.keys())] = server
     return servers, skipped
 
 
@@ -101,7 +101,7 @@ def _server(given: object, folder: Path) -> McpServer:
     )
 
 
-def _mended(name: str, taken: Collection[str]) -> str:
+def mended(name: str, taken: Collection[str]) -> str:
     """Return a name that a table could have. It ends in a hash only if it would not be unique."""
     if NAME.fullmatch(name):
         return name

@@ -76,6 +76,7 @@ class Runtime:
         self.observer = observer or Observer()
         self.shell: Shell | None = None  # Any thread may ask it for its jobs.
         self.servers = Servers()  # And these for their states.
+        self.started = 0.0  # When a new session counts as begun, if before its first run.
         self._selected = selected
         self._stand_in = model
         self._memory_model = memory_model
@@ -110,7 +111,7 @@ class Runtime:
                 _claim(stack, store, session)
             model = await self._connect()  # If this fails, no empty session is left behind.
             if not session:
-                session = _claim(stack, store, store.create_session())
+                session = _claim(stack, store, store.create_session(started=self.started))
 
             was_shell_open = self.shell is not None
             if self.shell is None:

@@ -97,7 +97,7 @@ def imported_by(project, *arguments):
 
 def test_help_imports_no_heavy_library(project):
     imported = imported_by(project, "--help")
-    assert "typer" in imported and not imported & {"litellm", "textual", "torch", "openai"}
+    assert "typer" in imported and not imported & {"litellm", "textual", "torch", "openai", "acp"}
 
 
 @pytest.mark.slow
