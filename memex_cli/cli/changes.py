@@ -49,6 +49,7 @@ def undo(
     as_json: AsJson = False,
 ) -> None:
     """Take back the last step that changed files or git's state, but not your work."""
+    from memex_cli.core import family
     from memex_cli.core.undo import plan_undo, plan_undo_turn
 
     if turn and index:
@@ -57,10 +58,14 @@ def undo(
         named = reader.session(session).id if session else None
         home = reader.home(index, named) if index else reader.session(named).id
         since = reader.resolve(index, home).index.number if index else None
-        with _claimed(store, home) as (recorder, snapshots):
+        head = family.head_of(reader, home)
+        if head != home and not since:
+            raise UsageError(f"s{home} is a sub-agent. Give an index, or its parent, s{head}.")
+        with _claimed(store, head) as (recorder, snapshots):
             if turn:
                 plan = plan_undo_turn(recorder, snapshots, everything)
             else:
+                since = since and family.number_in_head(store, home, since)
                 plan = plan_undo(recorder, snapshots, since, everything)
             if plan.message:
                 remark(f"The work on {plan.message.index}: {one_line(plan.message.text, 70)}")
@@ -120,6 +125,7 @@ def fork(
     `memex resume` then goes on from there.
     """
     from memex_cli.checkpoints import changes
+    from memex_cli.core import family
     from memex_cli.core.recorder import Recorder
     from memex_cli.core.undo import plan_undo
     from memex_cli.session import rewind
@@ -131,8 +137,9 @@ def fork(
         origin = rewind.end_of(store, home, reader.resolve(index).index)
         differ = any(e.index.number > origin.number for e in changes.recorded(store, home))
         if restore:
-            with _claimed(store, home) as (recorder, snapshots):
-                plan = plan_undo(recorder, snapshots, origin.number + 1)
+            with _claimed(store, family.head_of(reader, home)) as (recorder, snapshots):
+                since = family.number_in_head(store, home, origin.number + 1)
+                plan = plan_undo(recorder, snapshots, since)
                 done = plan.apply(recorder, snapshots) if plan.has_effect else None
             differ = bool(plan.conflicts or plan.unsaved or plan.doubtful)
         session = store.create_session(origin)

@@ -108,16 +108,14 @@ def _selected(
 ) -> list[Changed]:
     """Return the changes of a session: all of them, or those of an index or a step."""
     from memex_cli.checkpoints import changes
-    from memex_cli.core.fold import fold
+    from memex_cli.core.recovery import unrecorded_changes
     from memex_cli.session import rewind
 
     if index and step:
         raise UsageError("Give either an index or --step.")
     events = changes.recorded(store, session)
     if store.state(store.session(session)) == "crashed":
-        context = fold(store.window(session))
-        for started in context.started.values():
-            events += checkpoints.after_crash(started, context.step)
+        events += unrecorded_changes(store, session, checkpoints)
     if index:
         event = store.resolve(index)
         if isinstance(event, Changed):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from memex_cli.checkpoints import changes
 from memex_cli.errors import UsageError
 from memex_cli.events import (
+    CallStarted,
     Checklist,
     Delegated,
     Event,
@@ -36,10 +37,32 @@ def opening_of(store: Store, child: int) -> Delegated:
     return opening if isinstance(opening, Delegated) else Delegated("unknown")
 
 
-def child_of(store: Store, session: int, call_id: str) -> int | None:
-    """Return the child that a call has begun, if it has."""
-    children = (child.id for child in reversed(store.children(session)))
-    return next((one for one in children if opening_of(store, one).call_id == call_id), None)
+def child_of(store: Store, session: int, call: CallStarted, step: int) -> int | None:
+    """Return the child that a call has begun, if it has. A call's id may recur in later steps."""
+    for child in reversed(store.children(session) if call.tool == DELEGATE else ()):
+        opening = opening_of(store, child.id)
+        if (opening.call_id, opening.step) == (call.call_id, step):
+            return child.id
+    return None
+
+
+def head_of(store: Store, session: int) -> int:
+    """Return the session in which a session's changes are undone: a child's parent, else itself."""
+    found = store.session(session)
+    return found.parent if found.parent and found.is_child else session
+
+
+def number_in_head(store: Store, session: int, number: int) -> int:
+    """Return the place in `head_of` from which the changes are those from a session's `number`."""
+    head = head_of(store, session)
+    if head == session:
+        return number
+    step = opening_of(store, session).step
+    for event in changes.recorded(store, head):
+        is_later = any((i.session, i.number) >= (session, number) for i in event.sources)
+        if event.step > step or (event.step == step and is_later):
+            return event.index.number
+    return store.last_number(head) + 1
 
 
 def outcome_of(store: Store, child: int, step: int, answer: str = "") -> Outcome:

@@ -30,6 +30,7 @@ class Limits(Policy):
         self._max_cost = max_cost
         self._max_seconds = max_seconds or math.inf
         self._steps = 0
+        self._children = 0  # That are at work.
         self._cost = 0.0
         self._is_estimate = False
         self._earlier_seconds = 0.0
@@ -57,9 +58,18 @@ class Limits(Policy):
     def _seconds(self) -> float:
         return self._earlier_seconds + (time.monotonic() - self._since if self._since else 0)
 
-    def reached(self) -> str:
-        """Say which limit has been reached, if one has."""
-        limit = self._limit_within(0, 0)
+    @contextmanager
+    def shared(self) -> Iterator["Share"]:
+        """Yield a sub-agent's share, for as long as it works."""
+        self._children += 1
+        try:
+            yield Share(self)
+        finally:
+            self._children -= 1
+
+    def reached(self, handovers: int = 0) -> str:
+        """Say which limit has been reached, or leaves only enough for so many handovers."""
+        limit = self._limit_within(handovers)
         return f"Reached the limit of {limit}." if limit else ""
 
     @property
@@ -70,19 +80,21 @@ class Limits(Policy):
     def _time_limit(self) -> str:
         return f"{duration(self._max_seconds)}. Raise it with --max-time"
 
-    def near(self) -> str:
-        """Name a limit that leaves only enough for a handover, if one does."""
-        return self._limit_within(_STEPS_TO_HAND_OVER, _MARGIN) if self._steps >= 2 else ""
+    def near(self, handovers: int = 1) -> str:
+        """Name a limit that leaves only enough for so many handovers, if one does."""
+        return self._limit_within(handovers) if self._steps >= 2 else ""
 
-    def _limit_within(self, steps: int, share: float) -> str:
-        """Name a limit that is within so many usual steps, or within a share of itself."""
-        part = steps / max(self._steps, 1)
+    def _limit_within(self, handovers: int) -> str:
+        """Name a limit that is within so many handovers: some usual steps, or a share of itself."""
+        steps = handovers * (_STEPS_TO_HAND_OVER + max(self._children - 1, 0))
+        share = handovers * _MARGIN
+        part = steps / max(self._steps, steps, 1)
         if self._steps + steps >= self._max_steps:
             return f"{plural(self._max_steps, 'step')}. Raise it with --max-steps"
         if max(self._cost * (1 + part), self._cost / (1 - share)) >= self._max_cost:
             spent = f"${self._cost:.4f} spent" + (", by an estimate" if self._is_estimate else "")
             return f"${self._max_cost:g} ({spent}). Raise it with --max-cost"
-        margin = min(self._max_seconds * share, _LONGEST_MARGIN) if share else 0
+        margin = min(self._max_seconds * share, handovers * _LONGEST_MARGIN) if share else 0
         if self._seconds + max(self._seconds * part, margin) >= self._max_seconds:
             return self._time_limit
         return ""
@@ -93,10 +105,24 @@ class Limits(Policy):
 
 
 @dataclass
+class Share(Policy):
+    """The run's limits as a sub-agent meets them: early enough for its parent to hand over too."""
+
+    limits: Limits
+
+    def near(self) -> str:
+        return self.limits.near(handovers=2)
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        reached = self.limits.reached(handovers=1)
+        return [Stopped("limit", reached)] if reached else ()
+
+
+@dataclass
 class WindDown(Policy):
     """Tells the model, once, that a limit is near. An answer that hands over ends the run."""
 
-    limits: Sequence[Limits]
+    limits: Sequence[Limits | Share]
     store: Store
     _near: str = ""
 

@@ -4,11 +4,14 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from memex_cli.checkpoints import changes
 from memex_cli.checkpoints.checkpoints import Checkpoints
 from memex_cli.core import family
 from memex_cli.core.calls import cut_off
+from memex_cli.core.fold import fold
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import (
+    Changed,
     Index,
     JobEnded,
     Notice,
@@ -17,6 +20,7 @@ from memex_cli.events import (
     ToolResult,
     WithOutput,
 )
+from memex_cli.store import Store
 from memex_cli.store.jobs import is_held
 
 
@@ -36,9 +40,10 @@ def close_open_calls(recorder: Recorder, checkpoints: Checkpoints | None) -> Non
         _close_children(recorder, checkpoints)
     for call in recorder.context.open_calls:
         started = recorder.context.started.get(call.id)
-        child = family.child_of(recorder.store, recorder.session, call.id) if started else None
+        step = recorder.context.step
+        child = started and family.child_of(recorder.store, recorder.session, started, step)
         if started and child:
-            outcome = family.outcome_of(recorder.store, child, recorder.context.step)
+            outcome = family.outcome_of(recorder.store, child, step)
             report = recorder.present(replace(outcome.output, subject=started.subject))
             result = ToolResult(call.id, call.name, report, sources=outcome.sources)
             recorder.record(result, *outcome.events)
@@ -47,8 +52,22 @@ def close_open_calls(recorder: Recorder, checkpoints: Checkpoints | None) -> Non
         changed = []
         if started:
             output = replace(output, subject=started.subject)
-            changed = checkpoints.after_crash(started, recorder.context.step) if checkpoints else []
+            changed = checkpoints.after_crash(started, step) if checkpoints else []
         recorder.record(ToolResult(call.id, call.name, recorder.present(output)), *changed)
+
+
+def unrecorded_changes(store: Store, session: int, checkpoints: Checkpoints) -> list[Changed]:
+    """Return the changes that recovery would record for a crashed session, and write nothing."""
+    context = fold(store.window(session))
+    found: list[Changed] = []
+    for started in context.started.values():
+        child = family.child_of(store, session, started, context.step)
+        if child:
+            made = changes.recorded(store, child) + unrecorded_changes(store, child, checkpoints)
+            found += [replace(event, step=context.step) for event in made]
+        else:
+            found += checkpoints.after_crash(started, context.step)
+    return found
 
 
 def _close_children(parent: Recorder, checkpoints: Checkpoints) -> None:

@@ -23,6 +23,7 @@ Run = tuple[Hook, Payload]
 class Dispatcher:
     def __init__(self, warn: Callable[[str], None]) -> None:
         self.has_started = False  # Whether `SessionStart` has run for this session.
+        self.halt = ""  # Why a hook has stopped a sub-agent, which stops its whole family.
         self._warn = warn
         self._hooks: list[Hook] = []
         self._common: Payload = {}  # What every hook is told.
@@ -34,6 +35,7 @@ class Dispatcher:
 
     def load(self, repository: Repository, programs: Programs, keep_env: Sequence[str]) -> None:
         """Take the hooks for the next run."""
+        self.halt = ""
         self._repository = repository
         self._programs = programs
         # A guard of the user's that waits for trust stays listed, so that no call passes unseen.

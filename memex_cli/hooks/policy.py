@@ -61,6 +61,8 @@ class Hooks(Policy):
         return [*events, *self._events(replies)]
 
     async def before_request(self, context: Context) -> Sequence[Event]:
+        if self.dispatcher.halt:
+            return [Stopped("failed", self.dispatcher.halt)]
         self._actions = {}
         events = await self._begin(context)
         compaction = context.compaction
@@ -80,6 +82,8 @@ class Hooks(Policy):
     async def before_call(
         self, context: Context, call: Call, action: Action
     ) -> Sequence[Event | Deny | Revise]:
+        if self.dispatcher.halt:
+            return [Stopped("failed", self.dispatcher.halt)]
         self._actions[call.id] = action
         replies = await self._run(self._about("PreToolUse", call))
         if not replies:
@@ -224,6 +228,8 @@ class Hooks(Policy):
                 events.append(HookRan(reply.hook.event, told))
             if reply.stop:
                 why = f"The {reply.hook} stopped the run. {self._cut(reply.stop)}"
+                if self.agent_type:
+                    self.dispatcher.halt = why
                 events.append(Stopped("failed", why))
         return events
 

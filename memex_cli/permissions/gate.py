@@ -122,7 +122,7 @@ class Gate(Policy):
         return replace(
             self,
             hold_to_reading=hold_to_reading,
-            refusals=Refusals(),
+            refusals=Refusals(parent=self.refusals),
             is_read_only=is_read_only,
             parent=self,
         )
@@ -305,9 +305,9 @@ class Gate(Policy):
         if self._must_not_write:  # A plan or a report can be made without it.
             return _NOBODY
         if action.doubt:
-            self.refusals.refused.append(Refusal(action, f"{action.doubt} Resume at a terminal."))
+            self.refusals.note_refused(Refusal(action, f"{action.doubt} Resume at a terminal."))
             return f"{action.doubt} {_NOBODY}"
-        self.refusals.refused.append(self._refusal(question, action))
+        self.refusals.note_refused(self._refusal(question, action))
         if self.mode == "all":
             return _NO_MORE
         return _NOT_DISCARDED.format("; ".join(question.discards)) if question.discards else _NOBODY

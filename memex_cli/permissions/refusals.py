@@ -38,8 +38,16 @@ class Refusals(Policy):
 
     refused: list[Refusal] = field(default_factory=list)
     allowed: set[str] = field(default_factory=set)  # The effects of those allowed.
+    parent: "Refusals | None" = None  # A sub-agent's calls count for its parent too.
+
+    def note_refused(self, refusal: Refusal) -> None:
+        self.refused.append(refusal)
+        if self.parent:
+            self.parent.note_refused(refusal)
 
     def note_allowed(self, action: Action) -> None:
+        if self.parent:
+            self.parent.note_allowed(action)
         if "execute" not in self.allowed:  # After that, nothing changes the outcome.
             is_look = action.effect == "execute" and _only_looks(action.subject)
             self.allowed.add("read" if is_look else action.effect)

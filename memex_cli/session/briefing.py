@@ -17,9 +17,14 @@ from memex_cli.session.attachments import Attach
 from memex_cli.text import encode, tokens
 
 _STANDING = re.compile(
-    r"(?i)^(please |you )?(always|never|must|do not|don't|only|stick to|avoid|no)\b|from now on"
+    r"(?i)^(please |you )?(always|never|must|do not|don't|only|stick to|avoid|no|prefer)\b"
+    r"|^(please )?(use .*\b(not|never|instead of|rather than)|(leave|keep) .*"
+    r"\b(alone|as (it is|is|they are)|untouched|unchanged|intact|passing|green))\b"
+    r"|^(all|every|any|each|nothing|none) .*\b(must|should|may|has to|have to|needs? to)\b"
+    r"|^(\w+ )?(rules|constraints|conventions|guidelines):|\b(must not|mustn't|from now on)\b"
     r"|不要|禁止|必须|务必|始终|必ず|ないで|никогда|всегда"
 )
+_LIST = re.compile(r":\**[ \t]*\n+((?:[ \t]*(?:[-*+]|\d+[.)]) .*\n?)+)")
 _SHARE = 0.1  # Of the budget.
 
 
@@ -46,12 +51,25 @@ def _rules_in(messages: Iterable[UserMessage]) -> Iterator[tuple[str, Index]]:
     """Yield each sentence that reads as a standing rule, or that lifts an earlier ban."""
     banned: set[str] = set()
     for message in messages:
-        for sentence in sentences(message.preview or message.text):
+        for sentence in _with_lists(message.preview or message.text):
             bans = {ban.target for ban in bans_in(sentence)}
             lifts_one = any(target in banned for _, target in permitted_in(sentence))
             banned |= bans
             if bans or lifts_one or _STANDING.search(sentence):
                 yield f"- {sentence}", message.index
+
+
+def _with_lists(text: str) -> Iterator[str]:
+    """Yield a message's sentences. A rule that leads into a list takes the list along."""
+    parts = _LIST.split(text)
+    for prose, items in zip(parts[:-1:2], parts[1::2], strict=True):
+        *before, lead = list(sentences(f"{prose}:")) or [""]
+        yield from before
+        if _STANDING.search(lead):
+            yield f"{lead} {'; '.join(sentences(items))}"
+        else:
+            yield from (lead, *sentences(items))
+    yield from sentences(parts[-1])
 
 
 def for_review(parent: Recorder, shadow: Shadow) -> list[AgentCommand]:

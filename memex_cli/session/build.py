@@ -10,7 +10,7 @@ from functools import partial
 
 from memex_cli.core.calls import CallPipeline
 from memex_cli.core.guards import AskAgain
-from memex_cli.core.limits import WindDown
+from memex_cli.core.limits import Limits, Share, WindDown
 from memex_cli.core.loop import Agent
 from memex_cli.core.policies import Policies
 from memex_cli.core.tracking.tracker import Tracker
@@ -88,7 +88,10 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     if isinstance(compaction, Compactor):
         compaction.before_compaction = hooks.before_compaction
     conventions = run.conventions
-    limits = [run.limits, spec.limits] if spec.kind and spec.limits else [run.limits]
+    own_limits = spec.limits if spec.kind and spec.limits else run.limits
+    limits: list[Limits | Share] = [own_limits]
+    if spec.kind:
+        limits.insert(0, stack.enter_context(run.limits.shared()))
     members = [*spec.first_policies, *limits, run.gate, toolset, *aids, *delegation]
     if not profile.is_brief:
         members += [TellEnvironment(recorder, run.gate, run.shell.keeps_jobs, settings.check or "")]
@@ -112,7 +115,7 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     policies = Policies(recorder, members)
     calls = CallPipeline(recorder, toolset.tools, policies, run.gate, run.checkpoints, tracker)
     return Agent(
-        recorder, spec.actor or actor, calls, policies, run.on_delta, tests.paths, limits[-1]
+        recorder, spec.actor or actor, calls, policies, run.on_delta, tests.paths, own_limits
     )
 
 

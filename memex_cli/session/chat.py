@@ -94,7 +94,7 @@ class Chat:
         settings = self.config.settings
         before = self._last_reason()
         # The limits count over the whole chat. Writing again after one is reached renews it.
-        if not self._limits or self._limits.reached():
+        if not self._limits or self._limits.reached() or before == "limit":
             self._limits = Limits(settings.max_steps, settings.max_cost, settings.max_seconds)
         spec = AgentSpec(limits=self._limits, is_conversing=bool(self.inbox) and not self.has_task)
         self.has_task = False

@@ -1,16 +1,16 @@
 """Hold a sub-agent to its kind's tools and its parent's policies, and end it if it loops."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Sequence
 
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Deny, Policy, Revise
-from memex_cli.events import Call, Event, Stopped, ToolResult, to_json
+from memex_cli.events import Call, Event, Reply, Stopped, ToolResult, to_json
 from memex_cli.permissions.reading import surely_reads
 from memex_cli.protocols import Action
 from memex_cli.workspace.conventions.agents import AgentKind
 
-_WINDOW, _REPEATS = 20, 5  # So many equal steps among the last are a loop.
+_REPEATS = 4  # A step that comes again so often, with nothing new between, is a loop.
 
 
 class ChildRules(Policy):
@@ -18,7 +18,8 @@ class ChildRules(Policy):
         """`inherited` are a program's own policies. They judge a child's calls, and no more."""
         self._kind = kind
         self._inherited = inherited
-        self._steps: deque[str] = deque(maxlen=_WINDOW)
+        self._seen: set[str] = set()
+        self._repeats: Counter[str] = Counter()
         self._last_step = 0
 
     async def before_request(self, context: Context) -> Sequence[Event]:
@@ -27,10 +28,17 @@ class ChildRules(Policy):
         if context.step == self._last_step or is_waiting or not results:
             return ()
         self._last_step = context.step
-        self._steps.append(to_json([(r.tool, r.output.subject, r.output.blob) for r in results]))
-        if max(Counter(self._steps).values()) < _REPEATS:
+        replies = [e.event for e in context.newest_step if isinstance(e.event, Reply)]
+        arguments = [call.arguments for reply in replies for call in reply.calls]
+        step = to_json([arguments, [(r.tool, r.output.blob) for r in results]])
+        if step in self._seen:
+            self._repeats[step] += 1
+        else:
+            self._seen.add(step)
+            self._repeats.clear()
+        if self._repeats[step] < _REPEATS:
             return ()
-        return [Stopped("failed", f"It was in a loop: {_REPEATS} steps had the same result.")]
+        return [Stopped("failed", f"It was in a loop: {_REPEATS + 1} steps had the same result.")]
 
     async def before_call(
         self, context: Context, call: Call, action: Action

@@ -17,7 +17,7 @@ from memex_cli.core.limits import Limits
 from memex_cli.core.loop import Agent, Inbox
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
-from memex_cli.errors import MemexError, ToolError, guess
+from memex_cli.errors import MemexError, ToolError, UsageError, guess
 from memex_cli.events import Attached, Delegated, Event, Notice, Stopped, UserMessage
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.catalog import latest_claude
@@ -39,6 +39,7 @@ Build = Callable[[AgentSpec, Equipment, AsyncExitStack], Awaitable[Agent]]
 _AT_ONCE = 8
 _LISTING = 0.03  # Of the budget.
 _ALIASES = {"general-purpose": GENERAL, "explorer": "explore", "reviewer": REVIEW}
+_ELSEWHERE = "A project's file may not send your code to another provider; one of your own may."
 
 
 class DelegateCall(Struct):
@@ -182,7 +183,11 @@ class Delegation(Arguments[DelegateCall], Policy):
                 run.config.settings, model=name, api_base=address, effort=None
             )
             try:
+                if kind.is_the_projects and ModelRef(name).provider != current.provider:
+                    raise UsageError(_ELSEWHERE)
                 selected = choose(settings, os.environ)
+                if kind.is_the_projects and selected.remote_host != run.selected.remote_host:
+                    raise UsageError(_ELSEWHERE)
                 return selected, await stack.enter_async_context(connect(selected, settings))
             except MemexError as error:
                 run.on_delta(Delta("warning", f"The agent {kind.name} uses this model. {error}"))

@@ -106,3 +106,16 @@ async def test_the_chat_and_the_inspector_show_it_and_a_later_question_is_left_a
         assert user.chat.chat.last_stop.reason == "done"
         await user.press("ctrl+t", "5")
         assert "[x] Part 1" in user.reads
+
+
+def test_an_open_item_that_is_dropped_is_named(project):
+    run = project.play(plan("active", "open", "open"), plan("done", "done"))
+    assert run.outputs[1].preview == "No longer listed, and not done: Part 3"
+
+
+async def test_a_message_after_a_handover_renews_the_chats_limit(project):
+    stretch = [*(shell(f"echo {n}") for n in range(7)), "Handover: more."]
+    async with chatting(project, *stretch, *stretch, max_steps=10) as user:
+        await user.say("Go.")
+        await user.say("Go on.")
+        assert len(user.requests) == 16

@@ -23,7 +23,7 @@ from tests.promises.test_stores import STORES, WRITTEN_IN, at_home, contents, un
 from tests.support import embedder
 from tests.support.harness import Project, git, wait_until
 from tests.support.pictures import picture
-from tests.support.script import Answer, ScriptedModel, call, shell, together
+from tests.support.script import Answer, ScriptedModel, call, delegate, family, shell, together
 from tests.support.server import Server
 from tests.transcripts.samples import DOCUMENTS, LINES, written
 
@@ -147,6 +147,13 @@ def a_run_with_a_command_file_and_a_hook(project):
     own.unlink()
 
 
+def a_run_with_a_checklist_and_a_child(project):
+    parent = [call("update_plan", items=[{"text": "Add notes", "status": "active"}])]
+    parent += [delegate("NOTES"), call("update_plan", items=[])]
+    steps = family(parent, NOTES=[call("write_file", path="notes.txt", content="noted\n")])
+    project.play(script=ScriptedModel(steps), task="Never use tabs.", sandbox="off")
+
+
 def vectors(project):
     model = embedder.build(WRITTEN_IN / "embedder")
     project.memex("gc", env=os.environ | {"MEMEX_EMBEDDER": model})
@@ -176,6 +183,7 @@ def write(archive):
     an_undo_a_fork_an_import_and_an_erased_session(project)
     an_import_of_each_format(project)
     a_run_with_a_command_file_and_a_hook(project)
+    a_run_with_a_checklist_and_a_child(project)
     vectors(project)
     a_killed_run(project)
     with tarfile.open(archive, "w:xz") as tar:

@@ -6,9 +6,10 @@ import signal
 
 import pytest
 
+from memex_cli.core.family import child_of
 from memex_cli.core.policy import Deny, Policy
 from memex_cli.errors import ModelError
-from memex_cli.events import Remembered, Reply, SideCall, Stopped, ToolResult, Usage
+from memex_cli.events import CallStarted, Remembered, Reply, SideCall, Stopped, ToolResult, Usage
 from tests.hooks.test_hooks import hooks
 from tests.permissions.test_reading import recording
 from tests.support.harness import needs_sandbox, running, wait_until
@@ -135,15 +136,16 @@ def test_a_child_has_no_more_permission_than_its_parent(project, home):
 
 
 def test_the_family_shares_the_limits_and_the_bill(project):
-    steps = family([delegate("ALPHA")], ALPHA=[shell(f"echo found {n}") for n in range(9)])
+    parent = [delegate("ALPHA"), *(shell(f"echo {n}") for n in range(9))]
+    steps = family(parent, ALPHA=[shell(f"echo found {n}") for n in range(9)])
     model = ScriptedModel(steps, usage=lambda request: Usage(10, 1, cost=0.5))
-    run = project.play(script=model, max_steps=5)
-    assert run.stop.reason == "limit" and len(run.requests) == 5
+    run = project.play(script=model, max_steps=8)
+    assert run.stop.reason == "limit" and len(run.requests) == 8
     report = run.outputs[0]
-    assert report.failed and "limit of 5 steps" in report.preview
+    assert report.failed and "limit of 8 steps" in report.preview
     assert "shell `echo found 3`, exit 0" in report.preview
     assert [one.usage.cost for one in run.of(SideCall)] == [2.0]
-    assert project.memex("sessions", "--json").json[0]["cost"] == 2.5
+    assert project.memex("sessions", "--json").json[0]["cost"] == 4
 
 
 def test_a_child_that_loops_or_fails_gives_what_it_had(project):
@@ -264,3 +266,92 @@ async def test_a_correction_to_a_childs_call_goes_to_the_parent(project):
         await user.until_seen("do this instead")
         await user.say("Leave it.")
         assert user.requests[-1].messages[-1].text == "Leave it." and len(user.requests) == 3
+
+
+def test_a_projects_kind_cannot_send_the_code_to_another_provider(project, serve, monkeypatch):
+    front = "description: Works\nmodel: deepseek/deepseek-chat"
+    project.write(".claude/agents/general.md", f"---\n{front}\n---\nWork.")
+    route = next(family([delegate("ALPHA")], ALPHA=[]))
+    mine, other = serve(route, route, route), serve(route)
+    monkeypatch.setenv("DEEPSEEK_API_BASE", f"{other.url}/v1")
+    done = project.memex("run", "Go", "--memory", "off", *mine.flags("openai"))
+    assert (len(mine.seen), len(other.seen)) == (3, 0) and "another provider" in done.err
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "disallowedTools: Bash(rm:*), Write",
+        "tools:\n  write: false\n  edit: false\n  bash: false",
+        "tools: Read, Write(docs/**)",
+    ],
+)
+def test_a_restriction_never_allows_more_than_it_says(project, front):
+    project.write("keep", "x")
+    project.write(".claude/agents/k.md", f"---\ndescription: d\n{front}\n---\nHi")
+    play(project, [delegate("ALPHA", agent="k")], {"ALPHA": [shell("rm keep"), write("new")]})
+    assert [path.name for path in project.root.glob("[a-z]*")] == ["keep"]
+
+
+def test_refusals_and_work_count_for_the_parent(project):
+    refused = play(project, [delegate("ALPHA")], {"ALPHA": [write("a")]}, approve="ask")
+    parent = [shell("echo x", access="network"), delegate("ALPHA")]
+    done = play(project, parent, {"ALPHA": [write("a")]}, approve="all")
+    assert (refused.stop.reason, done.stop.reason) == ("failed", "done")
+
+
+def test_the_same_check_after_each_edit_is_no_loop(project):
+    steps = [one for n in range(7) for one in (write(f"m{n}"), shell("true"))]
+    assert not play(project, [delegate("ALPHA")], {"ALPHA": steps}).outputs[0].failed
+
+
+def test_a_hook_that_stops_a_child_stops_the_family(project, home):
+    guard = hooks("PreToolUse", """echo '{"continue": false, "stopReason": "halt"}'""", "Bash")
+    save(home / ".claude/settings.json", json.dumps({"hooks": guard}))
+    run = play(project, [delegate("ALPHA"), write("after")], {"ALPHA": [shell("echo deploy")]})
+    assert "halt" in run.stop.message and not (project.root / "after").exists()
+
+
+def test_children_leave_their_parent_room_for_a_handover(project):
+    numbers = iter(range(99))
+
+    def work(request):
+        is_near = "close to its limit" in text_of(request)
+        return "Handover: more." if is_near else shell(f"echo {next(numbers)}")
+
+    readers = together(*[delegate("ALPHA", read_only=True)] * 4)
+    run = play(project, [readers, *[work] * 19], {"ALPHA": [work] * 99}, max_steps=20)
+    assert run.stop.message.startswith("Left a handover (s1.") and len(run.requests) <= 20
+
+
+def test_rules_reach_a_child_with_their_lists(project):
+    rules = ["Leave the public API alone.", "Use pnpm, not npm.", "All new code must be typed."]
+    task = f"Do this:\n1. Add x.\n\nNever touch these:\n- vendor/\n- dist/\n\n{' '.join(rules)}"
+    told = text_of(of_children(play(project, [delegate("ALPHA")], {"ALPHA": []}, task=task))[0])
+    assert all(rule in told for rule in [*rules, "these: vendor/; dist/"]) and "Add x" not in told
+
+
+def test_an_undo_at_a_childs_index_is_recorded_in_the_parent(project):
+    play(project, [delegate("ALPHA"), write("c")], {"ALPHA": [write("a"), write("b")]})
+    with project.store() as store:
+        second = store.of_type(2, ToolResult)[-1].index
+    assert "its parent, s1" in project.memex("undo", "--session", "s2", code=2).err
+    project.memex("undo", second, "--yes")
+    assert [one["path"] for one in project.memex("diff", "--json").json] == ["a"]
+    assert "took back" in text_of(project.play(session=1, task="Next").requests[0])
+
+
+def test_diff_shows_what_a_killed_child_had_changed(project, serve, sleep):
+    route = next(family([delegate("BETA")], BETA=[write("a"), shell(f"echo >b; {sleep}")]))
+    flags = serve(*[route] * 3).flags("openai")
+    with project.start("run", "Go", "--yes", "--memory", "off", *flags) as process:
+        wait_until(lambda: running(sleep))
+        process.kill()
+    assert [one["path"] for one in project.memex("diff", "--json").json] == ["a", "b"]
+
+
+def test_a_call_that_takes_an_old_id_again_is_not_the_childs(project):
+    play(project, [delegate("ALPHA")], {"ALPHA": []})
+    with project.store() as store:
+        [started] = store.of_type(1, CallStarted)
+        assert [child_of(store, 1, started, step) for step in (1, 2)] == [2, None]

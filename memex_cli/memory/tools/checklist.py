@@ -75,8 +75,8 @@ class UpdatePlan(Arguments[PlanCall]):
             for item in items
             if item.doubt
         ]
-        dropped = [one.text for one in before if one.status != "done"][: len(before) - len(items)]
-        dropped = [text for text in dropped if all(text != item.text for item in items)]
+        listed = {item.text for item in items}
+        dropped = [one.text for one in before if one.status != "done" and one.text not in listed]
         if len(items) < len(before) and dropped:
             notes.append(f"No longer listed, and not done: {'; '.join(dropped)}")
         if any(item.status == "blocked" for item in items):

@@ -154,7 +154,7 @@ class Conversation:
         """Return the message; and if it accepts a plan, leave plan mode and keep the plan."""
         match = INVOCATION.fullmatch(text)
         is_command = bool(match and match[1] == "accept")
-        if not ((is_command or planning.is_acceptance(text)) and self._has_proposal()):
+        if not ((is_command or planning.is_acceptance(text)) and self._has_proposal(is_command)):
             if is_command:
                 raise UsageError("There is no plan to accept. The mode `plan` has one made.")
             return [SendMessage(text)]
@@ -164,11 +164,12 @@ class Conversation:
         self._send(schema.CurrentModeUpdate(current_mode_id=self.modes.current_mode_id))
         return [SendMessage(text), planning.KeepPlan()]
 
-    def _has_proposal(self) -> bool:
+    def _has_proposal(self, is_command: bool) -> bool:
         if not self.chat.session:
             return False
         with Store(self.chat.config.repository.store, write=False) as store:
-            return planning.proposal(store, self.chat.session) is not None
+            has_one = planning.proposal if is_command else planning.awaits_yes
+            return bool(has_one(store, self.chat.session))
 
     def _take_stock(self) -> None:
         """Add the editor's servers to the settings, which may have been loaded anew.

@@ -1,6 +1,7 @@
 """The kinds of sub-agent: those that are built in, and those in `agents/*.md`."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ class AgentKind:
     forbidden: frozenset[str] = frozenset()
     model: str = ""
     max_steps: int = 150
+    is_the_projects: bool = False  # It may have come with a clone.
 
     def allows(self, tool: str) -> bool:
         def is_among(names: frozenset[str]) -> bool:
@@ -104,28 +106,38 @@ def _read(path: Path, within: Repository | None) -> AgentKind:
         raise UsageError(f"its maxTurns is no whole number above 0: {one_line(turns, 20)}")
     if model.startswith(("hf/", "gguf/")):
         raise UsageError("a sub-agent cannot have a model of its own in this process")
-    forbidden = _tools_in(keys.get("disallowedtools")) or frozenset()
+    tools, unwanted = keys.get("tools"), keys.get("disallowedtools")
+    forbidden = frozenset(_tools_in(unwanted, "bash"))
+    if isinstance(tools, dict):  # As opencode has it: all, but those that are switched off.
+        off = [name for name, is_on in tools.items() if str(is_on).lower() != "true"]
+        forbidden, tools = forbidden.union(_tools_in(off, "bash")), None
     if files.text_of(keys, "permissionmode") == "plan":
         forbidden |= set(_EDITING)
     return AgentKind(
         re.sub(r"[^\w:.-]+", "-", readable(name or path.stem)).lower(),
         description,
         body,
-        _tools_in(keys.get("tools")),
+        None if tools in (None, "", "*", ["*"]) else frozenset(_tools_in(tools, "grep")),
         forbidden,
         model="" if model == "inherit" else model,
         max_steps=int(turns or AgentKind.max_steps),
+        is_the_projects=within is not None,
     )
 
 
-def _tools_in(given: Any) -> frozenset[str] | None:
-    """Return the tools that a key lists, in memex's names; or None if it means all."""
-    if given in (None, "", "*", ["*"]):
-        return None
-    listed = " ".join(map(str, given)) if isinstance(given, list) else str(given)
-    tools: set[str] = set()
+def _tools_in(given: Any, for_some_commands: str) -> Iterator[str]:
+    """Yield the tools that a key lists, in memex's names.
+
+    memex cannot hold a tool to a pattern. One such as `Bash(git log:*)` stands for the tool
+    `for_some_commands`, which is chosen so that less is allowed and never more.
+    """
+    listed = " ".join(map(str, given)) if isinstance(given, list) else str(given or "")
     for name, pattern in re.findall(r"([\w*-]+)(\([^)]*\))?", listed):
-        # memex cannot hold a shell to a pattern such as `Bash(git log:*)`, so it may only read.
-        key = "grep" if pattern and name == "Bash" else name.lower()
-        tools.update(_TOOLS.get(key, (name,)))
-    return frozenset(tools)
+        key = name.lower()
+        if pattern and key in ("bash", "shell"):
+            key = for_some_commands
+        elif pattern and key in _TOOLS:
+            raise UsageError(
+                f"memex cannot hold a tool to a pattern: {one_line(name + pattern, 60)}"
+            )
+        yield from _TOOLS.get(key, (name,))
