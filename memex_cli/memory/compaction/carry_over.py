@@ -112,7 +112,7 @@ class LatestChecklist:
         latest = self._latest
         if not (latest and latest.items):
             return []
-        lead = f"[memex] Your checklist, as you last updated it ({latest.index}):"
+        lead = f"[memex] Your checklist, as of {latest.index}. Update it if work has moved on:"
         return [Part("checklist", f"{lead}\n{latest.text}")]
 
 
