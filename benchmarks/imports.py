@@ -1,63 +1,28 @@
 """Check `import` against readers that share no code with it, and see how it scales."""
 
+import asyncio
 import json
 import os
 import re
 import time
 from collections import Counter
-from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 from jsonschema import validate
 
 from benchmarks.command import command, existing, note
 from benchmarks.isolation import scratch_project
-from memex_cli.events import Reply, ToolResult
+from benchmarks.recount import Count, recount
+from memex_cli.events import Reply, ToolResult, UserMessage
+from memex_cli.secrets.redactor import Redactor
+from memex_cli.session.importer import catch_up
+from memex_cli.store import Store
 from memex_cli.transcripts import Transcript
-from tests.transcripts.samples import claude, text
+from tests.transcripts.samples import claude, jsonl, text
 
-
-def plain(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(block["text"] for block in content if "text" in block)
-    return content or ""
-
-
-def results_in(path: Path) -> list[str]:
-    if path.suffix == ".json":
-        document = json.loads(path.read_text())
-        if "steps" in document:
-            return [
-                plain(r.get("content"))
-                for s in document["steps"]
-                for r in (s.get("observation") or {}).get("results", [])
-            ]
-        messages = document["messages"]
-        pairs = pairwise(messages)
-        return [
-            b["content"]
-            for a, b in pairs
-            if a["role"] == "assistant"
-            and len(re.findall(r"```bash\n.*?\n```", a["content"], re.S)) == 1
-        ]
-    found = []
-    for line in path.read_text().split("\n"):
-        with suppress(ValueError):
-            record = json.loads(line)
-            message, payload = record.get("message") or {}, record.get("payload") or {}
-            if message.get("role") == "toolResult":
-                found.append(plain(message["content"]))
-            elif isinstance(message.get("content"), list):
-                found += [
-                    plain(b.get("content"))
-                    for b in message["content"]
-                    if b["type"] == "tool_result"
-                ]
-            elif record["type"] == "response_item" and payload["type"].endswith("call_output"):
-                found.append(plain(payload["output"]))
-    return found
+TURNS = 100  # That are added to a transcript, one at a time.
 
 
 def is_redaction_of(stored: str, original: str) -> bool:
@@ -68,54 +33,90 @@ def is_redaction_of(stored: str, original: str) -> bool:
     )
 
 
-def imported(recording: bytes) -> tuple[list[str], int, bytes]:
-    """Import into a fresh store, and return its results, its number of steps and its export."""
+def count_in(store: Store, events: list) -> Count:
+    return Count(
+        sum(len(event.calls) for event in events if isinstance(event, Reply)),
+        sum(isinstance(event, UserMessage) for event in events),
+        [store.evidence(event).decode() for event in events if isinstance(event, ToolResult)],
+    )
+
+
+def imported(path: Path) -> tuple[Count, Count, bytes]:
+    """Import into a fresh store. Count all that it has, and all but rewound turns; and export."""
     with scratch_project() as project:
-        project.memex("import", project.write("recording", recording))
+        reports = project.memex("import", path.absolute(), "--json").json
         with project.store() as store:
-            results = [store.evidence(event).decode() for event in store.of_type(1, ToolResult)]
-            return results, len(store.of_type(1, Reply)), project.memex("export").raw
+            sessions = [session.id for session in store.sessions()]
+            own = [e for n in sessions for e in store.events(n) if e.index.session == n]
+            current = [e for one in reports for e in store.events(int(one["session"][1:]))]
+            return count_in(store, own), count_in(store, current), project.memex("export").raw
 
 
 def check(paths: list[Path], schema: dict) -> None:
     for path in paths:
-        first, steps, exported = imported(path.read_bytes())
+        found, current, exported = imported(path)
         validate(json.loads(exported), schema)
-        again = imported(exported)
-        stored, expected = Counter(first), Counter(results_in(path))
-        differ = list((stored - expected).elements())
+        with scratch_project() as project:
+            again, *_ = imported(project.write("export.json", exported))
+        expected = recount(path)
+        stored, results = Counter(found.results), Counter(expected.results)
+        differ = list((stored - results).elements())
         redacted = sum(
-            any(is_redaction_of(one, other) for other in expected - stored) for one in differ
+            any(is_redaction_of(one, other) for other in results - stored) for one in differ
         )
-        is_kept = (first, steps) == again[:2]
         print(
-            f"{path.name[-34:]:34} results {stored.total():3} of {expected.total():3}, "
+            f"{path.name[-24:]:24} messages {found.messages:2} of {expected.messages:2}, "
+            f"calls {found.calls:3} of {expected.calls:3}, "
+            f"results {stored.total():3} of {results.total():3}, "
             f"{redacted} redacted, {len(differ) - redacted} differ; export valid; "
-            f"round trip {'keeps' if is_kept else 'LOSES'} {steps} steps",
+            f"round trip {'keeps all' if again == current else 'LOSES some'}",
             flush=True,
         )
+
+
+def step(n: int, lines: int) -> str:
+    output = "".join(
+        f"module_{(n * 7 + k) % 3000}.py: step {n} line {k} is fine\n" for k in range(lines)
+    )
+    use = {"type": "tool_use", "id": f"t{n}", "name": "Bash", "input": {"command": f"make {n}"}}
+    result = {"type": "tool_result", "tool_use_id": f"t{n}", "content": output}
+    return jsonl([claude("assistant", use, id=f"m{n}"), claude("user", result)])
+
+
+def write_recording(path: Path, steps: int, lines: int) -> None:
+    with path.open("w") as file:
+        file.write(jsonl([claude("user", text("Build it."))]))
+        file.writelines(step(n, lines) for n in range(steps))
+
+
+async def cost_of_a_turn(steps: int) -> tuple[float, float]:
+    """Return the median and the most milliseconds of CPU, to catch up with one more step."""
+    with scratch_project() as project, project.store() as store:
+        path = project.root / "run.jsonl"
+        write_recording(path, steps, 30)
+        await catch_up(path, store, Redactor({}))
+        costs = []
+        for n in range(steps, steps + TURNS):
+            with path.open("a") as file:
+                file.write(step(n, 30))
+            started = time.process_time()
+            await catch_up(path, store, Redactor({}))
+            costs.append((time.process_time() - started) * 1000)
+        return median(costs), max(costs)
+
+
+def growth() -> None:
+    note(f"Adding {TURNS} steps, one at a time, to 200 and then to 2,000")
+    small, large = (asyncio.run(cost_of_a_turn(steps)) for steps in (200, 2000))
+    for name, a, b in zip(("median ms", "most ms"), small, large, strict=True):
+        print(f"{name:12} {a:8.1f} {b:8.1f}  ratio {b / a:.2f}")
 
 
 def cost_of(steps: int) -> tuple[float, float, float]:
     """Return the megabytes of a made-up recording, the seconds to import it, and peak memory."""
     with scratch_project() as project:
         path = project.root / "run.jsonl"
-        with path.open("w") as file:
-            file.write(json.dumps(claude("user", text("Build it."))) + "\n")
-            for n in range(steps):
-                output = "".join(
-                    f"module_{(n * 7 + k) % 3000}.py: step {n} line {k} is fine\n"
-                    for k in range(100)
-                )
-                use = {
-                    "type": "tool_use",
-                    "id": f"t{n}",
-                    "name": "Bash",
-                    "input": {"command": f"make {n}"},
-                }
-                result = {"type": "tool_result", "tool_use_id": f"t{n}", "content": output}
-                for record in (claude("assistant", use, id=f"m{n}"), claude("user", result)):
-                    file.write(json.dumps(record) + "\n")
+        write_recording(path, steps, 100)
         started = time.monotonic()
         _, status, usage = os.wait4(project.start("import", path).pid, 0)
         assert status == 0
@@ -134,8 +135,11 @@ if __name__ == "__main__":
         add = partial(parser.add_argument, type=existing, metavar="FILE")
         add("paths", nargs="*", help="recordings; with none, measure scaling")
         add("--schema", help="the JSON Schema of ATIF, needed with recordings")
+        parser.add_argument("--growth", action="store_true", help="time one more step instead")
         given = parser.parse_args()
-        if not given.paths:
+        if given.growth:
+            growth()
+        elif not given.paths:
             scale()
         elif not given.schema:
             parser.error("recordings need --schema")

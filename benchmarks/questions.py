@@ -26,7 +26,9 @@ def indices_of(transcript: Transcript, store: Store, session: int) -> dict[str, 
     """Return the index that each event of a recording got, by its name in the labels."""
     events = enumerate(transcript.events())
     positions = [position for position, event in events if isinstance(event, RECORDED)]
-    stored = store.of_type(session, *RECORDED)
+    # A turn that the user took back is in an ancestor, past the point that is inherited.
+    owners = [owner for owner, _ in store.lineage(session)]
+    stored = [e for n in owners for e in store.of_type(n, *RECORDED) if e.index.session == n]
     pairs = zip(positions, stored, strict=True)
     return {f"{transcript.path.name}:{position}": event.index for position, event in pairs}
 

@@ -29,7 +29,7 @@ def import_(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Import sessions of Claude Code, Codex, pi or mini-swe-agent, or ATIF files."""
+    """Import sessions of Claude Code, Codex, opencode, pi or mini-swe-agent, or ATIF files."""
     import asyncio
 
     from memex_cli.transcripts import discovery
@@ -49,7 +49,10 @@ def import_(
         say_json([_report_json(report) for report in reports])
     elif any(report.added for report in reports):
         remark("Next: `memex search WORDS`, `memex tui` or `memex learn`.")
+    # The agents' own folders hold sessions that were opened and never used.
+    empty = [r for r in reports if r.is_empty and (paths or r.transcript.flaws)]
     refused = [report.note for report in reports if report.is_refused]
+    refused += [f"{report.transcript.path} holds no messages." for report in empty]
     if refused:
         raise UsageError(f"Not imported: {' '.join(refused)}")
 
@@ -73,8 +76,9 @@ async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Rep
 
         for number, transcript in enumerate(transcripts):
             report = await importer.add(transcript, partial(advance, number))
-            reports.append(report)
-            _tell(report, quiet)
+            for member in report.family():
+                reports.append(member)
+                _tell(member, quiet)
         if settings.embedder != "off" and any(report.added for report in reports):
             # Most answers are in messages and replies, so those get their vectors at once.
             bar.update(task, description="Embedding", completed=0)
@@ -95,6 +99,8 @@ def _tell(report: "Report", quiet: bool) -> None:
         say(f"{name}  {transcript.format}  {transcript.path}: {what}")
     for flaw in transcript.flaws:
         remark(flaw)
+    if transcript.omissions and not quiet and (report.added or report.is_empty):
+        remark(transcript.omissions)
 
 
 def _report_json(report: "Report") -> dict[str, object]:
@@ -107,6 +113,7 @@ def _report_json(report: "Report") -> dict[str, object]:
         "note": readable(report.note),
         "skipped": transcript.skipped,
         "unknown": dict(transcript.unknown),
+        "left_out": dict(transcript.left_out),
     }
 
 

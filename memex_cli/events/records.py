@@ -12,6 +12,7 @@ from msgspec import Struct
 from memex_cli.events.erasure import ERASED, Kept, OnErasure, Words
 from memex_cli.events.values import (
     Call,
+    Cursor,
     GitChange,
     Index,
     Output,
@@ -234,7 +235,7 @@ class SideCall(_Record, frozen=True, tag="side_call"):
     prompt: str = ""  # What it was asked, unless that was the context itself.
 
 
-Cause = Literal["budget", "overflow", "model", "step", "user", "erasure"]
+Cause = Literal["budget", "overflow", "model", "step", "user", "erasure", "client"]
 
 
 class Compacted(_Record, frozen=True, tag="compacted"):
@@ -362,6 +363,15 @@ class Imported(_Record, frozen=True, tag="imported"):
     prints: Kept[str]
     # The position among them of the last reply, which may have been unfinished.
     last_step: Kept[int] = 0
+    start: Kept[int] = (
+        0  # The position of the first of `prints`. Those before it are in `previous`.
+    )
+    previous: Kept[Index | None] = None
+    cursor: Kept[Cursor | None] = None
+    name: Kept[str] = ""  # A salted hash of its id alone, by which a sub-agent's names its parent.
+    used: Kept[Usage | None] = None  # What imports have counted so far of the agent's own usage.
+    edition: Kept[int] = 0  # Of the readers. Another may find other events in the same recording.
+    is_live: Kept[bool] = False  # The agent was still at work, so no episode was recorded.
 
     @property
     def text(self) -> str:

@@ -54,6 +54,22 @@ class Usage(Struct, frozen=True):
     model: str = ""  # The one that the server says answered.
 
 
+class Cursor(Struct, frozen=True):
+    """Where the next reading of a growing recording starts: at its last step. It holds no words."""
+
+    offset: int = 0  # In bytes.
+    line: int = 0  # How many lines come before it.
+    pinned: tuple[int, ...] = ()  # The offsets of earlier lines that the reader must see again.
+    events: int = 0  # How many come before it, as with the next three.
+    replies: int = 0
+    calls: int = 0
+    nested: int = 0
+    used: Usage = Usage()  # The sum of what the agent had reported for each request.
+    total: Usage = Usage()  # What it had last reported for all of them.
+    end: int = 0  # How many bytes were read.
+    check: str = ""  # A short salted hash, which tells whether the file has only grown since.
+
+
 class FileUse(Struct, frozen=True):
     """Which lines of which file an output shows, and the file's hash at the time."""
 

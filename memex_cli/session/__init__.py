@@ -5,5 +5,5 @@ agent on it from an `AgentSpec`, with `prompting`, `environment`, `conventions`,
 `planning`, `memory` and `sandbox` doing their parts.
 `chat` strings runs together, `commands` are what a user can ask between steps, and
 `attachments` what comes with a message. `rewind` forks a session, `importer` stores another
-agent's, and `doctor` checks what a run would need.
+agent's, `overlap` tells what is new in that, and `doctor` checks what a run would need.
 """

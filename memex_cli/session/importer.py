@@ -1,50 +1,50 @@
 """Store another agent's recording as a session, or add what it has gained since the last time.
 
-Each import records a short fingerprint of every event. The next compares fingerprints to find the
-session that a recording continues, and where its new part starts.
+A turn that the user took back stays in its session, and the recording goes on in a fork. A
+sub-agent's recording becomes a child session. `overlap` tells what is new.
 """
 
 import asyncio
+import dataclasses
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import islice, takewhile
-from operator import eq
+from pathlib import Path
 
-from msgspec import Struct
-from msgspec.structs import fields, replace
+from msgspec.structs import replace
 
 from memex_cli.core.policies import Policies
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError
 from memex_cli.events import (
+    Compacted,
     Configured,
+    Delegated,
     Event,
     FilesChanged,
     Forked,
     Imported,
-    Output,
+    Index,
     Reply,
     SideCall,
     Stopped,
     ToolResult,
     ToolSchema,
     Usage,
+    UserMessage,
     WithOutput,
-    to_json,
-    type_of,
 )
 from memex_cli.events.usage import Bill, Spending
 from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.memory.longterm.episodes import episode_of
+from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.secrets.redactor import Redactor
+from memex_cli.session.overlap import Comparison
 from memex_cli.store import Store
-from memex_cli.text import hash_of, readable
+from memex_cli.text import readable
 from memex_cli.transcripts import Transcript
 
-_PRINT = 6  # Hex digits for each event.
 # Other writers look for the store's lock every 0.05 s, and get it in the pause.
 _TURN_SECONDS = 3
 _PAUSE_SECONDS = 0.15
@@ -63,197 +63,265 @@ class Report:
     added: int = 0
     note: str = ""
     is_refused: bool = False
+    is_empty: bool = False
+    children: list["Report"] = field(default_factory=list)
+
+    def family(self) -> Iterator["Report"]:
+        yield self
+        for child in self.children:
+            yield from child.family()
 
 
-@dataclass
-class _Overlap:
-    """How far an earlier import agrees with the recording, and what it has beyond that."""
+async def catch_up(
+    path: Path, store: Store, redactor: Redactor, budget: int = USUAL_BUDGET, is_live: bool = True
+) -> int | None:
+    """Import what a transcript has gained, and return its session: None if it has no message yet.
 
-    earlier: Imported
-    same: int
-    rest: set[str] = field(default_factory=set)
+    While it `is_live`, an unfinished last step waits for the next call, and no episode is recorded.
+    The session changes when the user rewinds. A missing or unreadable file is a `UsageError`.
+    """
+    report = await Importer(store, redactor, budget, is_live).add(Transcript(path))
+    if report.is_refused:
+        raise UsageError(report.note)
+    return report.session
 
 
 class Importer:
-    def __init__(self, store: Store, redactor: Redactor, budget: int) -> None:
-        self._store = store
-        self._redactor = redactor
-        self._budget = budget
-        self._salt = store.uuid
-
-    def _print(self, draft: Event) -> str:
-        """Return an event's fingerprint.
-
-        It is short and salted, since it outlives erasure so that no import brings a record back.
-        """
-        essence = to_json(_essence(replace(draft, time=0)))
-        return hash_of(self._salt + type_of(draft) + essence)[:_PRINT]
+    def __init__(
+        self, store: Store, redactor: Redactor, budget: int, is_live: bool = False
+    ) -> None:
+        self.store = store
+        self.redactor = redactor
+        self.budget = budget
+        self.is_live = is_live
 
     async def add(
-        self, transcript: Transcript, progress: Callable[[], None] = lambda: None
+        self,
+        transcript: Transcript,
+        progress: Callable[[], None] = lambda: None,
+        parent: int | None = None,
     ) -> Report:
-        """Import a recording, in transactions of a few seconds each.
+        """Import a recording and its sub-agents', in transactions of a few seconds each.
 
         If one fails, the next import goes on from the last that was whole.
         """
-        place = transcript.place
-        # Read once without writing, which also finds a line past the limits before any work.
-        try:
-            prints = "".join(map(self._print, transcript.events()))
-        except UsageError as error:
-            return Report(transcript, note=str(error), is_refused=True)
-        if not prints:
-            return Report(transcript, note="it holds no messages")
-        identity = ""
-        if place.id or place.time:
-            identity = hash_of(f"{self._salt}{place.id}{place.time}")[:16]
-        with ExitStack() as claim, ExitStack() as turn:
+        report = None
+        while not report:
+            try:
+                comparison = Comparison(self.store, self.redactor, transcript, self.is_live)
+            except UsageError as error:
+                return Report(transcript, note=str(error), is_refused=True)
+            except OSError as error:
+                note = f"Cannot read {transcript.path}: {error.strerror}."
+                return Report(transcript, note=note, is_refused=True)
+            report = await _Import(self, transcript, comparison, parent).run(progress)
+        # A step that is held back may have the call that a sub-agent belongs to.
+        if report.session and not (report.note or transcript.steps.is_holding):
+            for child in transcript.children():
+                report.children.append(await self.add(child, progress, report.session))
+        transcript.release()
+        return report
+
+
+class _Import:
+    """The writing of what is new in one recording."""
+
+    _recorder: Recorder
+    _compactor: Indexed
+
+    def __init__(
+        self, importer: Importer, transcript: Transcript, comparison: Comparison, parent: int | None
+    ) -> None:
+        self._importer = importer
+        self._store = importer.store
+        self._transcript = transcript
+        self._comparison = comparison
+        self._parent = parent
+        self._claims = ExitStack()
+        self._counted = Usage()
+
+    async def run(self, progress: Callable[[], None]) -> Report | None:
+        """Return None if another process was first, and the recording must be compared again."""
+        transcript, comparison = self._transcript, self._comparison
+        overlap = comparison.overlap
+        if not (overlap or comparison.end):
+            return Report(transcript, note="it holds no messages", is_empty=True)
+        if overlap:
+            home = self._store.session(overlap.earlier.index.session)
+            if home.state == "erased":
+                return Report(transcript, home.id, note="it was erased")
+            lacks_episode = overlap.earlier.is_live and not self._importer.is_live
+            is_owed = lacks_episode and not self._is_resumed(overlap.earlier)
+            if not (is_owed or comparison.has_news):
+                return Report(transcript, home.id)
+        with self._claims, ExitStack() as turn:
             turn.enter_context(self._store.atomically())
-            overlap = self._overlap(transcript, identity, prints)
-            if overlap:
-                home = self._store.session(overlap.earlier.index.session)
-                if home.state == "erased":
-                    return Report(transcript, home.id, note="it was erased")
-                if overlap.same * _PRINT == len(prints):
-                    return Report(transcript, home.id)
-            mark = Imported(transcript.format, transcript.steps.model, identity, prints)
-            recorder = self._open(transcript, overlap, claim)
+            if comparison.is_stale:
+                return None
+            self._open()
             added = 0
-            # Compact along the way, so that a resume or a look at one step reads little of the log.
-            policies = Policies(recorder, [Indexed(self._store)])
             began = time.monotonic()
-            for position, draft in self._new_drafts(transcript, overlap, recorder):
-                if isinstance(draft, Reply):
-                    if position and time.monotonic() - began >= _TURN_SECONDS:
-                        so_far = prints[: position * _PRINT]
-                        recorder.record(replace(mark, prints=so_far, time=draft.time))
-                        turn.close()
-                        await asyncio.sleep(_PAUSE_SECONDS)
-                        turn.enter_context(self._store.atomically())
-                        began = time.monotonic()
-                    await policies.before_request()  # A step too large for the budget is kept.
-                recorder.record(placed(draft, recorder))
+            for position, draft in comparison.new_drafts():
+                is_due = time.monotonic() - began >= _TURN_SECONDS
+                if isinstance(draft, Reply) and position and is_due:
+                    self._recorder.record(self._mark_before(position, draft))
+                    turn.close()
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    turn.enter_context(self._store.atomically())
+                    began = time.monotonic()
+                await self._record(position, draft)
                 added += 1
                 progress()
-            self._close(transcript, recorder, mark)
-        return Report(transcript, recorder.session, added)
+            self._close()
+        return Report(transcript, self._recorder.session, added)
 
-    def _overlap(self, transcript: Transcript, identity: str, prints: str) -> _Overlap | None:
-        """Find the import that a recording goes on from, or is a part of."""
-        best: _Overlap | None = None
-        new = _split(prints)
-        for earlier in self._store.everywhere(Imported, latest=True):
-            assert isinstance(earlier, Imported)
-            is_alike = (earlier.format, earlier.identity) == (transcript.format, identity)
-            if not (is_alike and earlier.prints.startswith(new[0])):
-                continue
-            old = _split(earlier.prints)
-            same = sum(takewhile(bool, map(eq, old, new)))  # The length of their common start.
-            overlap = _Overlap(earlier, same, set(old[same:]))
-            agrees = same in (len(old), len(new)) or self._has_grown(transcript, overlap, old, new)
-            if agrees and (not best or same >= best.same):
-                best = overlap
-        return best
+    def _mark_before(self, position: int, draft: Event) -> Imported:
+        return replace(self._comparison.mark(position), used=self._counted, time=draft.time)
 
-    def _has_grown(
-        self, transcript: Transcript, overlap: _Overlap, old: list[str], new: list[str]
-    ) -> bool:
-        """Say whether they differ only as the last step was unfinished, not by another ending."""
-        mark = overlap.earlier.index
-        step = overlap.earlier.last_step
-        if overlap.same < step or not set(old[step + 1 :]) <= set(new[step:]):
-            return False
-        was = self._store.latest(mark.session, Reply, mark.number)
-        now = self._redactor.event(next(islice(transcript.events(), step, None)))
-        if not (isinstance(was, Reply) and isinstance(now, Reply)):
-            return False
-        was = self._redactor.event(was)  # More secrets may be known than when it was stored.
-        kept = [call for call in was.calls if call.arguments]  # The user may have erased some.
-        return was.erased or (was.text in now.text and all(call in now.calls for call in kept))
+    def _is_resumed(self, mark: Imported) -> bool:
+        return bool(self._store.of_type(mark.index.session, Configured, start=mark.index.number))
 
-    def _open(self, transcript: Transcript, overlap: _Overlap | None, claim: ExitStack) -> Recorder:
+    def _open(self) -> None:
         """Claim the session to import into: a new one, the earlier import's, or a fork of that."""
-        store = self._store
-        place = transcript.place
-        mark = overlap.earlier.index if overlap else None
-        if mark is None:
-            session = store.create_session(started=place.time)
-        elif store.of_type(mark.session, Configured, start=mark.number):
-            session = store.create_session(mark)  # Both agents have gone on, so each gets a branch.
-        else:
-            session = mark.session
-        claim.enter_context(store.driving(session))
-        recorder = Recorder(store, session, self._redactor)
-        if mark is None:
-            # With no model of its own, `resume` picks one as `run` does.
-            note = _NOTE.format(format=transcript.format)
-            root = readable(place.folder)
-            recorder.record(
-                Configured("", self._budget, "indexed", note, _TOOLS, root=root, time=place.time)
-            )
-        elif session != mark.session:
-            recorder.record(Forked(recorder.context.step, sources=(mark,)))
-        return recorder
-
-    def _new_drafts(
-        self, transcript: Transcript, overlap: _Overlap | None, recorder: Recorder
-    ) -> Iterator[tuple[int, Event]]:
-        """Yield each new draft after its position, or after 0 if it is the rest of a reply."""
+        overlap = self._comparison.overlap
+        place = self._transcript.place
         if overlap is None:
-            yield from enumerate(transcript.events())
+            self._enter(self._new_session())
+            # With no model of its own, `resume` picks one as `run` does.
+            note = _NOTE.format(format=self._transcript.format)
+            budget, root = self._importer.budget, readable(place.folder)
+            self._recorder.record(
+                Configured("", budget, "indexed", note, _TOOLS, root=root, time=place.time)
+            )
             return
-        last = self._store.latest(recorder.session, Reply)
-        known = {call.id for call in last.calls} if isinstance(last, Reply) else set()
-        # Held until the results of the calls that were known are in.
-        rest_of_step: list[tuple[int, Event]] = []
-        drafts = islice(transcript.events(), overlap.same, None)
-        for position, draft in enumerate(drafts, overlap.same):
-            is_last = position == overlap.earlier.last_step
-            if is_last and isinstance(draft, Reply) and isinstance(last, Reply):
-                calls = tuple(call for call in draft.calls if call.id not in known)
-                text = "" if last.erased else draft.text.rpartition(last.text or "\0")[2].strip()
-                if text or calls:
-                    rest_of_step = [(0, replace(draft, text=text, calls=calls))]
-                continue
-            fingerprint = self._print(draft)
-            if fingerprint in overlap.rest:
-                overlap.rest.remove(fingerprint)
-                continue
-            if not (isinstance(draft, ToolResult) and draft.call_id in known):
-                yield from rest_of_step
-                rest_of_step = []
-            yield position, draft
-        yield from rest_of_step
+        mark = overlap.earlier
+        if overlap.parting:
+            self._fork(overlap.parting)
+        elif self._is_resumed(mark):  # Both agents have gone on, so each gets a branch.
+            self._fork(mark.index)
+        else:
+            self._enter(mark.index.session)
+        if mark.used and not overlap.parting:
+            self._counted = mark.used
+        else:
+            calls = self._store.of_type(self._recorder.session, SideCall)
+            spent = Bill(calls).roles.get(_ROLE, Spending())
+            self._counted = Usage(spent.input, spent.output, spent.cached, cost=spent.cost)
 
-    def _close(self, transcript: Transcript, recorder: Recorder, mark: Imported) -> None:
+    def _new_session(self) -> int:
+        store, place = self._store, self._transcript.place
+        parent = self._parent
+        if not parent and place.parent:
+            name = self._comparison.hashed(place.parent)
+            marks = store.everywhere(Imported, latest=True)
+            homes = [m.index.session for m in marks if isinstance(m, Imported) and m.name == name]
+            parent = homes[-1] if homes and store.session(homes[-1]).state != "erased" else None
+        if not parent:
+            return store.create_session(started=place.time)
+        reply, call_id = self._delegation(parent)
+        opening = Delegated(
+            place.agent or "sub-agent", call_id, reply.step if reply else 0, time=place.time
+        )
+        owner = reply.index.session if reply else parent
+        return store.create_child(owner, self._importer.redactor.event(opening))
+
+    def _delegation(self, parent: int) -> tuple[Reply | None, str]:
+        """Find the call that began a sub-agent: the one named, or a free one with its task."""
+        store = self._store
+        said = (draft.text for draft in self._transcript.drafts() if isinstance(draft, UserMessage))
+        task = self._importer.redactor.text(next(said, ""))
+        siblings = (child for owner, _ in store.lineage(parent) for child in store.children(owner))
+        taken = {one.call_id for child in siblings for one in store.of_type(child.id, Delegated)}
+        named = self._transcript.call_id
+        for reply in store.of_type(parent, Reply):
+            for call in reply.calls:
+                has_task = task and task in call.arguments.values() and call.id not in taken
+                if call.id == named or (has_task and not named):
+                    return reply, call.id
+        return None, ""
+
+    def _enter(self, session: int) -> None:
+        self._claims.enter_context(self._store.driving(session))
+        self._recorder = Recorder(self._store, session, self._importer.redactor)
+        self._compactor = Indexed(self._store)
+
+    def _fork(self, origin: Index, moment: float = 0) -> None:
+        self._enter(self._store.create_session(origin, moment))
+        self._recorder.record(Forked(self._recorder.context.step, sources=(origin,), time=moment))
+
+    async def _record(self, position: int, draft: Event) -> None:
+        recorder = self._recorder
+        if isinstance(draft, Forked):
+            self._rewind(position, draft)
+            return
+        if isinstance(draft, Compacted):
+            await self._compact(draft)
+            return
+        if isinstance(draft, Reply):
+            # Compact along the way, so that a resume or a look at one step reads little of the log.
+            # A step too large for the budget is kept.
+            await Policies(recorder, [self._compactor]).before_request()
+        elif isinstance(draft, ToolResult):
+            draft = self._transcript.whole(draft)
+        recorder.record(placed(draft, recorder))
+
+    def _rewind(self, position: int, draft: Forked) -> None:
+        """End the session, and go on in a fork from before the messages that were taken back."""
+        recorder = self._recorder
+        taken_back = self._store.of_type(recorder.session, UserMessage)[-draft.step :]
+        if taken_back:
+            stop = Stopped(
+                "interrupted", "The user rewound.", f"s{recorder.session}", time=draft.time
+            )
+            recorder.record(self._mark_before(position, draft), stop)
+            first = taken_back[0].index
+            self._fork(Index.of(first.session, first.number - 1), draft.time)
+
+    async def _compact(self, draft: Compacted) -> None:
+        """Record the agent's own compaction: what it dropped, and memex's handover for that."""
+        store, session, context = self._store, self._recorder.session, self._recorder.context
+        replies = [one for one in store.of_type(session, Reply) if not one.sources]
+        kept_replies = replies[-draft.cut :] if draft.cut else []
+        cut = (kept_replies[0].index if kept_replies else context.next_index).number
+        earlier = [one for one in store.of_type(session, Compacted) if one.cause == "client"]
+        start = max((one.sources[-1].number for one in earlier if one.sources), default=0) + 1
+        dropped = store.of_type(session, UserMessage, Reply, ToolResult, start=start, end=cut - 1)
+        kept = tuple(entry for entry in context.entries if entry.number >= cut)
+        after = dataclasses.replace(context, entries=kept, wants_compaction=True)
+        made, *_ = await self._compactor.compact(after, "client")
+        assert isinstance(made, Compacted)
+        sources = tuple(event.index for event in dropped)
+        self._recorder.record(
+            replace(made, sources=sources, tokens_before=context.tokens, time=draft.time)
+        )
+
+    def _close(self) -> None:
         """Record the episode, the usage, the fingerprints and the stop that end an import."""
-        is_done = recorder.context.answer or transcript.steps.is_finished
+        recorder, steps = self._recorder, self._transcript.steps
+        is_done = recorder.context.answer or steps.is_finished
         stop = Stopped("done" if is_done else "interrupted", session=f"s{recorder.session}")
-        episode = episode_of(self._store, recorder.context, stop.reason)
-        last: list[Event] = [
-            *filter(None, [episode, self._unbilled(transcript, recorder.session)]),
-            replace(mark, last_step=transcript.steps.last_step),
+        last: list[Event | None] = [
+            None
+            if self._importer.is_live
+            else episode_of(self._store, recorder.context, stop.reason),
+            self._unbilled(),
+            replace(self._comparison.mark(), used=steps.usage),
             stop,
         ]
-        recorder.record(*(replace(event, time=transcript.steps.time) for event in last))
+        recorder.record(*(replace(event, time=steps.time) for event in last if event))
 
-    def _unbilled(self, transcript: Transcript, session: int) -> SideCall | None:
+    def _unbilled(self) -> SideCall | None:
         """Return what the agent reported beyond what earlier imports have counted."""
-        total = transcript.steps.usage
-        counted = Bill(self._store.of_type(session, SideCall)).roles.get(_ROLE, Spending())
+        total, counted = self._transcript.steps.usage, self._counted
         cost = (total.cost or 0) - (counted.cost or 0)
         rest = Usage(
             input=max(total.input - counted.input, 0),
             output=max(total.output - counted.output, 0),
-            cache_read=max(total.cache_read - counted.cached, 0),
+            cache_read=max(total.cache_read - counted.cache_read, 0),
             cost=cost if cost > 0 else None,
         )
-        text = f"All that {transcript.format} reported for its own requests."
+        text = f"All that {self._transcript.format} reported for its own requests."
         return SideCall(_ROLE, text, rest) if rest != Usage() else None
-
-
-def _split(prints: str) -> list[str]:
-    return [prints[at : at + _PRINT] for at in range(0, len(prints), _PRINT)]
 
 
 def placed(draft: Event, recorder: Recorder) -> Event:
@@ -267,21 +335,3 @@ def placed(draft: Event, recorder: Recorder) -> Event:
         return draft
     job = context.next_index if draft.output.exit_code is not None else None
     return replace(draft, output=recorder.present(replace(draft.output, job=job)))
-
-
-def _essence(value: object) -> object:
-    """Leave out all that is empty or at its default, so that a new field changes no print."""
-    if isinstance(value, tuple):
-        return [_essence(item) for item in value]
-    if not isinstance(value, Struct):
-        return value
-    if isinstance(value, Output):  # Its status says as much, and the prints of 0.2.0 have no kind.
-        value = replace(value, kind="ran")
-    pairs = ((name, getattr(value, name), default) for name, default in _defaults(type(value)))
-    kept = {name: _essence(item) for name, item, default in pairs if item and item != default}
-    return {name: item for name, item in kept.items() if item}
-
-
-@cache
-def _defaults(kind: type[Struct]) -> list[tuple[str, object]]:
-    return sorted((one.name, one.default) for one in fields(kind))

@@ -6,13 +6,12 @@ import re
 import stat
 import tomllib
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from memex_cli.errors import UsageError
-from memex_cli.text import encode, valid
-from memex_cli.text.charsets import charset_of, decode_file
+from memex_cli.text import valid
+from memex_cli.text.charsets import decode_file
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -44,20 +43,6 @@ def read_document(path: Path) -> str:
     if "\0" in text:  # It is binary, UTF-32, or UTF-16 with no mark.
         raise UsageError(f"{path} holds NUL bytes. Save it as UTF-8 text.")
     return text
-
-
-def document_lines(path: Path, longest: int) -> Iterator[str]:
-    """Read a document of any size by lines. One longer than `longest` comes in pieces.
-
-    Each line is decoded by itself, so that one that is damaged or half written spoils no other.
-    """
-    with path.open("rb") as raw:
-        marked = charset_of(raw.read(2)).name
-    is_wide = marked.startswith("utf-16")
-    encoding, errors = (marked, "replace") if is_wide else ("utf-8", "surrogateescape")
-    with path.open(encoding=encoding, errors=errors) as file:
-        while line := file.readline(longest):
-            yield line if line.isascii() else decode_document(encode(line))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -19,10 +19,10 @@ _TOOLS = {
 }
 _ARGUMENTS = {
     **dict.fromkeys(("cmd", "keystrokes"), "command"),
-    **dict.fromkeys(("old_string", "oldText"), "old"),
-    **dict.fromkeys(("new_string", "newText"), "new"),
-    "file_path": "path",
-    "replace_all": "all",
+    **dict.fromkeys(("old_string", "oldText", "oldString"), "old"),
+    **dict.fromkeys(("new_string", "newText", "newString"), "new"),
+    **dict.fromkeys(("file_path", "filePath"), "path"),
+    **dict.fromkeys(("replace_all", "replaceAll"), "all"),
 }
 # A label, or advice to the other harness. Kept, they would make equal calls look different.
 _INCIDENTAL = {"description", "justification", "max_output_tokens", "yield_time_ms", "duration"}
@@ -120,6 +120,8 @@ def _exit_code(call: Call, returned: Returned, text: str) -> int | None:
     """Return the recorded exit code; or, for a finished command with none, the one it implies."""
     if call.name != "shell" or returned.exit_code is not None or returned.running:
         return returned.exit_code
+    if returned.is_unsure:
+        return None
     if not returned.failed:
         return 0
     stated = _EXIT.search(text)

@@ -11,16 +11,21 @@ from memex_cli.events import (
     Attached,
     Bookkeeping,
     Checked,
+    Checklist,
     Compacted,
     Configured,
+    Delegated,
     Event,
+    HookRan,
     Imported,
+    Instructed,
     JobEnded,
     Notice,
     Recalled,
     Reminder,
     Reply,
     Stopped,
+    Summary,
     ToolResult,
     UserCommand,
     UserMessage,
@@ -37,13 +42,26 @@ from memex_cli.store import Session, Store
 from memex_cli.text import one_line, printable, readable, valid
 from memex_cli.transcripts.items import Json
 
-_Aside = Notice | Reminder | Recalled | Checked | JobEnded | UserCommand | Attached
+_Aside = (
+    Notice
+    | Reminder
+    | Recalled
+    | Checked
+    | JobEnded
+    | UserCommand
+    | Attached
+    | Checklist
+    | Instructed
+    | HookRan
+)
 
 
 def _events(store: Store, session: Session, redactor: Redactor) -> Iterator[tuple[Event, str]]:
     """Yield each event with its whole text. A secret may have become known since it was stored."""
     for event in store.events(session.id):
         text = text_of(event)
+        if isinstance(event, HookRan) and not event.erased:
+            text = "\n".join(filter(None, [event.text, event.note]))
         if isinstance(event, WithOutput) and not event.erased:
             text = store.text(event, "[damaged in the store]")
             if event.output.image:
@@ -52,7 +70,36 @@ def _events(store: Store, session: Session, redactor: Redactor) -> Iterator[tupl
         yield redactor.event(event), redactor.text(text if text == valid(text) else readable(text))
 
 
+def _children(store: Store, session: Session) -> Iterator[tuple[Session, Delegated]]:
+    """Yield a session's sub-agents, and those of the steps that it inherits."""
+    for owner, last in store.lineage(session.id):
+        reply = store.latest(owner, Reply, last)
+        steps = reply.step if isinstance(reply, Reply) else 0
+        for child in store.children(owner):
+            opening = store.latest(child.id, Delegated)
+            opening = opening if isinstance(opening, Delegated) else Delegated("")
+            if owner == session.id or opening.step <= steps:
+                yield child, opening
+
+
 def as_atif(store: Store, session: Session, redactor: Redactor) -> Json:
+    """Return a session's trajectory, with those of its sub-agents embedded."""
+    document = _trajectory(store, session, redactor)
+    steps = document["steps"]
+    results = [r for step in steps for r in step.get("observation", {}).get("results", ())]
+    by_call = {result["source_call_id"]: result for result in results}
+    for child, opening in _children(store, session):
+        embedded = as_atif(store, child, redactor)
+        if not embedded["steps"]:
+            continue
+        embedded["extra"]["delegated_to"] = redactor.text(opening.agent)
+        document.setdefault("subagent_trajectories", []).append(embedded)
+        references = by_call.get(opening.call_id, {}).setdefault("subagent_trajectory_ref", [])
+        references.append({"trajectory_id": embedded["trajectory_id"]})
+    return document
+
+
+def _trajectory(store: Store, session: Session, redactor: Redactor) -> Json:
     steps: list[Json] = []
     agent: Json = {"name": "memex", "version": __version__}
     bill = Bill()
@@ -73,7 +120,7 @@ def as_atif(store: Store, session: Session, redactor: Redactor) -> Json:
                 # A result may name only a call of its own step, which a reminder may have followed.
                 step = calls.pop(event.call_id, None)
                 _observe(step or steps[-1], event, text, event.call_id if step else None)
-            case _ if isinstance(event, UserMessage | Reply | _Aside):
+            case _ if isinstance(event, UserMessage | Reply | Summary | _Aside):
                 steps.append(_step(event, text, len(steps) + 1, agent.get("model_name")))
                 if isinstance(event, Reply):
                     calls = {call.id: steps[-1] for call in event.calls}
@@ -88,6 +135,7 @@ def as_atif(store: Store, session: Session, redactor: Redactor) -> Json:
     return {
         "schema_version": "ATIF-v1.8",
         "session_id": f"{store.uuid}-s{session.id}",
+        "trajectory_id": f"s{session.id}",
         "agent": agent,
         "steps": steps,
         "final_metrics": totals,
@@ -106,6 +154,10 @@ def _step(event: Event, text: str, number: int, model: str | None) -> Json:
     if isinstance(event, WithOutput):
         what = f"{label_of(event)} `{event.output.subject}`"
         step["message"] = f"{what}: {event.output.status}. Its output, as evidence:\n{text}"
+    elif isinstance(event, Instructed):
+        step["extra"] |= {"kind": event.kind, "name": event.name}
+    elif isinstance(event, HookRan):
+        step["extra"]["hook"] = event.hook
     elif isinstance(event, Reply):
         usage = event.usage
         tokens = {"prompt_tokens": usage.input, "completion_tokens": usage.output}
@@ -146,6 +198,8 @@ def as_markdown(store: Store, session: Session, redactor: Redactor) -> Iterator[
         yield f"Imported from {mark.format}."
     for event, text in _events(store, session, redactor):
         yield from _event_blocks(event, text)
+    for child, _ in _children(store, session):
+        yield from as_markdown(store, child, redactor)
 
 
 def _event_blocks(event: Event, text: str) -> Iterator[str]:
@@ -160,11 +214,13 @@ def _event_blocks(event: Event, text: str) -> Iterator[str]:
         case Compacted() if event.cause != "step":
             sizes = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
             yield f"*Compacted ({event.index}): {sizes}.*"
+        case Delegated():
+            yield f"A sub-agent, {_span(event.agent)}, begun at its parent's step {event.step}."
         case Stopped():
             yield f"*Stopped ({event.index}): {event.reason}.*"
             if text:
                 yield _fence(text)
-        case _ if isinstance(event, ToolResult | _Aside):
+        case _ if isinstance(event, ToolResult | Summary | _Aside):
             status = f": {_span(event.output.status)}" if isinstance(event, WithOutput) else ""
             yield f"### {label_of(event).capitalize()} ({event.index}){status}"
             if text:

@@ -1,6 +1,8 @@
 """What a reader finds in a recording, in terms that no format owns."""
 
 import json
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,6 +19,8 @@ class Place:
     model: str = ""
     time: float = 0
     id: str = ""  # The recording's own.
+    parent: str = ""  # The id of the recording whose sub-agent this is.
+    agent: str = ""  # The kind of that sub-agent.
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Wrote:
     reasoning: str = ""
     key: str = ""
     is_garbled: bool = False  # It was meant as a call, but the harness could not read one.
+    is_prelude: bool = False  # Calls will follow.
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,42 @@ class Returned:
     exit_code: int | None = None
     running: bool = False
     command: str = ""  # For a look at a job: what that is running.
+    is_unsure: bool = False  # The lack of an exit code does not mean success.
+    whole: str = ""  # The name of the file that holds all of it, if `text` is only a preview.
+    answer: str = ""  # The user's own words in it.
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A call that a script of the current step made."""
+
+    called: Called
+    returned: Returned
+
+
+@dataclass(frozen=True)
+class Node:
+    """A record's place in a tree of records. One with no `parent` follows the one before it."""
+
+    id: str
+    parent: str | None = None  # Empty for a root.
+    opens_turn: bool = False
+    is_reply: bool = False  # It comes after the items of a reply, and is a part of that.
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """The user took back so many of their last messages, with all that followed."""
+
+    messages: int
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """The agent compacted its context."""
+
+    text: str
+    first_kept: str = ""  # The id of a node.
 
 
 @dataclass(frozen=True)
@@ -81,11 +122,49 @@ class Finished:
 
 
 @dataclass(frozen=True)
+class LeftOut:
+    """Something of a known kind that is not imported."""
+
+    kind: str
+
+
+@dataclass(frozen=True)
 class Unknown:
     kind: str
 
 
-Item = Place | Said | Wrote | Returned | Ran | Used | Finished | Unknown
+Item = (
+    Place
+    | Said
+    | Wrote
+    | Returned
+    | Nested
+    | Ran
+    | Node
+    | Rewound
+    | Summarised
+    | Used
+    | Finished
+    | LeftOut
+    | Unknown
+)
+
+
+class BaseReader:
+    """Turns a format's records into items, in order."""
+
+    at = 0  # The offset of the record that it is given.
+
+    def read(self, record: Json) -> Iterator[Item]:
+        raise NotImplementedError
+
+    def pinned(self) -> Iterable[int]:
+        """List the records that a new reader must see, to go on from here as this one would."""
+        return ()
+
+    def finish(self) -> Iterator[Item]:
+        """Yield what is left at the end of the recording."""
+        yield from ()
 
 
 def is_sound(item: Item) -> bool:
@@ -97,21 +176,54 @@ def is_sound(item: Item) -> bool:
     return True
 
 
-def place(folder: object = "", model: object = "", id: object = "") -> Place:
+def place(
+    folder: object = "",
+    model: object = "",
+    id: object = "",
+    parent: object = "",
+    agent: object = "",
+) -> Place:
     """Make a `Place`, leaving out a value of the wrong type: these only describe a recording."""
-    folder, model, id = (value if isinstance(value, str) else "" for value in (folder, model, id))
-    return Place(folder, "" if model.startswith("<") else model, id=id)
+    given = folder, model, id, parent, agent
+    folder, model, id, parent, agent = (one if isinstance(one, str) else "" for one in given)
+    return Place(folder, "" if model.startswith("<") else model, 0, id, parent, agent)
+
+
+def found_at(record: object, path: str) -> Any:
+    """Return the value at a dotted path, or None."""
+    for name in path.split("."):
+        record = record.get(name) if isinstance(record, dict) else None
+    return record
 
 
 def amounts(record: object, *paths: str) -> list[float]:
     """Return the number at each dotted path. One that is missing or absurd counts as 0."""
-    found = []
-    for path in paths:
-        value = record
-        for name in path.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        found.append(value if isinstance(value, int | float) and 0 < value < 1e12 else 0)
-    return found
+    values = (found_at(record, path) for path in paths)
+    return [v if isinstance(v, int | float) and 0 < v < 1e12 else 0 for v in values]
+
+
+def exit_code_of(value: object) -> int | None:
+    """Read an exit code, however it is spelled. A bad one must not cost its result."""
+    written = re.fullmatch(r"(-?\d{1,10})(\.0)?", str(value))
+    return int(written[1]) if written else None
+
+
+def wordless(content: Any, *read: str) -> list[LeftOut]:
+    """Name the blocks that `content_text` passes over, such as images, but for the types `read`."""
+    blocks = content if isinstance(content, list) else []
+    kinds = (
+        block.get("type") for block in blocks if isinstance(block, dict) and "text" not in block
+    )
+    return [LeftOut(str(kind)) for kind in kinds if kind not in read]
+
+
+def answered(pairs: Iterable[tuple[object, object]]) -> str:
+    """Write the user's answers, each under the question that it answers."""
+    return "\n\n".join(
+        f"> {' '.join(str(question).split())}\n{content_text(answer)}"
+        for question, answer in pairs
+        if answer
+    )
 
 
 def content_text(content: Any) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
+    BaseReader,
     Called,
     Finished,
     Item,
@@ -18,6 +19,7 @@ from memex_cli.transcripts.items import (
     content_text,
     listed,
     place,
+    wordless,
 )
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n(.*?)\n```", re.DOTALL)
@@ -50,13 +52,14 @@ def records(document: Json) -> list[Json]:
     return [header, *listed(document["messages"])]
 
 
-class Reader:
+class Reader(BaseReader):
     def __init__(self) -> None:
         self._steps = 0
         self._fenced = ""  # The id given to a fence, whose result comes as the user's next turn.
 
     def read(self, record: Json) -> Iterator[Item]:
         text = content_text(record.get("content"))
+        yield from wordless(record.get("content"))
         call_id = record.get("tool_call_id") or self._fenced
         self._fenced = ""
         match record.get("role") or record.get("object") or record["type"]:

@@ -4,21 +4,27 @@ from collections.abc import Iterator
 
 from memex_cli.transcripts.calls import arguments_of
 from memex_cli.transcripts.items import (
+    BaseReader,
     Called,
     Item,
     Json,
+    LeftOut,
+    Node,
     Ran,
     Returned,
     Said,
+    Summarised,
     Unknown,
     Used,
     Wrote,
     amounts,
     content_text,
+    exit_code_of,
     place,
+    wordless,
 )
 
-_BOOKKEEPING = {"thinking_level_change", "compaction", "branch_summary", "label", "session_info"}
+_BOOKKEEPING = {"thinking_level_change", "custom", "label", "session_info"}
 _USAGE = ("input", "cacheWrite", "cacheRead", "output", "cost.total")
 
 
@@ -28,17 +34,37 @@ def recognises(record: Json) -> bool:
     return record.get("type") == "message" and isinstance(record.get("message"), dict)
 
 
-class Reader:
+class Reader(BaseReader):
     def __init__(self) -> None:
-        self._count = 0
+        self._position: int | None = None  # Since the header. The first version had no ids.
+
+    def _node(self, record: Json, kind: str) -> Iterator[Node]:
+        if kind == "session":
+            self._position = 0
+        elif self._position is not None:
+            self._position += 1
+        if "parentId" in record:
+            yield Node(record["id"], record["parentId"] or "", kind in ("user", "branch_summary"))
+        elif self._position:
+            yield Node(f"#{self._position}")
 
     def read(self, record: Json) -> Iterator[Item]:
-        message = record.get("message") or {}
-        self._count += 1
-        match message["role"] if record["type"] == "message" else record["type"]:
+        is_message = record["type"] == "message"
+        message = record["message"] if is_message else record
+        kind = message["role"] if is_message else record["type"]
+        yield from self._node(record, kind)
+        yield from wordless(message.get("content"), "toolCall", "thinking")
+        match kind:
             case "session" | "model_change":
                 own_id = record.get("id") if "cwd" in record else ""
                 yield place(record.get("cwd"), record.get("modelId"), own_id)
+            case "compaction":
+                kept = record.get("firstKeptEntryId") or f"#{record.get('firstKeptEntryIndex')}"
+                yield Summarised(record["summary"], kept)
+            case "branch_summary":
+                yield Said(record["summary"], by_harness=True)
+            case "custom_message" | "custom" | "hookMessage" if "content" in message:
+                yield Said(content_text(message["content"]), by_harness=True)
             case "user":
                 yield Said(content_text(message["content"]))
             case "assistant":
@@ -47,7 +73,7 @@ class Reader:
                 calls = [b for b in blocks if b.get("type") == "toolCall"]
                 yield place(model=message.get("model"))
                 fresh, written, cached, *rest = amounts(message.get("usage"), *_USAGE)
-                yield Used(str(self._count), fresh + written + cached, cached, *rest)
+                yield Used(str(self.at), fresh + written + cached, cached, *rest)
                 yield Wrote(
                     content_text(blocks),
                     tuple(
@@ -55,12 +81,14 @@ class Reader:
                         for call in calls
                     ),
                     "".join(block.get("thinking", "") for block in blocks),
-                    key=str(self._count),
+                    key=str(self.at),
                 )
             case "toolResult":
                 text = content_text(message["content"])
                 yield Returned(message["toolCallId"], text, bool(message.get("isError")))
             case "bashExecution":
-                yield Ran(message["command"], message["output"], message.get("exitCode"))
-            case kind if kind not in _BOOKKEEPING:
-                yield Unknown(kind)
+                yield Ran(
+                    message["command"], message["output"], exit_code_of(message.get("exitCode"))
+                )
+            case _:
+                yield LeftOut(kind) if kind in _BOOKKEEPING else Unknown(kind)

@@ -1,37 +1,89 @@
 """Read JSON as people's files have it, within stated limits."""
 
+import codecs
+import io
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from memex_cli.errors import UsageError
-from memex_cli.text import valid
-from memex_cli.text.documents import document_lines, read_document
+from memex_cli.text import encode, valid
+from memex_cli.text.documents import decode_document, read_document
 from memex_cli.transcripts.items import Json
 
 LONGEST_LINE, LARGEST_DOCUMENT, DEEPEST = 64_000_000, 512_000_000, 100
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _TOO_DEEP = f"nested more than {DEEPEST} deep"
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_WIDE = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
-def lines(path: Path, most: int) -> Iterator[tuple[int, int, Json | None]]:
-    """Yield each line's number, end and record, up to `most` characters. A damaged one has none."""
-    end = 0
-    for number, line in enumerate(document_lines(path, LONGEST_LINE + 1), 1):
-        if len(line) > LONGEST_LINE:
-            raise UsageError(f"{path}, line {number}, is over {LONGEST_LINE:,} characters long.")
-        if end >= most:
-            return
-        line = line[: most - end]
-        end += len(line)
-        if line.strip():
-            try:
-                yield number, end, _record(line, f"{path}, line {number},")
-            except ValueError:
-                yield number, end, None
+class Line(NamedTuple):
+    number: int
+    start: int  # In bytes, if the file `is_seekable`.
+    end: int
+    record: Json | None  # None if the line is damaged.
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(count)
+
+
+def is_seekable(path: Path) -> bool:
+    return not first_bytes(path, 4).startswith((_ZSTD, *_WIDE))
+
+
+def lines(path: Path, most: int = sys.maxsize, start: int = 0, before: int = 0) -> Iterator[Line]:
+    """Yield the lines between two offsets. `before` is how many there are before the first.
+
+    Each is decoded by itself, so that one that is damaged or half written spoils no other.
+    """
+    end = start
+    with _opened(path, start) as file:
+        for number, text in enumerate(
+            iter(lambda: file.readline(LONGEST_LINE + 1), ""), before + 1
+        ):
+            where = f"{path}, line {number},"
+            if len(text) > LONGEST_LINE:
+                raise UsageError(f"{where} is over {LONGEST_LINE:,} characters long.")
+            if end >= most:
+                return
+            data = encode(text)[: most - end]
+            start, end = end, end + len(data)
+            text = data.decode() if data.isascii() else decode_document(data)
+            if text.strip():
+                try:
+                    record = _record(text, where)
+                except ValueError:
+                    record = None
+                yield Line(number, start, end, record)
+
+
+@contextmanager
+def _opened(path: Path, start: int) -> Iterator[io.TextIOWrapper]:
+    mark = first_bytes(path, 4)
+    if mark != _ZSTD:
+        codec = ("utf-16", "replace") if mark.startswith(_WIDE) else ("utf-8", "surrogateescape")
+        with path.open("rb") as raw:
+            raw.seek(start)
+            with io.TextIOWrapper(raw, *codec, newline="") as file:
+                yield file
+        return
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        with zstd.open(path, "rt", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            yield file
+    except (zstd.ZstdError, EOFError) as error:
+        raise UsageError(f"{path} is compressed, and damaged or cut short: {error}.") from error
 
 
 def document(path: Path) -> Json | None:

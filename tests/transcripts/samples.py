@@ -132,3 +132,94 @@ def written(name):
         if name in LINES
         else json.dumps(DOCUMENTS[name], indent=1)
     )
+
+
+def use(call_id, name="Bash", **arguments):
+    return {"type": "tool_use", "id": call_id, "name": name, "input": arguments}
+
+
+def result(call_id, content, **fields):
+    return claude(
+        "user", {"type": "tool_result", "tool_use_id": call_id, "content": content} | fields
+    )
+
+
+def claude_step(n, output="", **arguments):
+    arguments = arguments or {"command": f"make {n}"}
+    said = {"id": f"m{n}", "stop_reason": "tool_use", "usage": CLAUDE_USAGE}
+    return [
+        claude("assistant", text(f"Step {n}."), **said),
+        claude("assistant", use(f"t{n}", **arguments), **said),
+        result(f"t{n}", output or f"built {n}"),
+    ]
+
+
+def user(words, **fields):
+    return claude("user", text(words)) | fields
+
+
+def answer(n):
+    return claude("assistant", text(f"Answer {n}."), id=f"a{n}", usage=CLAUDE_USAGE)
+
+
+def queue(operation, content=None):
+    return {"type": "queue-operation", "operation": operation, "content": content}
+
+
+def chained(*records, session="one"):
+    """Link Claude Code's records as it does. One may bring its own `uuid` or `parentUuid`."""
+    linked, last = [], None
+    for n, record in enumerate(records):
+        common = {
+            "sessionId": session,
+            "timestamp": f"2026-01-02T03:{n // 60 % 60:02}:{n % 60:02}Z",
+        }
+        if record["type"] != "queue-operation":
+            common |= {"uuid": f"u{n}", "parentUuid": last}
+            last = record.get("uuid", f"u{n}")
+        linked.append(common | record)
+    return linked
+
+
+def event_msg(kind, **payload):
+    return {"type": "event_msg", "payload": {"type": kind, **payload}}
+
+
+def script(call_id, source, printed, *items, header="Script completed"):
+    """Return a call of Codex's `exec`, the records of the calls inside it, and its result."""
+    output = [text(f"{header}\nWall time 0.2 seconds\nOutput:\n"), *map(text, printed)]
+    return [
+        codex("custom_tool_call", name="exec", call_id=call_id, input=source),
+        *(event_msg("item_completed", item=item) for item in items),
+        codex("custom_tool_call_output", call_id=call_id, output=output),
+    ]
+
+
+def opencode_message(n, role, *parts, **info):
+    common = {"id": f"msg_{n}", "role": role, "time": {"created": 1767323045000 + n}}
+    return {"info": common | info, "parts": list(parts)}
+
+
+def opencode_tool(call_id, tool, arguments, output, **metadata):
+    state = {"status": "completed", "input": arguments, "output": output, "metadata": metadata}
+    return {"type": "tool", "tool": tool, "callID": call_id, "state": state}
+
+
+OPENCODE = {
+    "info": {"id": "ses_1", "directory": "/r", "time": {"created": 1767323045000}},
+    "messages": [
+        opencode_message(1, "user", text("Build.")),
+        opencode_message(
+            2,
+            "assistant",
+            text("Trying."),
+            opencode_tool("a", "bash", USE["input"], "boom", exit=2),
+            tokens={"input": 30, "output": 5, "reasoning": 4, "cache": {"read": 70}},
+        ),
+        opencode_message(3, "assistant", text("It fails.")),
+    ],
+}
+
+
+def jsonl(records):
+    return "".join(json.dumps(record) + "\n" for record in records)

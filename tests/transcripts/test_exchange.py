@@ -6,7 +6,20 @@ import pytest
 from markdown_it import MarkdownIt
 
 from memex_cli.core.fold import fold
-from memex_cli.events import Compacted, Remembered, Reply, ToolResult, UserMessage
+from memex_cli.events import (
+    Call,
+    Checklist,
+    Compacted,
+    Delegated,
+    HookRan,
+    Instructed,
+    Output,
+    PlanItem,
+    Remembered,
+    Reply,
+    ToolResult,
+    UserMessage,
+)
 from memex_cli.events.usage import Bill
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session import importer
@@ -259,10 +272,58 @@ def test_export_then_import_keeps_every_step(project, played):
 
 
 @pytest.mark.skipif(not SCHEMA.exists(), reason="needs the schema of ATIF")
-def test_an_export_is_valid_atif(project, played):
+def test_an_export_is_valid_atif(project, played, family):
     from jsonschema import validate
 
-    validate(project.memex("export").json, json.loads(SCHEMA.read_text()))
+    for session in ("s1", "s2"):
+        validate(project.memex("export", session).json, json.loads(SCHEMA.read_text()))
+
+
+@pytest.fixture
+def family(project):
+    with project.store() as store:
+        parent = store.create_session()
+        calls = Call("a", "shell", {"command": "ls"}), Call("b", "delegate", {"task": "Look."})
+        store.append(
+            parent,
+            UserMessage("Build."),
+            Instructed("skill", "tidy", "Be tidy."),
+            Reply("", calls, step=1),
+            *(ToolResult(c.id, c.name, Output(status="done", data=b"Seen.")) for c in calls),
+            Checklist((PlanItem("Look", "done"),)),
+            HookRan("Stop", "For the model.", "For the user."),
+        )
+        for agent in ("explore", "review"):
+            parent = store.create_child(parent, Delegated(agent, "b", 1))
+            store.append(parent, UserMessage(f"Please {agent}."), Reply("Seen.", step=1))
+
+
+def test_an_export_takes_the_children_and_its_import_gives_them_back(project, family):
+    path = project.write("out.json", project.memex("export", "s1").raw)
+    for added in ([7, 2, 2], [0, 0, 0]):
+        assert [report["added"] for report in project.memex("import", path, "--json").json] == added
+    with project.store() as store:
+        [child] = store.children(4)
+        [grandchild] = store.children(child.id)
+        opening = store.latest(child.id, Delegated)
+        assert (opening.agent, opening.step) == ("explore", 1)
+        assert opening.call_id == store.latest(4, Reply).calls[1].id
+        assert store.latest(grandchild.id, UserMessage).text == "Please review."
+
+
+@pytest.mark.parametrize("form", ["atif", "markdown"])
+def test_an_export_has_the_checklist_instructions_and_hooks(project, family, form):
+    printed = project.memex("export", "s1", "--format", form).out
+    for words in ("Be tidy.", "[x] Look", "For the model.", "For the user.", "Please review."):
+        assert words in printed
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['{"type": "session", "cwd": "/r"}', '{"info": {}, "messages": [{"role": "novel"}]}'],
+)
+def test_a_file_that_gives_nothing_is_an_error(project, content):
+    assert "holds no messages" in project.memex("import", project.write("a", content), code=2).err
 
 
 def test_text_stays_text_in_markdown(project, played):

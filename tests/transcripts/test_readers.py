@@ -8,7 +8,8 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Notice, Reply, ToolResult, Usage, UserMessage, from_json, to_json
 from memex_cli.transcripts import Transcript, reading
 from tests.support.values import JSON
-from tests.transcripts.samples import DOCUMENTS, LINES, RESULT, USE, claude, text, written
+from tests.transcripts.samples import DOCUMENTS, LINES, OPENCODE, RESULT, USE, claude, text, written
+from tests.transcripts.test_growth import GROWING
 
 
 @pytest.fixture
@@ -148,9 +149,12 @@ def places_in(value):
 WORDS = ["\ud800", "\0", "user", "assistant", "agent", "tool_use", "Read", "a", '{"cmd": NaN}']
 
 
-@given(st.sampled_from([*LINES, *DOCUMENTS]), st.data())
-def test_a_recording_with_any_value_changed_gives_a_sound_log_or_is_refused(read, name, data):
-    whole = json.loads(json.dumps(LINES.get(name) or [DOCUMENTS[name]]))
+SAMPLES = [*LINES.values(), *GROWING.values(), *([one] for one in (*DOCUMENTS.values(), OPENCODE))]
+
+
+@given(st.sampled_from(SAMPLES), st.data())
+def test_a_recording_with_any_value_changed_gives_a_sound_log_or_is_refused(read, sample, data):
+    whole = json.loads(json.dumps(sample))
     for _ in range(data.draw(st.integers(1, 3))):
         places = list(places_in(whole))
         container, key = places[data.draw(st.integers(0, len(places) - 1))]

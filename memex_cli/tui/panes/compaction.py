@@ -21,6 +21,7 @@ _CAUSES: dict[Cause, str] = {
     "step": "the policy compacts at every step",
     "user": "you asked for it",
     "erasure": "the last handover was erased",
+    "client": "the other agent compacted",
 }
 
 
@@ -44,7 +45,10 @@ class CompactionPane(Pane):
         after = apply(before, event)
         where = Whereabouts.of(self.history, after)
         budget = after.setup.budget
-        left = {e.number: e for e in before.entries if e.number not in where.entries}
+        sizes_before = {e.number: round(e.size * before.scale) for e in before.entries}
+        left = [number for number in sizes_before if number not in where.entries]
+        if event.cause == "client":  # That agent still had much that memex would have hidden.
+            left = [index.number for index in event.sources]
 
         sizes = f"{event.tokens_before:,} → {event.tokens_after:,} tokens"
         when = f"{event.index}, before step {event.step + 1:,}"
@@ -53,7 +57,8 @@ class CompactionPane(Pane):
         yield Gauge(after.tokens_by_part(), budget, self.app.no_color)
 
         def went(number: int) -> str:
-            return f"{where.describe(number)} {round(left[number].size * before.scale):>6,}"
+            size = f"{sizes_before[number]:,}" if number in sizes_before else ""
+            return f"{where.describe(number)} {size:>6}"
 
         def stayed(number: int) -> str:
             entry = where.entries[number]
@@ -64,5 +69,5 @@ class CompactionPane(Pane):
         yield Listing(list(where.entries), lambda number: self.line(number, stayed(number)))
         whole = f"{plural(len(left), 'record')}, each still whole under its index"
         yield from (GAP, heading("Left", MEMORY, whole, "tokens"))
-        yield Listing(list(left), lambda number: self.line(number, went(number)))
+        yield Listing(left, lambda number: self.line(number, went(number)))
         yield from stand_ins(after)
