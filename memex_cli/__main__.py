@@ -4,6 +4,10 @@ import sys
 
 
 def main() -> None:
+    if sys.argv[1:] == ["hook"]:  # Another agent waits for this one, so it goes without typer.
+        from memex_cli.servers.hook.main import main as hook
+
+        hook()
     try:
         from memex_cli.cli.hangup import hangup
 

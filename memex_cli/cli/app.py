@@ -35,10 +35,12 @@ COMMANDS = {
         "forget": "forget:forget",
     },
     "Other agents": {
+        "connect": "connect:connect",
         "import": "exchange:import_",
         "export": "exchange:export",
         "mcp": "mcp:mcp",
         "acp": "acp:acp",
+        "hook": "connect:hook",
     },
     "Set-up and upkeep": {
         "init": "setup:init",

@@ -2,12 +2,19 @@
 
 import signal
 import sys
+from typing import Annotated
+
+import typer
 
 from memex_cli.cli.here import repository
 from memex_cli.cli.output import remark
 
 
-def mcp() -> None:
+def mcp(
+    git_only: Annotated[
+        bool, typer.Option("--git-only", help="Make no store outside a git repository.")
+    ] = False,
+) -> None:
     """Serve this repository's memory to another agent.
 
     It speaks MCP on standard input and output.
@@ -20,7 +27,7 @@ def mcp() -> None:
     from memex_cli.session.resolve import load_settings
 
     here = repository()
-    archive = ArchiveTools(here, load_settings(here, {}, remark), remark)
+    archive = ArchiveTools(here, load_settings(here, {}, remark), remark, git_only)
     if sys.stdin.isatty():
         remark("Waiting for an MCP client. To add one: claude mcp add memex -- memex mcp")
     asyncio.run(serve(archive))

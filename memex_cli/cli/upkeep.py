@@ -3,6 +3,7 @@
 import shutil
 import sys
 import textwrap
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -28,11 +29,13 @@ def doctor(
 
     A damaged store is salvaged into a copy.
     """
+    from memex_cli.servers.plugin.health import examine_plugin
     from memex_cli.session.doctor import Finding, examine
 
     here = repository()
     findings: list[Finding] = []
-    for finding in examine(here, {"model": model, "api_base": api_base}, online, replace):
+    own = examine(here, {"model": model, "api_base": api_base}, online, replace)
+    for finding in chain(own, examine_plugin(here)):
         findings.append(finding)
         if not as_json:
             lead = f"{finding.status:8}{finding.check:13}"

@@ -27,7 +27,7 @@ from memex_cli.store import OUTSIDE, Store, throwaway_store
 from memex_cli.text import decode, encode, readable
 from memex_cli.text.documents import is_there
 from memex_cli.tools.typed import Arguments, TypedTool
-from memex_cli.workspace.repository import Repository
+from memex_cli.workspace.repository import Repository, find_repository
 
 _PAGE = 6000  # Tokens. The client's window is unknown, and clients cut long results themselves.
 _CONTEXT = CallContext(OUTSIDE, _PAGE)
@@ -65,8 +65,14 @@ class ArchiveTools:
     """
 
     def __init__(
-        self, repository: Repository, settings: Settings, warn: Callable[[str], None]
+        self,
+        repository: Repository,
+        settings: Settings,
+        warn: Callable[[str], None],
+        git_only: bool = False,
     ) -> None:
+        """With `git_only` it makes no store outside git, as the plugin starts it in any folder."""
+        self._git_only = git_only
         self._repository = repository
         self._with_user = settings.memory_user
         self._redactor = redactor_for(settings, repository)
@@ -90,7 +96,11 @@ class ArchiveTools:
 
         So looking leaves nothing behind, and the user's own memories are still found.
         """
+        self._repository = find_repository(self._repository.folder)  # There may be one by now.
         path = self._repository.store
+        is_project = self._repository.git and not self._repository.is_too_wide
+        if write and self._git_only and not (is_project or is_there(path)):
+            raise ToolError("Nothing was saved, as this folder is in no project's git repository.")
         if write or is_there(path):
             return Store(path, write=write, is_here=self._repository.is_worktree_of)
         return throwaway_store()

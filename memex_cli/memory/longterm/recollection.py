@@ -61,7 +61,7 @@ class Recollection(Policy):
 
 
 def _is_from(memory: Memory, session: int) -> bool:
-    return memory.index[0] == "f" and memory.event.index.session == session
+    return bool(session) and memory.index[0] == "f" and memory.event.index.session == session
 
 
 def _fitting(lines: dict[Index, str], room: int) -> dict[Index, str]:

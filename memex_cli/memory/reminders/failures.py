@@ -167,6 +167,12 @@ class Failure:
             if word in named or any(word.startswith(f"{name}/") for name in named if "/" in name)
         ]
 
+    @property
+    def signs(self) -> list[str]:
+        """A command that this `foretells` has all the words of one of these."""
+        heads = [head for head, _ in self.command.stages if self.is_barred]
+        return [" ".join(self.command.words), *map(" ".join, self.culprits), *heads]
+
     def foretells(self, command: Command) -> bool:
         """Whether a command would meet the same trouble, if nothing has changed."""
         if any(head == word for head, word in self.culprits):

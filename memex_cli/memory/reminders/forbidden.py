@@ -68,6 +68,11 @@ class Forbidden:
             self._held |= self._holding
             self._holding = set()
 
+    @property
+    def said(self) -> dict[Ban, Index]:
+        """The bans in the user's messages that have not been lifted."""
+        return self._standing
+
     def know(self, facts: Iterable[Memory]) -> None:
         rules = (fact for fact in facts if fact.event.author in ("user", "team"))
         self._facts = {

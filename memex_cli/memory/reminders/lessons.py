@@ -67,6 +67,13 @@ def lesson(call: Call, line: str, notes: Iterable[Note]) -> Iterable[Remark]:
             yield Remark(note.index, (said, quoted([note.text], 500)), (note.index,))
 
 
+def signs_in(text: str) -> Iterable[str]:
+    """Yield, for each warning in a note, the words that a call must have to fit it."""
+    for snippet in _snippets(text)[0]:
+        yield snippet
+        yield from (command.bare.line for command in _commands([snippet]))
+
+
 def _commands(snippets: list[str]) -> list[Command]:
     return [Command(_PLACEHOLDER.sub("", one)) for one in snippets]
 

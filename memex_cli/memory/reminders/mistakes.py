@@ -7,6 +7,7 @@ once something that bears on it has changed, or a command like it has worked.
 import posixpath
 import re
 import time
+from collections.abc import Iterator
 from itertools import islice
 
 from memex_cli import verdicts
@@ -49,6 +50,13 @@ class Mistakes:
             self._failures[event.index] = Failure(event.index, event.output, event.time)
         if len(self._failures) > _KEPT:
             del self._failures[next(iter(self._failures))]
+
+    def signs(self, latest: int = _KEPT) -> Iterator[str]:
+        """Yield the `signs` of those of the latest failures that could be remarked on."""
+        for result in self._store.failures(min(latest, _KEPT)):
+            failure = Failure(result.index, result.output)
+            if failure.is_lesson or self._lacked_a_variable(failure):
+                yield from failure.signs
 
     def remark(self, call: Call, line: str, now: Situation) -> Remark | None:
         """Remark on a command that repeats a failure."""

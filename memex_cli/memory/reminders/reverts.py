@@ -66,6 +66,10 @@ class Reverts:
             elif run.is_check and run.verdict.passed and not tried.taken_back:
                 self._tried.remove(tried)
 
+    def signs(self) -> list[str]:
+        proven = (tried.change for tried in self._tried if tried.is_proven)
+        return [" ".join(change.gone | change.come) for change in proven]
+
     def remark(self, call: Call) -> Remark | None:
         changes = _changes(call)
         for tried in reversed(self._tried):

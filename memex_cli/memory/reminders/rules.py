@@ -46,7 +46,7 @@ _ON_RESULT: dict[str, Callable[[Attempt, Situation], Remark | None]] = {
     "reread": reread,
     "match": match_error,
 }
-_HELD = "The call was held, not run. If you have reason to think that it will work, make it again."
+HELD = "The call was held, not run. If you have reason to think that it will work, make it again."
 _bans_in = lru_cache(1024)(bans_in)
 _Found = tuple[str, str, Remark | None]  # The rule, its trigger, and what it would say.
 
@@ -122,7 +122,7 @@ class RulePass(Policy):
         # To have been told of any of them is enough: a call is held once.
         if not found or any(("mistake", remark.subject) in self._said for remark in found):
             return ()
-        return [_reminder("mistake", "call", replace(found[0], lines=(*found[0].lines, _HELD)))]
+        return [_reminder("mistake", "call", replace(found[0], lines=(*found[0].lines, HELD)))]
 
     def _known_mistakes(self, call: Call, line: str, now: Situation) -> Iterator[Remark | None]:
         entries = reversed(self._bank.entries.values())
