@@ -91,7 +91,7 @@ def test_a_damaged_line_is_reported_and_the_rest_kept(project, host, hook):
 
 def test_the_handover_has_rules_verdicts_and_files_with_indices(project, host, hook):
     project.memex("remember", "Always answer in English.")
-    host.ask("Fix the cache. Never touch vendor/. Do not edit docs/.")
+    host.ask("Fix the cache. Never touch vendor/. Do not edit docs/. Use pnpm, not npm.")
     host.edit("cache.py", "key", "(key, locale)")
     host.run("pytest -q | tail", "FAILED test_cache.py::test_de - KeyError\n1 failed, 57 passed")
     host.ask("You may edit docs/ now.")
@@ -99,6 +99,7 @@ def test_the_handover_has_rules_verdicts_and_files_with_indices(project, host, h
     handover = hook("SessionStart", source="compact")
     rules = handover.split("\n\n")[1]
     assert 's1.2: "Never touch vendor/."' in rules and "docs/" not in rules and "f1 (" in rules
+    assert 's1.2: "Use pnpm, not npm."' in rules
     assert "Files changed:\ncache.py: s1." in handover
     [line] = [line for line in handover.splitlines() if "1 failed, 57 passed" in line]
     assert "KeyError" in project.memex("show", line.split()[0]).out

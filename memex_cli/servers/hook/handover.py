@@ -12,6 +12,7 @@ from memex_cli.memory.longterm.facts import is_for_every_task
 from memex_cli.memory.longterm.memories import Memory
 from memex_cli.memory.reminders.attempts import AttemptLog
 from memex_cli.memory.reminders.forbidden import Forbidden
+from memex_cli.memory.reminders.standing import is_other_rule, rules_in
 from memex_cli.prompts import prompt
 from memex_cli.store import Store
 from memex_cli.text import one_line, tokens
@@ -30,6 +31,7 @@ class Handover:
         self._cut = store.last_number(session) + 1
         self._facts = [fact for fact in reversed(facts) if is_for_every_task(fact)]
         self._forbidden = Forbidden()
+        self._standing = list(rules_in(store.of_type(session, UserMessage)))
         self._messages = Messages()
         self._journal = Journal()
         self._ledger = Ledger()
@@ -69,9 +71,11 @@ class Handover:
         return "\n\n".join([*texts, *(part.text for part in journal), *ledger])
 
     def _rules(self, room: int) -> list[str]:
-        """List what the user has ruled out, the latest first, and the facts for every task."""
-        said = reversed(self._forbidden.said.items())
-        lines = [f'{index}: "{one_line(ban.sentence, _SENTENCE)}"' for ban, index in said]
+        """List the user's bans and other rules, the latest first, and the facts for every task."""
+        bans = [(ban.sentence, index) for ban, index in self._forbidden.said.items()]
+        others = [(rule, index) for rule, index in self._standing if is_other_rule(rule)]
+        said = [*reversed(bans), *reversed(others)]
+        lines = [f'{index}: "{one_line(rule, _SENTENCE)}"' for rule, index in said]
         lines = list(dict.fromkeys([*lines, *(fact.line for fact in self._facts)]))
         kept = tokens.take(lines, room)
         if len(kept) < len(lines):
