@@ -45,7 +45,7 @@ def stored(project):
     ("line", "words"),
     [
         ("se", "search sessions"),
-        ("run --max-", "--max-steps --max-cost"),
+        ("run --max-", "--max-steps --max-cost --max-time"),
         ("run --policy ", "indexed chain summary mask window full"),
         ("--approve a", "ask all"),
         ("export --format ", "atif markdown"),

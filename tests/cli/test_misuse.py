@@ -15,7 +15,8 @@ from tests.support.script import call, shell
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 # With no argument these set to work, or wait for a client. Their own tests give them bad input.
-LENGTHY = {"demo", "mcp", "eval tasks", "train experience", "train reminders", "train recall"}
+LENGTHY = {"demo", "mcp", "acp", "hook", "eval tasks"}
+LENGTHY |= {"train experience", "train reminders", "train recall"}
 COMMANDS = {words: c for words, c in commands().items() if words and words not in LENGTHY}
 ODD = ["", "-1", "9" * 30, "s1." + "9" * 30, "f²", "\udcff", "a\n\x1b[2J(", "~nobody-here", "."]
 GOOD = {"task": "Go.", "index": "s1.5", "target": "s1.5"}
