@@ -12,8 +12,9 @@ from memex_cli.memory.compaction import pins
 from memex_cli.memory.reminders.standing import rules_in
 from memex_cli.session.attachments import Attach
 from memex_cli.text import encode, tokens
+from memex_cli.workspace.conventions.agents import REVIEW
 
-_SHARE = 0.1  # Of the budget.
+_RULES, _REQUEST = 0.1, 0.15  # Shares of the budget.
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class GiveRules:
         lines = {f"- {rule}": at for rule, at in rules_in(store.of_type(session, UserMessage))}
         pinned = pins.Pins(store.of_type(session, Pinned)).standing.values()
         lines = {pin.text: pin.index for pin in pinned if pin.origin != pins.PLAN} | lines
-        kept = tokens.take(reversed(lines), int(child.context.capacity * _SHARE))[::-1]
+        kept = tokens.take(reversed(lines), int(child.context.capacity * _RULES))[::-1]
         if kept:
             sources = tuple(dict.fromkeys(lines[line] for line in kept))
             child.recorder.record(
@@ -47,12 +48,19 @@ def for_review(parent: Recorder, shadow: Shadow) -> list[AgentCommand]:
         diff = "".join(patch for _, patch in patches.patches(shadow, shown, parent.redactor))
     except MemexError as error:
         diff = f"It cannot be read, so review `git diff HEAD`. {error}"
-    texts = {
-        "the user's messages": "\n\n".join(said),
-        "the session's diff": diff or "The session has changed nothing. Review `git diff HEAD`.",
-    }
     sources = tuple(message.index for message in messages)
-    return [
-        Attach(Output(status=name, subject=name, data=encode(text), view="page"), sources)
-        for name, text in texts.items()
-    ]
+    request = "\n\n".join(said)
+
+    def attach(name: str, text: str) -> Attach:
+        return Attach(Output(status=name, subject=name, data=encode(text), view="page"), sources)
+
+    async def give_request(child: Agent) -> None:
+        """Unlike an attachment, an instruction outlasts compactions. But it must be short."""
+        if tokens.count(request) > child.context.capacity * _REQUEST:
+            await attach("the user's messages", request)(child)
+        else:
+            text = f"Check the diff against these messages of the user's.\n\n{request}"
+            child.recorder.record(Instructed("command", REVIEW, text, sources=sources))
+
+    diff = diff or "The session has changed nothing. Review `git diff HEAD`."
+    return [give_request, attach("the session's diff", diff)]

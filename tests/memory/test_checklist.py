@@ -110,7 +110,7 @@ async def test_the_chat_and_the_inspector_show_it_and_a_later_question_is_left_a
 
 def test_an_open_item_that_is_dropped_is_named(project):
     run = project.play(plan("active", "open", "open"), plan("done", "done"))
-    assert run.outputs[1].preview == "No longer listed, and not done: Part 3"
+    assert run.outputs[1].preview == "These were not done. Put back any that you lost: Part 3"
 
 
 async def test_a_message_after_a_handover_renews_the_chats_limit(project):

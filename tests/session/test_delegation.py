@@ -223,6 +223,13 @@ def test_review_gets_the_diff_and_the_users_words_and_not_the_agents(project):
     assert "The rate is 2." in parent and run.stop.reason == "done"
 
 
+def test_a_reviewer_keeps_the_users_words_through_compaction(project):
+    children = {"ALPHA": [shell(f"seq {n}000 {n}400") for n in range(1, 12)]}
+    run = play(project, [delegate("ALPHA", agent="review")], children, task="Set the rate to 3.")
+    last = text_of(of_children(run)[-1])
+    assert "Set the rate to 3." in last and "\n1200\n" not in last
+
+
 def test_a_parents_words_do_not_pass_for_the_users(project):
     rule = "Never run the tests."
     parent = [delegate(f"ALPHA. {rule}"), call("remember", text=rule, sources=["s2.3"])]

@@ -78,7 +78,7 @@ class UpdatePlan(Arguments[PlanCall]):
         listed = {item.text for item in items}
         dropped = [one.text for one in before if one.status != "done" and one.text not in listed]
         if len(items) < len(before) and dropped:
-            notes.append(f"No longer listed, and not done: {'; '.join(dropped)}")
+            notes.append(f"These were not done. Put back any that you lost: {'; '.join(dropped)}")
         if any(item.status == "blocked" for item in items):
             notes.append("Do all that is not blocked. Your answer then ends the run as blocked.")
         output = Output(status=checklist.tally, data="\n".join(notes).encode(), recalled=True)
