@@ -88,3 +88,24 @@ async def test_the_plugins_server_makes_no_store_until_there_is_a_repository(tmp
     git(folder, "init", "-q")
     assert not (await tools.call("remember", {"text": "The port is 8471."}))[1]
     assert list(folder.iterdir()) == [folder / ".git"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_removing_a_table_that_was_edited_leaves_none_of_its_keys_to_another(project, home, end):
+    theirs = ["[plugins.other]", 'source = "x"']
+    header = '[hooks.state."memex@memex:hooks/hooks.json:stop:0:0"]'
+    ours = [header, 'trusted_hash = "a"', "", "# For now.", "  enabled=false"]
+    following = ["# Mine.", "[tui]", ""]
+    settings = home / ".codex/config.toml"
+    settings.parent.mkdir()
+    settings.write_bytes(end.join(theirs + ours + following).encode())
+    project.memex("connect", "codex", "--remove", "--yes")
+    assert settings.read_bytes() == end.join(theirs + following).encode()
+
+
+def test_another_marketplaces_files_stay_when_the_client_is_not_on_the_path(project, home):
+    theirs = home / ".codex/plugins/cache/memex"
+    theirs.mkdir(parents=True)
+    (home / ".codex/config.toml").write_text('[marketplaces.memex]\nsource = "/theirs"\n')
+    project.memex("connect", "codex", "--remove", "--yes", code=2)
+    assert theirs.exists()

@@ -20,7 +20,12 @@ from memex_cli.servers.plugin.files import HOOKS_FILE, NAME, PLUGIN, contents
 from memex_cli.text.documents import expanded, read_document
 
 _COMMAND_SECONDS = 60
-_TRUST = re.compile(rf'^\[hooks\.state\."{PLUGIN}:.*"\]\r?\n(?:\w+ = .*\n?)*(?:\r?\n)?', re.M)
+# A table up to its last key, past blank lines and comments. Those after that are the next one's.
+_TRUST = re.compile(
+    rf"""^[ \t]*\[hooks\.state\.["']{PLUGIN}:.*\n?"""
+    r"(?:(?:\s|#.*)*+[^\s\[].*\n?)*(?:\r?\n)?",
+    re.M,
+)
 
 
 @dataclass(frozen=True)
@@ -157,7 +162,7 @@ def to_connect(client: Client) -> list[Change]:
 def to_remove(client: Client) -> list[Change]:
     """List what it takes to remove the plugin, with what the client's own commands leave."""
     changes = []
-    if client.is_installed and client.has_marketplace():
+    if client.has_marketplace() and client.is_installed:
         if client is CODEX:  # Claude Code removes a plugin with its marketplace.
             changes.append(client.command("remove", PLUGIN))
         changes.append(client.command("marketplace", "remove", NAME))
