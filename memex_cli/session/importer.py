@@ -48,6 +48,7 @@ from memex_cli.transcripts import Transcript
 # Other writers look for the store's lock every 0.05 s, and get it in the pause.
 _TURN_SECONDS = 3
 _PAUSE_SECONDS = 0.15
+_MOST_DEFERRED = 2  # Budgets. Past this, even an import that is awaited compacts.
 _ROLE = "imported"
 _TOOLS = (ToolSchema("read_experience", "", {}),)
 _NOTE = (
@@ -88,8 +89,15 @@ async def catch_up(
 
 class Importer:
     def __init__(
-        self, store: Store, redactor: Redactor, budget: int, is_live: bool = False
+        self,
+        store: Store,
+        redactor: Redactor,
+        budget: int,
+        is_live: bool = False,
+        is_awaited: bool = False,
     ) -> None:
+        """One that `is_awaited` leaves compacting to the next, as that reads the whole session."""
+        self.is_awaited = is_awaited
         self.store = store
         self.redactor = redactor
         self.budget = budget
@@ -143,7 +151,7 @@ class _Import:
     async def run(self, progress: Callable[[], None]) -> Report | None:
         """Return None if another process was first, and the recording must be compared again."""
         transcript, comparison = self._transcript, self._comparison
-        overlap = comparison.overlap
+        overlap, redactor = comparison.overlap, self._importer.redactor
         if not (overlap or comparison.end):
             return Report(transcript, note="it holds no messages", is_empty=True)
         if overlap:
@@ -161,7 +169,7 @@ class _Import:
             self._open()
             added = 0
             began = time.monotonic()
-            for position, draft in comparison.new_drafts():
+            for position, draft in _with_secrets_known(comparison.new_drafts(), redactor):
                 is_due = time.monotonic() - began >= _TURN_SECONDS
                 if isinstance(draft, Reply) and position and is_due:
                     self._recorder.record(self._mark_before(position, draft))
@@ -196,9 +204,9 @@ class _Import:
             return
         mark = overlap.earlier
         if overlap.parting:
-            self._fork(overlap.parting)
+            self._fork(mark.index.session, overlap.parting)
         elif self._is_resumed(mark):  # Both agents have gone on, so each gets a branch.
-            self._fork(mark.index)
+            self._fork(mark.index.session, mark.index)
         else:
             self._enter(mark.index.session)
         if mark.used and not overlap.parting:
@@ -245,7 +253,9 @@ class _Import:
         self._recorder = Recorder(self._store, session, self._importer.redactor)
         self._compactor = Indexed(self._store)
 
-    def _fork(self, origin: Index, moment: float = 0) -> None:
+    def _fork(self, home: int, origin: Index, moment: float = 0) -> None:
+        if self._store.session(origin.session).state == "erased":
+            origin = Index.of(home, origin.number)  # Which inherits it.
         self._enter(self._store.create_session(origin, moment))
         self._recorder.record(Forked(self._recorder.context.step, sources=(origin,), time=moment))
 
@@ -257,13 +267,18 @@ class _Import:
         if isinstance(draft, Compacted):
             await self._compact(draft)
             return
-        if isinstance(draft, Reply):
+        if isinstance(draft, Reply) and not self._defers_compacting:
             # Compact along the way, so that a resume or a look at one step reads little of the log.
             # A step too large for the budget is kept.
             await Policies(recorder, [self._compactor]).before_request()
         elif isinstance(draft, ToolResult):
             draft = self._transcript.whole(draft)
         recorder.record(placed(draft, recorder))
+
+    @property
+    def _defers_compacting(self) -> bool:
+        context = self._recorder.context
+        return self._importer.is_awaited and context.size < context.capacity * _MOST_DEFERRED
 
     def _rewind(self, position: int, draft: Forked) -> None:
         """End the session, and go on in a fork from before the messages that were taken back."""
@@ -275,7 +290,7 @@ class _Import:
             )
             recorder.record(self._mark_before(position, draft), stop)
             first = taken_back[0].index
-            self._fork(Index.of(first.session, first.number - 1), draft.time)
+            self._fork(recorder.session, Index.of(first.session, first.number - 1), draft.time)
 
     async def _compact(self, draft: Compacted) -> None:
         """Record the agent's own compaction: what it dropped, and memex's handover for that."""
@@ -322,6 +337,27 @@ class _Import:
         )
         text = f"All that {self._transcript.format} reported for its own requests."
         return SideCall(_ROLE, text, rest) if rest != Usage() else None
+
+
+def _with_secrets_known(
+    drafts: Iterator[tuple[int, Event]], redactor: Redactor
+) -> Iterator[tuple[int, Event]]:
+    """Pass drafts on, but show the redactor the calls inside a script before the script's result.
+
+    That repeats what they printed, and only their commands tell that it was a secret.
+    """
+    held: list[tuple[int, Event]] = []
+    for position, draft in drafts:
+        if not isinstance(draft, ToolResult | FilesChanged):
+            yield from [*held, (position, draft)]
+            held = []
+        elif held or (isinstance(draft, ToolResult) and draft.tool == "exec"):
+            if held and isinstance(draft, ToolResult):
+                redactor.output(draft.output)
+            held.append((position, draft))
+        else:
+            yield position, draft
+    yield from held
 
 
 def placed(draft: Event, recorder: Recorder) -> Event:

@@ -76,15 +76,19 @@ class Comparison:
         self._cursor = self._marks[-1].cursor if self._marks else None
         self._prints: list[str] = []
         self.overlap: Overlap | None = None
-        if self._cursor and self._has_only_grown(self._marks[-1], self._cursor):
+        has_grown = bool(self._cursor and self._has_only_grown(self._marks[-1], self._cursor))
+        if has_grown:
             with suppress(OutOfReachError):
                 self._prints = list(map(self._print, self._drafts()))
                 mark = self._marks[-1]
-                self.overlap = self._agreement(mark, _split(mark.prints)[self.start - mark.start :])
+                self.overlap = self._sequel(mark, _split(mark.prints)[self.start - mark.start :])
         if not self.overlap:
             self._cursor = None
             self._prints = list(map(self._print, self._drafts()))
-            self.overlap = self._best_overlap() if self._prints else None
+            if has_grown and (old := self._all_prints(self._marks[-1])):
+                self.overlap = self._sequel(self._marks[-1], old)
+            elif self._prints:
+                self.overlap = self._best_overlap()
 
     @property
     def start(self) -> int:
@@ -206,7 +210,7 @@ class Comparison:
     def _earlier_marks(self) -> list[Imported]:
         return [
             mark
-            for mark in self._store.everywhere(Imported, latest=True)
+            for mark in self._store.everywhere(Imported, latest=True, holding=self.identity)
             if isinstance(mark, Imported) and mark.name in ("", self._name)
             if (mark.format, mark.identity) == (self._transcript.format, self.identity)
         ]
@@ -239,6 +243,10 @@ class Comparison:
         """Find the import that the recording goes on from, is a part of, or parts from."""
         known = [(mark, self._all_prints(mark)) for mark in reversed(self._marks)]
         alike = [(mark, old) for mark, old in known if old[:1] == self._prints[:1]]
+        if alike and self.identity:
+            nearest, _ = max(alike, key=lambda one: (_common(one[1], self._prints), -len(one[1])))
+            if self._store.session(nearest.index.session).state == "erased":
+                return Overlap(nearest, self.end)
         found = [self._agreement(mark, old) for mark, old in alike]
         if not any(found) and self.identity:
             found = [self._realigned(m, old) for m, old in known if m.edition != EDITION or not old]
@@ -246,11 +254,19 @@ class Comparison:
             found = [self._parting(mark, old) for mark, old in alike]
         return max(filter(None, found), key=lambda overlap: overlap.same, default=None)
 
+    def _sequel(self, mark: Imported, old: list[str]) -> Overlap:
+        """Go on from an import, given its fingerprints from the same position on.
+
+        Those of a file that has only grown can still differ: a result may precede its call.
+        """
+        same = _common(old, self._prints)
+        return Overlap(mark, self.start + same, mark.last_step, Counter(old[same:]))
+
     def _agreement(self, mark: Imported, old: list[str]) -> Overlap | None:
-        """Compare with an import's fingerprints from the same position on."""
+        """Go on from an import, if the recording has not taken another turn."""
         new = self._prints
         same = _common(old, new)
-        overlap = Overlap(mark, self.start + same, mark.last_step, Counter(old[same:]))
+        overlap = self._sequel(mark, old)
         if same in (len(old), len(new)):
             return overlap
         # They may differ only as one has an unfinished last step, not by another ending.

@@ -359,12 +359,18 @@ class Store:
         whole = (event for event in found if isinstance(event, kinds))  # Not what is damaged.
         return sorted(whole, key=lambda event: event.index.number)
 
-    def everywhere(self, *kinds: type[Event], latest: bool = False) -> list[Event]:
-        """List the events of some types in all sessions, or each session's latest, oldest first."""
+    def everywhere(
+        self, *kinds: type[Event], latest: bool = False, holding: str = ""
+    ) -> list[Event]:
+        """List the events of some types in all sessions, or each session's latest, oldest first.
+
+        With `holding`, those whose JSON lacks that text are left unread.
+        """
         marks = ", ".join("?" * len(kinds))
         among = f"from events where session in (select id from sessions) and type in ({marks})"
         ids = f"select max(id) {among} group by session" if latest else f"select id {among}"
-        return self._select(f"id in ({ids}) order by id", *map(events.type_of, kinds))
+        where = f"id in ({ids}) and (? = '' or instr(body, ?)) order by id"
+        return self._select(where, *map(events.type_of, kinds), holding, holding)
 
     def failures(self, most: int) -> list[ToolResult]:
         """List the latest commands that failed, in all sessions, oldest first."""

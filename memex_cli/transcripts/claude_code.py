@@ -49,9 +49,12 @@ def recognises(record: Json) -> bool:
 
 
 def sub_agents(path: Path) -> list[Path]:
-    return sorted(
-        (path.with_name(path.name.partition(".")[0]) / "subagents").rglob("agent-*.jsonl")
-    )
+    return sorted((_own_folder(path) / "subagents").rglob("agent-*.jsonl"))
+
+
+def _own_folder(path: Path) -> Path:
+    """Return the folder beside a transcript that has its name, less the suffixes."""
+    return path.with_name(path.name.removesuffix("".join(path.suffixes)))
 
 
 def sub_agent_kind(path: Path) -> str:
@@ -67,7 +70,7 @@ def outputs_folder(path: Path) -> Path:
         for folder in path.absolute().parents:
             if folder.name == "subagents":
                 return folder.with_name("tool-results")
-    return path.with_name(path.name.partition(".")[0]) / "tool-results"
+    return _own_folder(path) / "tool-results"
 
 
 class Reader(BaseReader):
@@ -146,7 +149,7 @@ class Reader(BaseReader):
         key = message_id if re.search(r"\d", message_id) else ""
         fresh, written, cached, output = amounts(message.get("usage"), *_USAGE)
         yield Used(key or str(self.at), fresh + written + cached, cached, output)
-        yield from _reply(blocks, key, message.get("stop_reason") == "tool_use")
+        yield from _reply(blocks, key, message.get("stop_reason", ""))
         if "uuid" in record:
             yield Node(record["uuid"], is_reply=True)
 
@@ -180,14 +183,15 @@ def _strike(entries: list[tuple[str, list[int]]], text: str) -> bool:
     return False
 
 
-def _reply(blocks: list[Json], key: str, is_prelude: bool) -> Iterator[Item]:
+def _reply(blocks: list[Json], key: str, stop: object) -> Iterator[Item]:
+    """Some versions write each block as it streams, with a null for the reason to `stop`."""
     for block in blocks:
         if block.get("type") == "tool_use":
             called = Called(block["id"], block["name"], arguments_of(block.get("input", {})))
-            yield Wrote(calls=(called,), key=key)
+            yield Wrote(calls=(called,), key=key, may_go_on=stop is None)
         else:
             text, reasoning = block.get("text", ""), block.get("thinking", "")
-            yield Wrote(text, reasoning=reasoning, key=key, is_prelude=is_prelude)
+            yield Wrote(text, reasoning=reasoning, key=key, may_go_on=stop in (None, "tool_use"))
 
 
 def _result(block: Json, details: object) -> Returned:

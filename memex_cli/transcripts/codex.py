@@ -146,7 +146,7 @@ def _message(payload: Json) -> Iterator[Item]:
     text = content_text(payload["content"])
     yield from wordless(payload["content"])
     if payload["role"] == "assistant":
-        yield Wrote(text, is_prelude=payload.get("phase") == "commentary")
+        yield Wrote(text, may_go_on=payload.get("phase") != "final_answer")
     else:
         yield Said(text, payload["role"] != "user" or bool(_HARNESS.match(text)))
 

@@ -40,6 +40,7 @@ class Transcript:
         self.path = path
         self.steps = Steps()
         self.skipped: list[int] = []  # Numbers of lines, or of a document's records.
+        self._last_line = 0  # Its number.
         self.unknown: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
         self.done = 0.0  # From 0 to 1.
@@ -64,6 +65,15 @@ class Transcript:
     @property
     def is_by_lines(self) -> bool:
         return self.format in _BY_LINES
+
+    @property
+    def ends_mid_line(self) -> bool:
+        """Whether the last line that was skipped is one that the agent has yet to finish."""
+        if not self.is_by_lines or self.skipped[-1:] != [self._last_line]:
+            return False
+        with self.path.open("rb") as file:
+            file.seek(self.length - 1)
+            return file.read(1) != b"\n"
 
     @property
     def flaws(self) -> list[str]:
@@ -139,6 +149,7 @@ class Transcript:
         for line in self._records(start):
             steps.begin(line.start, line.number - 1, tuple(sorted(set(reader.pinned()))))
             items, is_whole = _read(reader, line)
+            self._last_line = line.number
             if not is_whole:
                 self.skipped.append(line.number)
             self.unknown.update(item.kind for item in items if isinstance(item, Unknown))
@@ -188,7 +199,7 @@ class Transcript:
         file = folder / PureWindowsPath(named).name
         output = replace(result.output, incomplete=True)
         with suppress(OSError, ValueError):
-            is_plain = file.is_file() and not file.is_symlink()
+            is_plain = file.is_file() and not (file.is_symlink() or folder.is_symlink())
             if is_plain and file.stat().st_size <= reading.LARGEST_DOCUMENT:
                 output = replace(result.output, data=file.read_bytes())
         if output.incomplete:

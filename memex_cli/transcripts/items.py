@@ -47,7 +47,7 @@ class Wrote:
     reasoning: str = ""
     key: str = ""
     is_garbled: bool = False  # It was meant as a call, but the harness could not read one.
-    is_prelude: bool = False  # Calls will follow.
+    may_go_on: bool = False  # More of the reply may follow it, such as calls.
 
 
 @dataclass(frozen=True)

@@ -53,15 +53,16 @@ class _Step:
 
     @property
     def is_unfinished(self) -> bool:
-        """Whether more of it is sure to come, if the agent is still at work."""
+        """Whether more of it is to be expected, if the agent is still at work."""
         if any(isinstance(event, Compacted | Forked) for event in self.later):
             return False
         if self.calls:
             answered = {result.call_id for result in (*self.early, *self.results)}
-            return any(own_id not in answered for own_id, _ in self.calls)
+            if any(own_id not in answered for own_id, _ in self.calls):
+                return True
         if self.later or not self.pieces:
             return False
-        return self.pieces[-1].is_prelude or not any(piece.text for piece in self.pieces)
+        return self.pieces[-1].may_go_on or not (self.calls or any(p.text for p in self.pieces))
 
 
 class Steps:

@@ -199,3 +199,18 @@ async def test_the_inspector_shows_what_the_client_dropped(project, monkeypatch)
             await inspector.press(pane)
             seen += inspector.sees
     assert "the other agent compacted" in seen and "25 records" in seen
+
+
+async def test_a_folder_of_outputs_that_links_elsewhere_is_not_read(importing, tmp_path):
+    for name in ("one", "keys"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "keys/id").write_text("private")
+    (tmp_path / "one/tool-results").symlink_to(tmp_path / "keys")
+    preview = "<persisted-output>\nFull output saved to: /x/id\n"
+    report = await importing(chained(user("Build."), *claude_step(1, preview)))
+    assert importing.outputs() == [preview] and "not on disk" in report.transcript.omissions
+
+
+async def test_a_transcript_may_be_a_hidden_file(importing):
+    importing.path = importing.path.with_name(".one.jsonl")
+    assert (await importing(chained(user("Build."), *claude_step(1)))).session == 1

@@ -158,3 +158,12 @@ async def test_a_sub_agents_rollout_becomes_a_child(importing):
     [child] = importing.store.children(1)
     opening = importing.store.latest(child.id, Delegated)
     assert (opening.agent, opening.call_id) == ("explorer", "000000001")
+
+
+async def test_a_secret_that_a_call_asked_for_is_redacted_in_its_script_too(importing):
+    token = "Zq8vK2mXw7Lp4Rt9Ab3d"
+    source = "text(await tools.exec_command({cmd: 'gcloud auth print-access-token'}))"
+    printed = json.dumps({"exit_code": 0, "output": f"{token}\n"})
+    task = codex("message", role="user", content=[text("Log in.")])
+    await importing([task, *script("a", source, [printed])])
+    assert [token in output for output in importing.outputs()] == [False, False]

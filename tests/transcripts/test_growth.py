@@ -96,7 +96,7 @@ GROWING = {
         {"type": "compacted", "payload": {"message": "So far."}},
         *script("d", "await tools.exec_command({cmd: 'pwd'})", ["/r"]),
         *exec_command("e", "write_stdin", "Process exited with code 2\nOutput:\n", session_id=7),
-        codex("message", role="assistant", content=[text("It fails.")]),
+        codex("message", role="assistant", content=[text("It fails.")], phase="final_answer"),
     ],
     "pi": [
         {"type": "session", "cwd": "/r", "id": "one"},
@@ -261,3 +261,71 @@ async def test_two_imports_at_once_add_each_event_once(importing, monkeypatch):
 async def test_a_missing_transcript_is_an_error(importing):
     with pytest.raises(UsageError, match="no file"):
         await catch_up(importing.path, importing.store, Redactor({}))
+
+
+@pytest.mark.parametrize("rewinds", [False, True])
+async def test_a_result_that_was_written_before_its_call_makes_no_second_session(
+    importing, rewinds
+):
+    *call, early = claude_step(3)
+    records = [user("Build."), answer(1) | {"uuid": "fork"}, user("More."), *steps(2), early]
+    await importing(chained(*records))
+    records += [*call, *claude_step(4), answer(2)]
+    if rewinds:
+        records += [user("Less.", parentUuid="fork"), answer(3)]
+    await importing(chained(*records))
+    assert [session.parent for session in importing.store.sessions()] == [None, 1][: 1 + rewinds]
+    assert importing.said() == ["Build.", "More."] and importing.outputs()[-1] == "built 4"
+    assert len(importing.store.of_type(1, Reply)) == 6
+
+
+def erase(store, session):
+    own = [event for event in store.events(session) if event.index.session == session]
+    store.rewrite([(event, tombstone(event)) for event in own], session)
+
+
+REWOUND = [
+    *(user("Private."), answer(1) | {"uuid": "fork"}, user("Delete it."), answer(2)),
+    *(user("Keep it.", parentUuid="fork"), answer(3)),
+]
+
+
+async def test_an_erased_session_does_not_come_back_with_another_ending(importing):
+    await importing(chained(*REWOUND, *claude_step(1, "aa"), answer(4)))
+    erase(importing.store, 2)
+    report = await importing(chained(*REWOUND, *claude_step(1, "bb"), answer(4)))
+    assert report.note == "it was erased" and not importing.store.holding("Keep it.")
+
+
+async def test_a_rewind_into_an_erased_session_goes_on(importing):
+    await importing(chained(*REWOUND))
+    erase(importing.store, 1)
+    report = await importing(chained(*REWOUND, user("Afresh.", parentUuid=None), answer(4)))
+    assert importing.said(report.session) == ["Afresh."]
+
+
+GOING_ON = {
+    "Claude Code": chained(
+        user("Build."),
+        claude("assistant", text("Both."), id="m1", stop_reason=None),
+        claude("assistant", use("p", command="one"), id="m1", stop_reason=None),
+        result("p", "first"),
+        claude("assistant", use("q", command="two"), id="m1", stop_reason="tool_use"),
+        result("q", "second"),
+        claude("assistant", text("Built."), id="m2", stop_reason="end_turn"),
+    ),
+    "Codex": [
+        *GROWING["Codex"][:2],
+        codex("message", role="assistant", content=[text("Looking.")]),
+        *exec_command("a", "exec_command", "Output:\n", cmd="make"),
+        codex("message", role="assistant", content=[text("Built.")], phase="final_answer"),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", GOING_ON)
+async def test_a_reply_that_may_go_on_waits_and_is_one_step(importing, name):
+    records = GOING_ON[name]
+    for count in range(1, len(records) + 1):
+        await importing(records[:count], is_live=True)
+    assert [reply.step for reply in importing.store.of_type(1, Reply)] == [1, 2]
