@@ -2,7 +2,8 @@
 
 Each figure is the median of whole processes, taken in turn, after a round that fills the caches.
 There are two repositories, whose sessions differ tenfold in length. A turn adds five commands of
-60 lines each. The hooks before a call and `show` run in the repository with the longer session.
+60 lines each, and the hook that runs after calls is timed once they are in, before the answer.
+The hooks before a call and `show` run in the repository with the longer session.
 """
 
 import statistics
@@ -22,18 +23,18 @@ from tests.support.guest import Host, running
 from tests.support.harness import git
 
 _BEFORE, _AFTER = "Before a call, ms", "After a turn, ms"
+_BACKGROUND = "After a call, in the background, ms"
 _SHOW, _ORDINARY, _SUSPECT = "memex show", "an ordinary call", "one like a known mistake"
 _SHORT, _LONG = "short transcript", "ten times as long"
 TARGETS = [Target(_BEFORE, _ORDINARY, _SHOW, 1), Target(_AFTER, _LONG, _SHORT, 1.25)]
 
 
-def turn(host: Host) -> None:
+def work(host: Host) -> None:
     host.ask(f"Build part {host.count}.")
     for _ in range(4):
         lines = (f"case_{host.count} part {part} was built\n" for part in range(60))
         host.run(f"make case_{host.count}", "".join(lines))
     host.run("pytest -q", f"FAILED test_{host.count}.py::test_it\n1 failed in 0.1s", 1)
-    host.answer("It is built.")
 
 
 def timed(host: Host, *arguments: str, event: bytes = b"") -> float:
@@ -47,7 +48,8 @@ def session(root: Path, turns: int) -> Host:
     git(root.parent, "init", "-q", root.name)
     host = Host(root, root.with_suffix(".jsonl"))
     for _ in range(turns):
-        turn(host)
+        work(host)
+        host.answer("It is built.")
     host.ask("Set it up.")
     host.run("pnpm install", "bash: pnpm: command not found", 127)
     host.answer("There is no pnpm.")
@@ -55,17 +57,23 @@ def session(root: Path, turns: int) -> Host:
     return host
 
 
+def after_calls(host: Host) -> float:
+    work(host)
+    return timed(host, "hook", event=host.event("PostToolUse"))
+
+
 def after_turn(host: Host) -> float:
-    turn(host)
+    host.answer("It is built.")
     return timed(host, "hook", event=host.event("Stop"))
 
 
 def one_round(short: Host, long: Host) -> Measures:
+    background = {_SHORT: after_calls(short), _LONG: after_calls(long)}
     after = {_SHORT: after_turn(short), _LONG: after_turn(long)}
     before = {_SHOW: timed(long, "show", "s1.2")}
     for name, line in ((_ORDINARY, "pytest -q"), (_SUSPECT, "pnpm install")):
         before[name] = timed(long, "hook", event=long.event("PreToolUse", **running(line)))
-    return {_BEFORE: before, _AFTER: after}
+    return {_BEFORE: before, _AFTER: after, _BACKGROUND: background}
 
 
 def measure(turns: int, count: int) -> Measures:
@@ -84,8 +92,12 @@ def measure(turns: int, count: int) -> Measures:
         title: {name: statistics.median(one[title][name] for one in rounds) for name in values}
         for title, values in rounds[0].items()
     }
-    slowest = {name: max(one[_AFTER][name] for one in rounds) for name in (_SHORT, _LONG)}
-    return medians | {"After a turn, the slowest, ms": slowest}
+    return medians | {
+        title.replace(", ms", ", the slowest, ms"): {
+            name: max(one[title][name] for one in rounds) for name in (_SHORT, _LONG)
+        }
+        for title in (_AFTER, _BACKGROUND)
+    }
 
 
 if __name__ == "__main__":

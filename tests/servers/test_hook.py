@@ -8,7 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from memex_cli.events import Reminder, Reply, ToolResult, UserMessage
+from memex_cli.core.fold import fold
+from memex_cli.events import Compacted, Reminder, Reply, ToolResult, UserMessage
 from memex_cli.servers.hook import log
 from memex_cli.store import connection
 from tests.support.guest import Host, running
@@ -336,3 +337,40 @@ def test_work_that_never_ends_is_given_up(project):
     with project.start("hook", stdin=subprocess.PIPE) as process:  # Its input is never closed.
         assert process.wait(60) == 0 and process.stdout.read() == b""
     assert "Out of time" in faults()
+
+
+def test_damage_is_reported_beside_half_a_line_and_in_a_sub_agent(host, hook):
+    child = Host(host.root, host.transcript.with_suffix("") / "subagents/agent-1.jsonl")
+    child.transcript.parent.mkdir(parents=True)
+    for one in (host, child):
+        one.ask(f"Count {one.transcript.stem}.")
+        one.transcript.write_text(one.transcript.read_text() + '{"type": "assis\n')
+        one.run("seq 2", "1\n2")
+        one.transcript.write_text(one.transcript.read_text() + '{"type": "us')
+    hook("PostToolUse")
+    for one in (host, child):
+        assert f"{one.transcript.name}: skipped damaged line 2." in faults()
+
+
+def test_records_of_an_unknown_type_are_named_once(host, hook):
+    for _ in range(2):
+        host.ask("Count.")
+        host.transcript.write_text(host.transcript.read_text() + '{"type": "voice"}\n')
+        hook("Stop")
+    assert faults() == "Passed over Claude Code's records of unknown types: voice."
+
+
+def test_compacting_is_left_to_a_hook_that_nobody_waits_for(project, host, hook, monkeypatch):
+    monkeypatch.setenv("MEMEX_BUDGET", "8000")
+
+    def after(event, calls):
+        for _ in range(calls):
+            host.run(f"make {host.count}", "a part was built\n" * 60)
+        hook(event)
+        with project.store() as store:
+            return len(store.of_type(1, Compacted)), fold(store.window(1)).is_full
+
+    host.ask("Build.")
+    assert after("Stop", 25) == (0, True)
+    assert after("PostToolUse", 1) == (1, False)
+    assert after("Stop", 60)[0] > 1  # With no such hook, the context still has a bound.

@@ -5,6 +5,8 @@ from typing import Any
 
 from memex_cli.errors import MemexError
 
+AFTER_CALL = ("PostToolUse", "PostToolUseFailure")
+
 
 class Exchange:
     def __init__(self) -> None:
@@ -36,6 +38,11 @@ class Exchange:
     @property
     def opens_session(self) -> bool:
         return self.event == "SessionStart" and not self.follows_compaction
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the client waits for this hook. The plugin runs the others in the background."""
+        return not (self.opens_session or self.event in AFTER_CALL)
 
     @property
     def output(self) -> str:

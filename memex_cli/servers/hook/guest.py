@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ from memex_cli.secrets.redactor import Redactor
 from memex_cli.servers.hook import log, signs
 from memex_cli.servers.hook.exchange import Exchange
 from memex_cli.servers.hook.handover import MOST_BYTES, Handover
-from memex_cli.session.importer import Importer
+from memex_cli.session.importer import Importer, Report
 from memex_cli.session.resolve import load_settings, redactor_for
 from memex_cli.store import OUTSIDE, Store, connection, folder
 from memex_cli.text import valid
@@ -111,11 +112,13 @@ class _Guest:
             return
         is_live = not (is_due or self.exchange.event == "SessionEnd")
         budget = self.settings.budget or USUAL_BUDGET
-        report = await Importer(self.store, self.redactor, budget, is_live).add(transcript)
-        if transcript.skipped and not (is_live and _ends_mid_line(transcript)):
-            self.exchange.faults.append(transcript.flaws[0])
+        importer = Importer(self.store, self.redactor, budget, is_live, self.exchange.is_awaited)
+        report = await importer.add(transcript)
+        # A sub-agent may be at work even after its parent's turn.
+        faults = (_faults(one, is_live or one is not report) for one in report.family())
+        self.exchange.faults += dict.fromkeys(chain.from_iterable(faults))
         if report.is_refused:
-            raise UsageError(report.note)
+            return
         if report.session and self.store.session(report.session).state != "erased":
             self.session = report.session
         self.added = report.added
@@ -180,10 +183,19 @@ class _Guest:
         return Memories(self.store, self.here.root, self.settings.memory_user)
 
 
-def _ends_mid_line(transcript: Transcript) -> bool:
-    with transcript.path.open("rb") as file:
-        file.seek(max(transcript.length - 1, 0))
-        return file.read(1) != b"\n"
+def _faults(report: Report, is_live: bool) -> Iterator[str]:
+    """Say what an import has passed over. No later one reads those lines again."""
+    transcript = report.transcript
+    if report.is_refused:
+        yield report.note
+        return
+    if is_live and transcript.ends_mid_line:
+        transcript.skipped.pop()
+    if transcript.skipped:
+        yield transcript.flaws[0]
+    if transcript.unknown:  # With no path or count, so that the log has it once.
+        kinds = ", ".join(sorted(transcript.unknown))
+        yield f"Passed over {transcript.format}'s records of unknown types: {kinds}."
 
 
 def _quotes(text: str) -> list[str]:

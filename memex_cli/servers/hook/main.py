@@ -14,14 +14,13 @@ from typing import NoReturn
 from memex_cli import startup
 from memex_cli.errors import MemexError
 from memex_cli.servers.hook import signs
-from memex_cli.servers.hook.exchange import Exchange
+from memex_cli.servers.hook.exchange import AFTER_CALL, Exchange
 from memex_cli.workspace.repository import Repository, find_repository
 
 _SECONDS = 10
 LONGEST_SECONDS = 25  # For the handover, which reads the whole session, and where nobody waits.
-_AFTER_CALL = ("PostToolUse", "PostToolUseFailure")
 _EVENTS = {
-    *("SessionStart", "UserPromptSubmit", "PreToolUse", *_AFTER_CALL),
+    *("SessionStart", "UserPromptSubmit", "PreToolUse", *AFTER_CALL),
     *("PreCompact", "PostCompact", "Stop", "SubagentStop", "SessionEnd"),
 }
 
@@ -48,7 +47,7 @@ class _Hook:
         worker = threading.Thread(target=self._try, daemon=True)
         worker.start()
         worker.join(_SECONDS)
-        if exchange.event in ("SessionStart", *_AFTER_CALL):
+        if exchange.event in ("SessionStart", *AFTER_CALL):
             worker.join(LONGEST_SECONDS - _SECONDS)
         if worker.is_alive():
             exchange.faults.append("Out of time. The store may be locked, or the transcript long.")
@@ -81,7 +80,7 @@ class _Hook:
         if exchange.event == "PreToolUse" and not signs.match(here, arguments):
             return
         with ExitStack() as loading, startup.uncollected():
-            if exchange.event in _AFTER_CALL and _is_another_loading(exchange, loading):
+            if exchange.event in AFTER_CALL and _is_another_loading(exchange, loading):
                 return  # That one has yet to read the transcript, and will find this call there.
             startup.import_sqlite_utils()
             from memex_cli.servers.hook.guest import take
