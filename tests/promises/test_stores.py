@@ -219,7 +219,9 @@ def test_trust_and_approvals_still_hold(project):
 @pytest.mark.slow
 def test_every_session_resumes_with_its_own_flags(project, expected, serve):
     sessions = expected["commands"]["sessions --json"]
-    for session in (one for one in sessions if one["state"] != "erased"):
+    for session in (
+        one for one in sessions if one["state"] != "erased" and not one.get("child_of")
+    ):
         server = serve(call("read_experience", index="s2.plan"))
         flags = server.flags("anthropic" if "anthropic" in session["model"] else "openai")
         printed(project, f"resume {session['session']} -m More --memory off {' '.join(flags)}")

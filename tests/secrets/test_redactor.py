@@ -10,7 +10,7 @@ from benchmarks.redaction import is_redacted
 from benchmarks.secret_forms import LISTS, read_forms
 from memex_cli.events import Reply
 from memex_cli.secrets.redactor import RedactedStream, Redactor
-from tests.support.script import Answer, call, shell, text_of
+from tests.support.script import Answer, call, releasing, shell, text_of
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 rng = random.Random(0)
@@ -162,8 +162,8 @@ async def test_secrets_reach_no_store_file_and_no_request(project, monkeypatch):
     project.write("AGENTS.md", f"Use {TOKEN}.")
     run = await project.run(
         shell("cat a; until [ -e go ]; do sleep 0.02; done; cat b", background=True),
-        shell("touch go; cat key.pem; echo $DEPLOY_TOKEN"),
-        call("job", index="5", wait=30),
+        shell("cat key.pem; echo $DEPLOY_TOKEN"),
+        releasing(project.root / "go", call("job", index="5", wait=30)),
         call("read_file", path="key.pem", lines="3:4"),
         call("edit_file", path="key.pem", old=BODY[2][:30] + "?", new="x"),
         task=f"Deploy with {TOKEN}",

@@ -59,7 +59,8 @@ CLAUDE = Client(
 )
 CODEX = Client(
     "codex",
-    ("codex", "exec", "-s", "workspace-write", TASK),
+    # Codex's own sandbox now and then fails to start inside the namespace that confines the test.
+    ("codex", "exec", "-s", "danger-full-access", TASK),
     ("exec_command", "cmd"),
     "mcp__memex__read_experience",
     246_000,

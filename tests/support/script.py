@@ -30,6 +30,16 @@ def together(*answers):
     return Answer(calls=[one for answer in answers for one in answer.calls])
 
 
+def releasing(path, step):
+    """A step that first makes the file that a job waits for, so the job cannot end before it."""
+
+    def release(request):
+        path.touch()
+        return step
+
+    return release
+
+
 def asks_for_summary(request):
     last = request.messages[-1].text if isinstance(request, Request) else request.text[-2000:]
     return "Your context is full" in last[-2000:] and "Call no tool." in last[-2000:]

@@ -6,7 +6,7 @@ from memex_cli.events import JobEnded
 from memex_cli.sandbox import process
 from memex_cli.tools import shell as shell_module
 from tests.support.harness import git, running
-from tests.support.script import call, shell
+from tests.support.script import call, releasing, shell
 
 
 async def test_output_errors_and_exit_code_in_the_order_printed(project):
@@ -71,8 +71,8 @@ async def test_output_past_the_limit_keeps_both_ends_and_says_so(project, monkey
 async def test_a_job_gives_only_new_output_under_new_indices(project):
     run = await project.run(
         shell("echo one; until [ -e go ]; do sleep 0.02; done; echo two; exit 4", background=True),
-        shell("touch go"),
-        call("job", index="s1.5", wait=30),
+        shell("true"),
+        releasing(project.root / "go", call("job", index="s1.5", wait=30)),
         call("job", index=5),
     )
     assert run.outputs[0].running and 'job(index="s1.5"' in run.outputs[0].hint
