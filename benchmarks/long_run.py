@@ -11,7 +11,7 @@ from benchmarks.command import command, note
 from benchmarks.isolation import scratch_project
 from memex_cli.cli.app import app
 from tests.support.harness import Project
-from tests.support.script import Answer
+from tests.support.script import Answer, asks_for_summary
 from tests.support.server import Server
 
 BUDGET = 8000
@@ -56,15 +56,16 @@ def measure(project: Project, wire: str, steps: int) -> dict[str, float]:
     times = [event["time"] for event in events if event["type"] == "reply"]
     gaps = [later - earlier for earlier, later in pairwise(times)]
     tenth = steps // 10
+    of_steps = [seen for seen in server.seen if not asks_for_summary(seen)]
     return {
-        "requests": len(server.seen),
+        "requests": len(of_steps),
         "invalid": len(server.invalid),
         "largest": max(seen.tokens for seen in server.seen),
         "over budget": sum(seen.tokens > BUDGET for seen in server.seen),
         "compactions": sum(after_compaction),
         "rewrites without a compaction": sum(
             not (seen.extends or reset)
-            for seen, reset in zip(server.seen, after_compaction, strict=True)
+            for seen, reset in zip(of_steps, after_compaction, strict=True)
         ),
         "outputs": len(outputs),
         "exact": sum(got == made for got, made in zip(shown, outputs, strict=True)),

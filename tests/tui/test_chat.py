@@ -145,15 +145,16 @@ async def test_the_ledger_lists_a_job_for_as_long_as_it_lives(project, sleep, mo
 
     monkeypatch.setattr(Chat, "_end_jobs", die)  # As in a kill, the end is not recorded.
     compress = call("compress_experience", summary="So far, so good.")
-    steps = [shell("true"), shell(sleep, background=True), "Up.", shell("true"), compress]
+    serving = f"mkdir site; {sleep}"
+    steps = [shell("true"), shell(serving, background=True), "Up.", shell("true"), compress]
     async with chatting(project, *steps) as user:
         await user.say("Serve.")
         await user.say("Go on.")
     async with chatting(project, shell("true"), compress, session=1) as user:
         await user.say("And again.")
-    ledgers = [p.text for e in recorded(project, Compacted) for p in e.parts if p.name == "ledger"]
-    assert ["Running jobs:" in ledger for ledger in ledgers] == [True, False]
-    assert f"`{sleep}` (lost)" in ledgers[1]
+    handovers = ["\n".join(part.text for part in e.parts) for e in recorded(project, Compacted)]
+    assert ["Running jobs:" in handover for handover in handovers] == [True, False]
+    assert f"`{serving}` → lost" in handovers[1]
 
 
 @pytest.mark.slow
@@ -232,7 +233,7 @@ async def test_paths_and_commands_complete(project):
         await user.type("Read @p")
         await user.until_seen("src/printer.py")
         await user.press("down", "tab")
-        assert user.chat.editor.text == "Read src/printer.py "
+        assert user.chat.editor.text == "Read @src/printer.py "
         await user.press("ctrl+c", "slash", "h", "enter", "enter")
         await user.until_seen("/compact")
 

@@ -184,7 +184,7 @@ async def test_a_fork_shows_what_it_inherited_under_the_same_indices(project):
 
 
 class Talk(Screen):
-    HELP_SECTIONS = {"Commands": {"/new": "Start again"}}
+    help_sections = {"Commands": {"/new": "Start again"}}
 
     def compose(self):
         yield Markdown("The cause is in **s1.4**.")

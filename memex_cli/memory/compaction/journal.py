@@ -239,6 +239,6 @@ def _with_output(text: str, output: Output) -> str:
 
 
 def _outcome(output: Output, verdict: verdicts.Verdict) -> str:
-    if output.kind != "ran":
+    if output.kind != "ran" or (output.job and output.exit_code is None):
         return f"→ {output.status}"
     return f"→ {verdict}" if verdict.failed else ""

@@ -2,7 +2,16 @@ import time
 
 import pytest
 
-from memex_cli.events import Compacted, Episode, Recalled, Remembered, Reminder, Reply, Usage
+from memex_cli.events import (
+    Compacted,
+    Episode,
+    Recalled,
+    Remembered,
+    Reminder,
+    Reply,
+    ToolResult,
+    Usage,
+)
 from memex_cli.memory.longterm import upkeep
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.store import OUTSIDE
@@ -263,7 +272,8 @@ def test_a_teams_file_waits_for_trust(project, other, play):
     odd = 'Never touch vendor/. Say "é\\n"\nover two lines'
     project.memex("remember", odd, "--expires", "30d")
     project.memex("remember", "--user", "Mine alone")
-    play(shell("true"), call("remember", text="Never edit docs/.", sources=["5"]))
+    [result] = play(shell("true")).of(ToolResult)
+    play(call("remember", text="Never edit docs/.", sources=[result.index]))
     project.memex("facts", "--export")
     shared = project.read(".memex-facts.toml")
     assert b"Mine alone" not in shared

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from memex_cli.events import BankEdit, Learned, Recalled, Remembered, Usage
-from tests.support.script import ScriptedModel, call, shell, together
+from tests.support.script import Answer, ScriptedModel, call, shell, together
 from tests.support.server import Fault
 
 pytestmark = [pytest.mark.usefixtures("words_only"), pytest.mark.usefixtures("no_checkpoints")]
@@ -96,7 +96,8 @@ def test_what_is_unfounded_secret_or_the_weather_is_dropped_and_a_rule_stands(pr
 
 @pytest.mark.slow
 def test_a_long_session_is_learned_in_stretches_and_a_failure_loses_none(project, play, serve):
-    play(*(shell(f"seq {n}00 {n}99") for n in range(1, 70)))
+    prose = "I count on, since the numbers so far have all been in order. " * 20
+    play(*(Answer(prose, shell(f"seq {n}00 {n}99").calls) for n in range(1, 70)))
     learn(project, serve(FACT, Fault(401)), code=2)
     assert len(facts(project)) == 1
     server = serve(FACT)

@@ -294,7 +294,8 @@ async def test_reminders_keep_requests_within_the_budget(play):
     steps = [shell(f"seq {n}000 {n}150") for n in range(1, 25)]
     memory = Memory(verdict=lambda request: next(verdicts))
     run = await play(*steps, memory=memory, memory_schedule="paper", budget=4000)
-    assert run.stop.reason == "done" and len(run.of(Reminder)) == 25
+    said = [reminder for reminder in run.of(Reminder) if reminder.author == "model"]
+    assert run.stop.reason == "done" and len(said) == 25
     assert max(reply.counted for reply in run.of(Reply)) <= 4000
 
 
@@ -358,7 +359,7 @@ async def test_a_local_memory_model_is_held_to_a_call_in_each_phase(project, ser
     advice = call("context_for_action", index="s1.2", reminder="The user wants tabs.")
     memory = serve(SAVE, advice, SAVE, call("no_intervention"))
     other = {f"memory_{key}": value for key, value in memory.settings("small").items()}
-    run = await project.run(*busy(2), memory="model", memory_every=1, **other)
+    run = await project.run(*busy(1), memory="model", memory_schedule="paper", **other)
     [said], [silence] = run.of(Reminder), run.of(Silence)
     assert said.text.endswith("tabs. (s1.2)") and "no cause" in silence.reason
     calls = [seen.body["format"]["properties"]["call"]["anyOf"] for seen in memory.seen[:4]]
