@@ -126,7 +126,8 @@ class Indexed(Compactor):
         self._most_code = context.capacity
         if cause in ("model", "user"):
             self._most_code = recent + context.compacted.get("working set", 0)
-        if self.summariser:  # Beside a summary and the working set, more steps gain nothing.
+        # Beside a summary and the working set, more steps gain nothing.
+        if self.summariser or cause == "model":
             recent = 0
         return CompactionPlan(self._write, target, newest_share, recent, masks, clips)
 
