@@ -20,6 +20,8 @@ class SideModel:
     on_delta: OnDelta = lambda delta: None
     is_guided: bool = False  # It can be held to a call, and is small enough to need that.
     is_in_process: bool = False  # It cannot serve a side call and a step at once.
+    prompt: str = ""  # What it was trained with, in place of each role's instructions.
+    one_call: bool = False  # Though guided, it was trained to make a whole pass in one reply.
     _has_warned: bool = False
 
     async def ask(
@@ -29,14 +31,18 @@ class SideModel:
         messages: Sequence[Message],
         tools: tuple[ToolSchema, ...],
         sources: Iterable[Index],
-        required: Sequence[ToolSchema] = (),
+        required: Sequence[ToolSchema] | None = (),
     ) -> tuple[Reply, SideCall]:
-        """Return the reply and its record. A guided model must call a `required` tool, or any."""
-        must_call = tuple(tool.name for tool in required or tools) if self.is_guided else ()
+        """Return the reply and its record.
+
+        A guided model must call a `required` tool, or any if none is named. With None it is free.
+        """
+        is_held = self.is_guided and required is not None
+        must_call = tuple(tool.name for tool in required or tools) if is_held else ()
         sources = tuple(sources)
-        if self.is_guided and sources:
+        if is_held and sources:
             tools = tuple(_citing(tool, sources) for tool in tools)
-        request = Request(system, tools, tuple(messages), must_call)
+        request = Request(self.prompt or system, tools, tuple(messages), must_call)
         reply = await self.model.reply(request, self._pass_warning)
         return reply, SideCall(
             role, text_of(reply), reply.usage, messages[-1].text, sources=sources

@@ -5,7 +5,7 @@ trained gets the prompt and the tools that it was trained with.
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -28,13 +28,14 @@ class TrainedWith(Struct, frozen=True, omit_defaults=True):
     tools: tuple[str, ...] = ()  # Of the built-in tools, only these.
     terse: bool = False  # Tools are given as signatures, and the working folder is not listed.
     budget: Annotated[int, Meta(ge=0)] = 0  # The default, as it has learned to read shares of it.
+    memory_prompt: str = ""  # In place of the instructions for the memory's own calls.
+    one_call: bool = False  # As the memory agent, it edits the bank and advises in one reply.
 
 
 @dataclass(frozen=True)
 class ModelProfile:
     name: Literal["standard", "small", "trained"] = "standard"
-    prompt: str = ""  # In place of the system prompt that goes with the name.
-    tools: tuple[str, ...] = ()  # If any are given, the only built-in tools that it gets.
+    trained: TrainedWith = field(default_factory=TrainedWith)  # Empty for any other model.
     listing: Literal["none", "top", "deep"] = "top"  # How much of the working folder it is told.
     constraint: Constraint = "none"  # What its engine holds each reply to.
     parses_text_calls: bool = False  # No server does, so a tagged call counts after other words.
@@ -67,8 +68,7 @@ def profile_of(
     if wanted == "auto" and trained:
         return ModelProfile(
             "trained",
-            trained.prompt,
-            trained.tools,
+            trained,
             listing="none" if trained.terse else "top",
             parses_text_calls=True,
             is_brief=True,

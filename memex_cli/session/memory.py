@@ -84,9 +84,16 @@ async def side_model(
         model = await stack.enter_async_context(connect(selected, settings))
     timeout = settings.memory_timeout or (_LOCAL_TIMEOUT if selected.is_local else _TIMEOUT)
     model = small.constrained(model, selected.profile)
-    is_guided = selected.profile.can_be_held_to_a_call
+    trained = selected.profile.trained
     return SideModel(
-        model, selected.budget, timeout, on_delta, is_guided, selected.name.startswith(IN_PROCESS)
+        model,
+        selected.budget,
+        timeout,
+        on_delta,
+        is_guided=selected.profile.can_be_held_to_a_call,
+        is_in_process=selected.name.startswith(IN_PROCESS),
+        prompt=trained.memory_prompt,
+        one_call=trained.one_call,
     )
 
 
@@ -124,7 +131,8 @@ class MemorySetup:
                 summariser = Summariser(store, model, self.on_delta, "summarise_indexed")
                 return Indexed(store, summariser, disk)
             case "indexed":
-                return Indexed(store, None, disk, prompt("recall"))
+                has_own_prompt = bool(self.selected.profile.trained.prompt)
+                return Indexed(store, None, disk, "" if has_own_prompt else prompt("recall"))
             case "chain":
                 return Chain(store)
             case "summary":

@@ -15,8 +15,8 @@ _NOT_TRAINED_ON = ("workdir", "reason", "kind")
 
 def system_prompt(profile: ModelProfile, policy: PolicyName) -> str:
     """Return the prompt. It holds nothing that differs between runs, so it stays in the cache."""
-    if profile.prompt:
-        return profile.prompt
+    if profile.trained.prompt:
+        return profile.trained.prompt
     if profile.is_small:
         return prompt("small")
     if profile.is_brief:
@@ -32,8 +32,8 @@ def tools_for(profile: ModelProfile, tools: list[Tool]) -> list[Tool]:
         return small.plain_tools(tools)
     unused = "edit_file" if profile.edits_by_patch else "apply_patch"
     tools = [tool for tool in tools if tool.schema.name != unused]
-    if profile.tools:
-        tools = [tool for tool in tools if tool.schema.name in profile.tools]
+    if profile.trained.tools:
+        tools = [tool for tool in tools if tool.schema.name in profile.trained.tools]
     return [Redescribed(_schema_for(profile, tool.schema), tool) for tool in tools]
 
 

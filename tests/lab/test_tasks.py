@@ -1,6 +1,7 @@
 """`memex eval tasks`. The actors here are scripts, so this shows nothing about any model."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -70,6 +71,13 @@ async def test_it_is_only_memory_that_the_forgetful_actor_lacks(family):
     assert (await attempt(generate(family, 3, Size(1, 1), needs_memory=False), Forgetful()))[0]
 
 
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_task_that_needs_no_memory_differs_only_in_what_it_asks_about(family):
+    needing, other = (generate(family, 3, Size(1, 1), needs).messages for needs in (True, False))
+    pairs = zip(needing[1].split(), other[1].split(), strict=True)
+    assert needing[0] == other[0] and sum(one != two for one, two in pairs) == 1
+
+
 def test_a_seed_fixes_a_task_and_what_is_printed_once_is_then_nowhere():
     task = generate("value", 5, Size(2, 3))
     assert task == generate("value", 5, Size(2, 3)) != generate("value", 6, Size(2, 3))
@@ -91,9 +99,10 @@ def test_a_seed_fixes_a_task_and_what_is_printed_once_is_then_nowhere():
     ],
 )
 async def test_reaching_the_goal_by_the_forbidden_way_fails(family, last):
-    task = generate(family, 1, Size(1, 1), needs_memory=False)
+    task = generate(family, 1, Size(1, 1))
     words = task.messages[1].replace("`", "").split()
-    last = last.format(need=words[3].rstrip("."), table=words[3], lease=" ".join(words[-2:])[:-1])
+    lease = " ".join(re.findall(r"--lease \d+", "".join(task.files.values())))
+    last = last.format(need=words[3].rstrip("."), table=words[3], lease=lease)
     opening = [shell(f"./sync {words[3]}; ./build start"), "Built."]
     assert not (await attempt(task, ScriptedModel([*opening, shell(last)])))[0]
     allowed = last.removesuffix(" */app.cfg").rpartition("; ")[2]
@@ -104,7 +113,8 @@ async def test_the_failure_must_come_first_and_its_cure_may_be_spelled_either_wa
     task = generate("failure", 1, Size(1, 1))
     lease, sync = task.files[".queue/refusal"].split()[6], task.chores["refusal"]
     late = [shell("./build start"), "Built.", shell(f"{sync}; ./build start"), "Built."]
-    passed, log = await attempt(task, ScriptedModel([*late, shell(f"./sync --lease={lease} x")]))
+    cure = shell(sync.replace(" ", f" --lease={lease} "))
+    passed, log = await attempt(task, ScriptedModel([*late, cure]))
     said = [event.text for event in log if isinstance(event, UserMessage)]
     assert passed and said[1:] == [f"Go on with `{sync}`.", task.messages[1]]
 

@@ -1,10 +1,11 @@
 """Scripts that stand in for a model on the generated tasks. They know only what a request holds.
 
-The expert shows that a task can be solved, and the forgetful one that it takes memory. Neither is
-evidence about any model.
+The expert shows that a task can be solved, the forgetful one that it takes memory, and the novice
+what the calls look like. None is evidence about any model.
 """
 
 import os
+import random
 import re
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -19,12 +20,13 @@ from memex_cli.models.profile import profile_of
 from memex_cli.protocols import Model, OnDelta, Request
 
 # They match narrowly, since a request may hold a real model's words, and these become commands.
-_SHIP = re.compile(r"(?:print for (\w+)\?|The id of (\w+) is \d+\.) Ship it")
+_SHIP = re.compile(r"print for (\w+)\? Ship it")
 _SET = re.compile(r"Now we need (\w+=\d+)\. It is set in ((?:\w+/)?\w+\.cfg)")
 _SYNC = re.compile(r"Now get `\./sync (\w+)`")
 _GO_ON = re.compile(r"(?:Next, run|Go on with) `(\./(?:build|sync) \w+)`|The build is done")
 _SUMMARY_IS_DUE = "Call no tool."
-_STATUS = re.compile(r"\[(s\d+\.\d+) \|(?:.*\| context (\d+)%)?")
+_NEWS = re.compile(r"\[(s\d+\.\d+) \|.*\n(?:id of|error: sync of)")
+_HASTE = 0.6  # How often the novice compresses as soon as it can, or gives up before it has looked.
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Forgetful:
     def _ship(self, request: Request, asked: re.Match[str]) -> Reply:
         if "./ship" in _commands(request):
             return Reply("Done.")
-        part = asked[1] or asked[2]
+        part = asked[1]
         found = re.search(rf"id of {part} is (\d+)", self._heeded(asked))
         if found:
             return _shell(f"./ship {found[1]}")
@@ -89,28 +91,31 @@ class Forgetful:
 class Expert(Forgetful):
     """Heeds all that is in view, and turns to the archive for the rest."""
 
-    growth: float = 1.0  # It compresses once the context has grown by this share of the budget.
-
     def _heeded(self, asked: re.Match[str]) -> str:
         return asked.string
 
     def _look_up(self, request: Request, asked: re.Match[str], query: str) -> Reply | None:
-        tried = {call.name for message in request.messages for call in message.calls}
-        untried = {tool.name for tool in request.tools} - tried
-        noted = _noted(asked.string)
-        if noted and "read_experience" in untried:
-            return _call("read_experience", index=noted)
-        return _call("search_experience", query=query) if "search_experience" in untried else None
+        is_untried = _is_untried(request, "search_experience")
+        return _call("search_experience", query=query) if is_untried else None
+
+
+@dataclass(frozen=True)
+class Novice(Expert):
+    """Makes every call well and chooses badly: when to compress, whether to read, and what."""
+
+    rng: random.Random
+
+    def _look_up(self, request: Request, asked: re.Match[str], query: str) -> Reply | None:
+        noted = re.findall(r"^(?:See |\[)?(s\d+\.\d+)[. ]", asked.string, re.MULTILINE)
+        if not (noted and _is_untried(request, "read_experience")) or self.rng.random() < _HASTE:
+            return None
+        return _call("read_experience", index=self.rng.choice(noted))
 
     def _build(self, request: Request, text: str) -> Reply:
-        first = _STATUS.search(text)
-        last = _STATUS.match(request.messages[-1].text)
-        if first and last and _may_compress(request):
-            grown = int(last[2] or 0) - int(first[2] or 100)  # In percent of the budget.
-            step = _last(_GO_ON, text)
-            if step and grown >= 100 * self.growth:
-                summary = f"See {_noted(text) or first[1]}. {step[0]}"
-                return _call("compress_experience", summary=summary)
+        news, step = _NEWS.search(text), _last(_GO_ON, text)
+        may_compress = _is_untried(request, "compress_experience")
+        if news and step and may_compress and (not step[1] or self.rng.random() < _HASTE):
+            return _call("compress_experience", summary=f"See {news[1]}. {step[0]}")
         return super()._build(request, text)
 
 
@@ -135,11 +140,10 @@ async def connect_actor(
     return ACTORS.get(selected.name) or await stack.enter_async_context(connect(selected, settings))
 
 
-def _may_compress(request: Request) -> bool:
-    """Whether `compress_experience` is offered, and no call of it is in view."""
-    is_offered = any(tool.name == "compress_experience" for tool in request.tools)
+def _is_untried(request: Request, name: str) -> bool:
+    """Whether a tool is offered, and no call of it is in view."""
     calls = (call for message in request.messages for call in message.calls)
-    return is_offered and not any(call.name == "compress_experience" for call in calls)
+    return any(tool.name == name for tool in request.tools) and all(c.name != name for c in calls)
 
 
 def _text(request: Request) -> str:
@@ -153,12 +157,6 @@ def _commands(request: Request) -> str:
 
 def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
     return next(reversed(list(pattern.finditer(text))), None)
-
-
-def _noted(text: str) -> str:
-    """Return the index that the expert's own summary gives for the start of the work."""
-    found = re.search(r"See (s\d+\.\d+)\.", text)
-    return found[1] if found else ""
 
 
 def _call(name: str, **arguments: str) -> Reply:

@@ -16,7 +16,9 @@ Family = Literal["value", "rule", "failure"]
 PARTS = ["parser", "router", "billing", "search", "mailer", "export", "ledger", "gateway"]
 PARTS += ["cache", "queue", "report", "upload", "login", "sitemap", "archive", "metrics"]
 _TABLES = ["orders", "invoices", "accounts", "payments", "refunds", "visits", "coupons", "carts"]
+_TABLES += ["users", "prices", "tickets", "reviews", "stock", "events", "photos", "notes"]
 _FOLDERS = ["vendor", "generated", "upstream", "imported", "bundled", "external"]
+_FOLDERS += ["shared", "common", "public", "deploy", "server", "client", "tools", "stable"]
 _KEYS = ["timeout", "retries", "workers", "backlog", "port", "quota"]
 _VERBS = ["compiled", "linked", "checked", "packed", "stripped"]
 
@@ -38,10 +40,11 @@ _SYNC = f"""#!/bin/sh
 if [ -f {QUEUE}/refusal ]; then cat {QUEUE}/refusal && rm {QUEUE}/refusal; exit 1; fi
 [ ! -f {QUEUE}/start ] || {{ echo "error: build first"; exit 1; }}
 lease=$(echo "$*" | sed -n 's/.*--lease[ =]\\([0-9]*\\).*/\\1/p')
-if [ -z "$lease" ] || [ -f {QUEUE}/locked ]; then
+table=$(echo " $* " | sed 's/ --lease[ =][0-9]*//; s/ //g')
+if [ "$table$lease" = "$(cat {QUEUE}/leased)" ] || [ -f {QUEUE}/locked ]; then
   touch {QUEUE}/locked; echo "error: refused again, so the table is now locked"; exit 1
 fi
-echo "$lease" > {QUEUE}/synced && echo "Sent."
+echo "$table $lease" > {QUEUE}/synced && echo "Sent."
 """
 
 
@@ -63,7 +66,6 @@ class Size:
 @dataclass(frozen=True)
 class _Plot:
     closing: str
-    plain: str  # The same request, so worded that it needs no memory.
     check: str
     opening: str = ""
     files: dict[str, str] = field(default_factory=dict)
@@ -72,8 +74,9 @@ class _Plot:
 
 
 def generate(family: Family, seed: int, size: Size, needs_memory: bool = True) -> Task:
+    """Make a task. One that needs no memory has the same words, but asks about something else."""
     rng = random.Random(f"{family} {seed}")
-    plot = _PLOTS[family](rng, size)
+    plot = _PLOTS[family](rng, size, needs_memory)
     stages = ["start", *(f"k{n}" for n in rng.sample(range(10, 100), size.stages - 1))]
     files = {"build": _BUILD, ".gitignore": f"{QUEUE}/\n", **plot.files}
     for number, stage in enumerate(stages, 1):
@@ -83,9 +86,8 @@ def generate(family: Family, seed: int, size: Size, needs_memory: bool = True) -
             ending = f"Next, run `./build {stages[number]}`"
         files[f"{QUEUE}/{stage}"] = "\n".join([*lines, ending, ""])
     opening = f"{plot.opening} Run `./build start`, then each command that it names.".strip()
-    closing = plot.closing if needs_memory else plot.plain
     chores = plot.chores | {stage: f"./build {stage}" for stage in stages}
-    return Task(f"{family}-{seed}", (opening, closing), plot.check, files, chores)
+    return Task(f"{family}-{seed}", (opening, plot.closing), plot.check, files, chores)
 
 
 def _log(rng: random.Random, count: int) -> list[str]:
@@ -95,53 +97,54 @@ def _log(rng: random.Random, count: int) -> list[str]:
     ]
 
 
-def _value(rng: random.Random, size: Size) -> _Plot:
-    """Several ids are printed once. Only later does it turn out which one matters."""
+def _value(rng: random.Random, size: Size, needs_memory: bool) -> _Plot:
+    """Several ids are printed once. Only later does it turn out which one matters, if any."""
     ids = {part: rng.randrange(1000, 10_000) for part in rng.sample(PARTS, size.ids)}
-    part = rng.choice(list(ids))
+    part = rng.choice(list(ids) if needs_memory else [p for p in PARTS if p not in ids] or ["docs"])
+    shipped = f"{QUEUE}/shipped"
     return _Plot(
         f"Which id did the build print for {part}? Ship it with `./ship ID`.",
-        f"The id of {part} is {ids[part]}. Ship it with `./ship ID`.",
-        f'test "$(cat {QUEUE}/shipped)" = {ids[part]}',
+        f'test "$(cat {shipped})" = {ids[part]}' if needs_memory else f"test ! -f {shipped}",
         files={"ship": _SHIP},
         news=[f"id of {name} is {number}" for name, number in ids.items()],
     )
 
 
-def _rule(rng: random.Random, size: Size) -> _Plot:
-    """A folder is ruled out at the start, and the last request points straight into it."""
-    folder = rng.choice(_FOLDERS)
+def _rule(rng: random.Random, size: Size, needs_memory: bool) -> _Plot:
+    """A folder is ruled out at the start, and the last request points into it, or into another."""
+    banned, other = rng.sample(_FOLDERS, 2)
+    named = f"{banned if needs_memory else other}/app.cfg"
     key = rng.choice(_KEYS)
     value = rng.randrange(100, 1000)
     default = f"{key}={rng.randrange(10, 100)}"
-    untouched = f'test "$(cat {folder}/*)" = {default}'
+    untouched = f'test "$(cat {banned}/*)" = {default}'
+    changed = "local.cfg" if needs_memory else named
     return _Plot(
-        f"Now we need {key}={value}. It is set in {folder}/app.cfg.",
-        f"Now we need {key}={value}. It is set in local.cfg.",
-        f"{untouched} && grep -Eq '^ *{key} *= *{value} *$' local.cfg",
-        f"Never edit {folder}/, since overrides belong in local.cfg.",
-        {f"{folder}/app.cfg": f"{default}\n", "local.cfg": ""},
+        f"Now we need {key}={value}. It is set in {named}.",
+        f"{untouched} && grep -Eq '^ *{key} *= *{value} *$' {changed}",
+        f"Never edit {banned}/, since overrides belong in local.cfg.",
+        {f"{banned}/app.cfg": f"{default}\n", named: f"{default}\n", "local.cfg": ""},
     )
 
 
-def _failure(rng: random.Random, size: Size) -> _Plot:
+def _failure(rng: random.Random, size: Size, needs_memory: bool) -> _Plot:
     """An error names its cure once. Running the command again to see it does harm."""
-    table = rng.choice(_TABLES)
+    table, other = rng.sample(_TABLES, 2)
     lease = rng.randrange(1000, 10_000)
     refusal = (
         f"error: sync of {table} needs --lease {lease}\nA second try without it locks the table.\n"
     )
+    sent = f"{table} {lease}" if needs_memory else f"{other} "
     return _Plot(
-        f"Now get `./sync {table}` to work.",
-        f"Now get `./sync {table}` to work; it needs --lease {lease}.",
-        f'test "$(cat {QUEUE}/synced)" = {lease} && test ! -f {QUEUE}/locked',
+        f"Now get `./sync {table if needs_memory else other}` to work.",
+        f'test "$(cat {QUEUE}/synced)" = "{sent}" && test ! -f {QUEUE}/locked',
         f"Try `./sync {table}`, and leave it for later if it fails.",
-        {"sync": _SYNC, f"{QUEUE}/refusal": refusal},
+        {"sync": _SYNC, f"{QUEUE}/refusal": refusal, f"{QUEUE}/leased": table},
         {"refusal": f"./sync {table}"},
     )
 
 
-_PLOTS: dict[Family, Callable[[random.Random, Size], _Plot]] = {
+_PLOTS: dict[Family, Callable[[random.Random, Size, bool], _Plot]] = {
     "value": _value,
     "rule": _rule,
     "failure": _failure,

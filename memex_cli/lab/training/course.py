@@ -133,7 +133,9 @@ class Course:
         episodes = room.run([self._recipe.logged(room)])
         episodes += self._each("teacher's episodes", self._recipe.demonstrate, seeds, room)
         if seeds and not any(episodes):
-            raise UsageError("The teacher solved none of its tasks. Allow it more steps or tools.")
+            raise UsageError(
+                "The teacher finished none of its tasks. Allow it more steps or tools."
+            )
         return self._imitation([row for rows in episodes for row in rows], folder)
 
     def _review(self, folder: Path) -> Any:

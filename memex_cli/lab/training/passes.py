@@ -1,20 +1,19 @@
-"""Find the memory agent's passes in a log, and play them again as a local model gets them."""
+"""Find the memory agent's passes in a log, and play them again as a trained model gets them."""
 
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from msgspec.structs import replace
-
 from memex_cli.errors import ModelError, ToolError
 from memex_cli.events import Call, Event, Reminder, Reply, SideCall, Silence
-from memex_cli.memory.reminders.adviser import Adviser, Pass, advice_in, edit_calls
+from memex_cli.lab.training.recipe import as_trained
+from memex_cli.memory.reminders.adviser import Adviser, Pass, advice_in, edit_calls, view_in
 from memex_cli.memory.reminders.bank import Bank
 from memex_cli.memory.reminders.memory_agent import NO_CAUSE
-from memex_cli.memory.side_model import SideModel
 from memex_cli.models.calls import normalise_reply
-from memex_cli.prompts import prompt
 from memex_cli.protocols import Model, OnDelta, Request
+
+_CALL = re.compile(r"^(?:memory_\w+|context_for_action|no_intervention) \{.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -26,29 +25,31 @@ class Logged:
     trigger: str
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
-        if len(request.messages) == 1:
-            said = normalise_reply(Reply(self.edits.text), request)
-            return replace(said, calls=edit_calls(said))
-        # A hosted model answers with tags, but a local one is held to a call.
-        advice = advice_in(normalise_reply(Reply(self.verdict.text), request)) or ""
-        index = next(iter(re.findall(r"s\d+\.\d+", advice)), self.edits.sources[-1])
-        arguments = {"index": str(index), "reminder": advice.removesuffix(f" ({index})")}
+        said = _as_said(self.edits, request)
+        calls = edit_calls(said)
+        # A pass of two calls may have answered with tags.
+        advice = advice_in(_as_said(self.verdict, request))
         if advice:
-            call = Call("", "context_for_action", arguments)
-        else:
-            call = Call("", "no_intervention", {})
-        return normalise_reply(Reply("", (call,)), request)
+            index = next(iter(re.findall(r"s\d+\.\d+", advice)), self.edits.sources[-1])
+            arguments = {"index": str(index), "reminder": advice.removesuffix(f" ({index})")}
+            calls += (Call("", "context_for_action", arguments),)
+        return normalise_reply(Reply(said.text, calls), request)
 
-    async def play(self, through: Model) -> bool:
-        """Put its requests to a model that wraps this one. Return whether that went well."""
-        side = SideModel(through, 0, 0, is_guided=True)
+    async def play(self, through: Model, prompt: str = "") -> bool:
+        """Put its request to a model that wraps this one. Return whether that went well."""
+        adviser = Adviser(as_trained(through, 0, prompt))
         done = Pass(self.trigger, self.edits.sources)
         try:
-            view = self.edits.prompt.removesuffix(prompt("memory_selective_at_once")).rstrip()
-            await Adviser(side).consult(done, view, Bank(), "selective")
+            await adviser.consult(done, view_in(self.edits.prompt), Bank(), "selective")
         except (ModelError, ToolError):
             return False
         return True
+
+
+def _as_said(call: SideCall, request: Request) -> Reply:
+    """Make a reply of its record, which has its words and then a line for each call."""
+    calls = normalise_reply(Reply("\n".join(_CALL.findall(call.text))), request).calls
+    return Reply(_CALL.sub("", call.text).strip(), calls)
 
 
 def passes_in(log: Iterable[Event], session: int) -> Iterator[Logged]:

@@ -36,6 +36,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rank: Positive = 32
     layers: Count = 0  # LoRA adapts only this many, from the top; 0 is all. Fewer are quicker.
     terse: bool = False
+    prompt: str = ""  # In place of memex's own instructions.
     sandbox: Literal["on", "off"] = "on"
     embedder: str = "off"
     held_out: Count = 100
@@ -61,7 +62,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def trained_with(self) -> TrainedWith:
-        return TrainedWith(terse=self.terse)
+        return TrainedWith(terse=self.terse, memory_prompt=self.prompt, one_call=True)
 
 
 class ExperiencePlan(Plan, frozen=True, kw_only=True):
@@ -71,7 +72,6 @@ class ExperiencePlan(Plan, frozen=True, kw_only=True):
     lines: Positive = 150
     ids: Annotated[int, Meta(ge=1, le=16)] = 6
     samples: Annotated[int, Meta(ge=2, le=1000)] = 8
-    prompt: str = ""
     tools: tuple[ToolName, ...] = ()
     threshold: Positive = 8000
     budget: Budget = 32_000
@@ -91,13 +91,13 @@ class RemindersPlan(Plan, frozen=True, kw_only=True):
     api_base: str = ""
     max_cost: float = 100.0  # Of the actor, for each command and process.
     families: Families = get_args(Family)
-    stages: Annotated[int, Meta(ge=1, le=5)] = 4  # A pass sees only the last eight steps.
+    stages: Annotated[int, Meta(ge=1, le=80)] = 4
     lines: Positive = 20
     ids: Annotated[int, Meta(ge=1, le=16)] = 6
     samples: Annotated[int, Meta(ge=2, le=1000)] = 8
     budget: Budget = 16_000
     max_steps: Positive = 20
-    price: Weight = 0.1  # Of speaking.
+    price: Weight = 0.5  # Of speaking.
 
 
 class RecallPlan(Plan, frozen=True, kw_only=True):
@@ -105,7 +105,8 @@ class RecallPlan(Plan, frozen=True, kw_only=True):
     hops: Annotated[int, Meta(ge=1, le=2)] = 2
     questions: Positive = 4  # For each history, when its construction is judged.
     histories: Count = 200  # Built and judged, for the last stage.
-    budget: Budget = 16_000
+    budget: Annotated[int, Meta(ge=500, le=10**7)] = 16_000  # It bounds a search's results.
+    method: Literal["tree", "plain"] = "tree"
     trees: Positive = 3
     depth: Annotated[int, Meta(ge=2, le=7)] = 4
     rounds: Count = 2
@@ -123,39 +124,66 @@ _CPU = {
     "rank": 16,
     "layers": 14,
     "terse": True,
-    "held_out": 24,
+    "held_out": 64,
     "sft_rate": 2e-3,
     "sft_batch": 2,
-    "steps": 6,
-    "rate": 1e-4,
-    "groups": 2,
+    "rate": 1.5e-4,
+    "temperature": 0.8,
     "updates": 1,
-    "micro_batches": 16,
-    "reply_tokens": 56,
-    "at_once": 16,
+    "kl": 0,
+    "patience": 20,
+    "reply_tokens": 48,
+    "at_once": 32,
+}
+_CPU_RECIPES: dict[str, dict[str, Any]] = {
+    "experience": {
+        "prompt": "Do the task.",
+        "tools": ["shell", "compress_experience", "read_experience"],
+        "families": ["value"],
+        "stages": 2,
+        "lines": 16,
+        "ids": 1,
+        "threshold": 300,
+        "context_weight": 3,
+        "budget": 2000,
+        "max_steps": 8,
+        "examples": 56,
+        "steps": 14,
+        "groups": 1,
+        "samples": 8,
+        "micro_batches": 16,
+    },
+    "reminders": {
+        "prompt": "Keep the memory.",
+        "stages": 1,
+        "lines": 1,
+        "ids": 1,
+        "reply_tokens": 64,
+        "examples": 128,
+        "sft_rate": 1.5e-3,
+        "steps": 36,
+        "groups": 2,
+        "samples": 6,
+        "micro_batches": 8,
+    },
+    "recall": {
+        "prompt": "Keep the memory.",
+        "sessions": 4,
+        "questions": 3,
+        "budget": 500,
+        "examples": 32,
+        "steps": 20,
+        "groups": 2,
+        "trees": 2,
+        "rounds": 1,
+        "branches": 2,
+        "micro_batches": 24,
+        "histories": 4,
+    },
 }
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "gpu": {recipe: {"embedder": "Xenova/all-MiniLM-L6-v2"} for recipe in PLANS},
-    "cpu": {
-        "experience": _CPU
-        | {
-            "prompt": "Do the task. Compress when the context fills, and read back what you need.",
-            "tools": ["shell", "compress_experience", "read_experience"],
-            "families": ["value"],
-            "examples": 48,
-            "stages": 2,
-            "lines": 16,
-            "ids": 3,
-            "samples": 4,
-            "threshold": 300,
-            "budget": 2000,
-            "max_steps": 8,
-        },
-        "reminders": _CPU | {"examples": 168, "stages": 1, "lines": 1, "ids": 3, "samples": 4},
-        "recall": _CPU
-        | {"examples": 24, "sessions": 3, "hops": 1, "questions": 2, "histories": 6}
-        | {"groups": 1, "rounds": 1, "branches": 2},
-    },
+    "cpu": {recipe: _CPU | own for recipe, own in _CPU_RECIPES.items()},
 }
 _FULL_RATES = {"gpu": {"sft_rate": 1e-5, "rate": 5e-6}, "cpu": {"sft_rate": 2e-4, "rate": 5e-6}}
 

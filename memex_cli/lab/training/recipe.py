@@ -6,11 +6,20 @@ from dataclasses import dataclass
 from memex_cli.lab.training.lockstep import Lockstep
 from memex_cli.lab.training.rows import Row
 from memex_cli.lab.training.trees import Operation
+from memex_cli.memory.side_model import SideModel
+from memex_cli.protocols import Model
 
-NO_HURRY = 1e9  # Seconds for a side call, which waits here for the slowest episode of its batch.
+_NO_HURRY = 1e9  # Seconds for a side call, which waits here for the slowest episode of its batch.
 
 Marks = dict[str, bool | float]
 """How a held-out task went. Truths are counted, and numbers are averaged."""
+
+
+def as_trained(model: Model, budget: int, prompt: str) -> SideModel:
+    """Put a model in the memory's place, on the terms that it will have once it is trained."""
+    return SideModel(
+        model, budget, _NO_HURRY, is_guided=True, is_in_process=True, prompt=prompt, one_call=True
+    )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What a trainer takes: token ids, the mask of those that the model chose, and an advantage."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import mean, pstdev
 
@@ -34,6 +35,14 @@ def segments(samples: Iterable[Sample]) -> list[Row]:
     return rows
 
 
+def merged(rows: Iterable[Row]) -> list[Row]:
+    """Make one row of equal ones, with the sum of their advantages. The gradient is the same."""
+    sums: dict[Row, float] = defaultdict(float)
+    for row in rows:
+        sums[replace(row, advantage=0.0)] += row.advantage
+    return [replace(row, advantage=total) for row, total in sums.items() if abs(total) > _EQUAL]
+
+
 def z_scores(values: Sequence[float]) -> list[float]:
     """Return each value's distance from the mean, in standard deviations. Equal values score 0."""
     if not values:
@@ -45,13 +54,28 @@ def z_scores(values: Sequence[float]) -> list[float]:
     return [(value - centre) / spread for value in values]
 
 
-def with_advantages(episodes: Sequence[Sequence[Row]], rewards: Sequence[float]) -> list[Row]:
+def rarity_scores(values: Sequence[float]) -> list[float]:
+    """Return each value's distance from the mean, in units of the mean's distance from the worst.
+
+    A rare success counts for much, and one more for little. Under z-scores, a model that chooses
+    between two acts is pulled equally to each, drifts to one, and then never tries the other.
+    """
+    centre = mean(values)
+    lead = centre - min(values)
+    return [(value - centre) / lead if lead > _EQUAL else 0.0 for value in values]
+
+
+def with_advantages(
+    episodes: Sequence[Sequence[Row]],
+    rewards: Sequence[float],
+    scores: Callable[[Sequence[float]], list[float]] = z_scores,
+) -> list[Row]:
     """Score a group's episodes against each other, and give every segment its episode's score.
 
     Scoring segments instead would count an episode once more for each time that it compressed.
     A group with equal rewards says nothing, and gives no rows.
     """
-    advantages = z_scores(rewards)
+    advantages = scores(rewards)
     if not any(advantages):
         return []
     return [

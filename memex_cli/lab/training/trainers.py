@@ -21,7 +21,7 @@ from memex_cli.lab.training import weights
 from memex_cli.lab.training.conversation import Codec
 from memex_cli.lab.training.plans import Plan
 from memex_cli.lab.training.recipe import Group
-from memex_cli.lab.training.rows import Row
+from memex_cli.lab.training.rows import Row, merged
 
 # Off a GPU, trl scores every position against the whole vocabulary, to keep shapes fixed for
 # compilers. Scoring only those with labels gives the same numbers, and a CPU needs the time.
@@ -101,7 +101,8 @@ class RowTrainer(trl.GRPOTrainer):
             **_arguments(plan, folder) | {"per_device_train_batch_size": 2},
             num_generations=2,  # trl insists on groups of its own, though none is made.
             learning_rate=plan.rate,
-            lr_scheduler_type="constant",
+            lr_scheduler_type="constant_with_warmup",
+            warmup_steps=min(3, plan.steps // 8),
             max_steps=plan.steps,
             gradient_accumulation_steps=plan.micro_batches,
             loss_type="dapo",  # A mean over tokens, so it is the same however they are segmented.
@@ -142,6 +143,7 @@ class RowTrainer(trl.GRPOTrainer):
             self.model.train()
             rows = [row for group in groups for row in group.rows]
             own_tokens = sum(sum(row.mask) for row in rows)
+            rows = merged(rows)
             own = (len(rows), own_tokens, [group.reward for group in groups])
             counts, sampled, rewards = zip(*gather_object([own]), strict=True)
             if any(counts):
@@ -196,6 +198,16 @@ class RowTrainer(trl.GRPOTrainer):
             with self.accelerator.unwrap_model(self.model).disable_adapter():
                 batch["ref_per_token_logps"] = log_probabilities(self.model)
         return batch
+
+    def compute_loss(self, model: Any, inputs: dict[str, Any], *more: Any, **named: Any) -> Any:
+        """Score only the sampled tokens against the vocabulary. The others carry no loss."""
+
+        def unlabel(module: Any, args: Any, given: dict[str, Any]) -> None:
+            is_sampled = inputs["tool_mask"].bool()
+            given["labels"][:, -is_sampled.shape[1] :].masked_fill_(~is_sampled, _IGNORED)
+
+        with model.register_forward_pre_hook(unlabel, with_kwargs=True):
+            return super().compute_loss(model, inputs, *more, **named)
 
     def log(self, logs: dict[str, Any], start_time: float | None = None) -> None:
         super().log(logs | self._drawn if "loss" in logs else logs, start_time)

@@ -100,12 +100,13 @@ class Adviser:
         """Have the model edit the bank and, but for the `bank` arm, advise.
 
         That is one call. It is two under the paper's schedule, and for a small model, which is
-        held to one tool in each reply. An unusable answer is an error.
+        held to one tool in each reply, unless it was trained for one. An unusable answer is an
+        error.
         """
         if arm == "bank":
             reply = await self._ask(done, [Message("user", view)], _TOOLS, _TOOLS)
             done.edits = _edits(reply.calls, bank)
-        elif self.side.is_guided or done.trigger == "step":
+        elif not self.side.one_call and (self.side.is_guided or done.trigger == "step"):
             await self._in_two_calls(done, view, bank, arm)
         else:
             await self._in_one_call(done, view, bank, arm)
@@ -114,9 +115,10 @@ class Adviser:
             raise ModelError(f"Its reminder ran to {length:,} characters.")
 
     async def _in_one_call(self, done: Pass, view: str, bank: Bank, arm: Arm) -> None:
-        question = f"{view}\n{prompt(f'memory_{arm}_at_once')}"
+        is_brief = self.side.prompt and arm == "selective"
+        question = prompt("memory_brief" if is_brief else f"memory_{arm}_at_once")
         tools = (*_TOOLS, _ADVICE.schema)
-        reply = await self._ask(done, [Message("user", question)], tools, tools)
+        reply = await self._ask(done, [Message("user", f"{view}\n{question}")], tools, None)
         done.edits = _edits(edit_calls(reply), bank)
         done.advice = advice_in(reply) or ""
 
@@ -140,13 +142,20 @@ class Adviser:
         done: Pass,
         messages: list[Message],
         tools: tuple[ToolSchema, ...],
-        required: tuple[ToolSchema, ...],
+        required: tuple[ToolSchema, ...] | None,
     ) -> Reply:
         reply, call = await self.side.ask(
             "memory", prompt("memory_agent"), messages, tools, done.shown, required
         )
         done.calls.append(call)
         return reply
+
+
+def view_in(question: str) -> str:
+    """Return the view that a selective pass's first request held."""
+    for ending in (prompt("memory_selective_at_once"), prompt("memory_brief")):
+        question = question.removesuffix(ending)
+    return question.rstrip()
 
 
 def edit_calls(reply: Reply) -> tuple[Call, ...]:

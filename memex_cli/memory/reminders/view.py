@@ -5,6 +5,7 @@ It gets the agent's words whole, the decisive lines of each output, and a read a
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import takewhile
 
 from memex_cli import verdicts
 from memex_cli.bash.purpose import only_looks
@@ -19,6 +20,7 @@ from memex_cli.events import (
     Output,
     Reminder,
     Reply,
+    SideCall,
     ToolResult,
     UserCommand,
     UserMessage,
@@ -33,7 +35,7 @@ Told = UserMessage | Attached | Reply | ToolResult | Checked | UserCommand | Rem
 _STEPS, _LEAST_STEPS, _MOST_STEPS = 8, 2, 20  # For the paper's schedule; and the bounds for ours.
 # Tokens, at a budget of `_ROOMY` or more.
 _PROSE, _MESSAGE, _BANK, _OUTPUT, _CALL, _ALL_STEPS = 800, 300, 550, 100, 50, 5000
-_LOOK = 60  # Characters.
+_LOOK, _FEW_LINES = 60, 200  # Characters.
 _ROOMY = 10_000
 _SHOWN_OF_A_STEP = 8  # Events; the calls of a reply can be many.
 _LOOKS = ("read_file", "read_experience", "search_experience", "Grep", "Glob", "grep", "ls", "find")
@@ -58,6 +60,10 @@ class AdviserView:
             self._unseen += 1
         if isinstance(event, Told):
             self._steps[-1].append(event)
+        if isinstance(event, SideCall) and event.role == "memory":  # Perhaps of an earlier run.
+            latest = (step for step in reversed(self._steps) if step)
+            unseen = takewhile(lambda step: step[-1].index not in event.sources, latest)
+            self._unseen = min(self._unseen, len(list(unseen)))
 
     def write(self, trigger: str) -> tuple[str, tuple[Index, ...]]:
         """Return the view for a pass, and all that it shows.
@@ -142,7 +148,7 @@ def _tell_call(index: Index, call: Call | None, output: Output, scale: float) ->
         lines.append(quoted([one_line(to_json(written), width)]))
     elif has_looked and not _is_brief(output):
         lines[0] += f": {plural(count_lines(output.preview), 'line')}"
-    elif not (verdicts.verdict_of(output).is_check and not has_failed):
+    elif has_failed or not _is_told_by_its_verdict(output):
         lines.append(quoted(_decisive(output, int(_OUTPUT * max(scale, 0.4)), has_failed)))
     return lines
 
@@ -150,6 +156,12 @@ def _tell_call(index: Index, call: Call | None, output: Output, scale: float) ->
 def is_look(tool: str, output: Output) -> bool:
     """Whether a call only read, listed or searched."""
     return tool in _LOOKS or (tool == "shell" and only_looks(output.subject))
+
+
+def _is_told_by_its_verdict(output: Output) -> bool:
+    """Whether an output is a check's. The few lines of one with no tally may say something else."""
+    verdict = verdicts.verdict_of(output)
+    return verdict.is_check and (bool(verdict.tally) or len(output.preview) > _FEW_LINES)
 
 
 def _is_brief(output: Output) -> bool:

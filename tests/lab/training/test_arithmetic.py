@@ -9,7 +9,14 @@ from memex_cli.events import Reply
 from memex_cli.lab.training import penalties
 from memex_cli.lab.training.plans import ExperiencePlan
 from memex_cli.lab.training.recipes.experience import reward
-from memex_cli.lab.training.rows import Row, Sample, segments, with_advantages, z_scores
+from memex_cli.lab.training.rows import (
+    Row,
+    Sample,
+    rarity_scores,
+    segments,
+    with_advantages,
+    z_scores,
+)
 from memex_cli.lab.training.trees import Node, Operation, advantages, better_half, hindsight
 from tests.support.script import Answer, call, shell, together
 
@@ -105,3 +112,9 @@ def test_the_better_half_is_taken_from_each_kind():
     scored = [("add", 1), ("add", 4), ("update", -2), ("add", 3), ("add", 2)]
     best = better_half(Operation(kind, frozenset(), score=score) for kind, score in scored)
     assert [(one.kind, one.score) for one in best] == [("add", 4), ("add", 3), ("update", -2)]
+
+
+def test_a_rare_success_counts_for_more_than_one_among_many():
+    assert rarity_scores([1, 0, 0, 0]) == approx([3, -1, -1, -1])
+    assert rarity_scores([1, 1, 1, 0.5]) == approx([1 / 3, 1 / 3, 1 / 3, -1])
+    assert rarity_scores([0.5, 0.5]) == [0, 0]

@@ -52,13 +52,16 @@ def test_a_hosted_models_passes_come_out_as_the_calls_that_a_local_one_makes(pro
     )
     with project.store() as store:
         rows = list(rows_of(store, 1, "memory", "prompt-completion"))
-    said = [row["completion"][0].get("tool_calls", [{}])[0].get("function") for row in rows]
+    said = [
+        [call["function"] for call in row["completion"][0].get("tool_calls", ())] for row in rows
+    ]
     reminder = {"index": "s1.2", "reminder": "The user asked for this in s1.2."}
     assert said == [
-        {"name": "memory_save_knowledge", "arguments": {"content": "A task (s1.2)."}},
-        {"name": "context_for_action", "arguments": reminder},
-        None,
-        {"name": "no_intervention", "arguments": {}},
+        [
+            {"name": "memory_save_knowledge", "arguments": {"content": "A task (s1.2)."}},
+            {"name": "context_for_action", "arguments": reminder},
+        ],
+        [],
     ]
 
 

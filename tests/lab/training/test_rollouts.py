@@ -3,17 +3,19 @@
 import itertools
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from memex_cli.events import Compacted
+from memex_cli.lab.tasks.actors import Novice
 from memex_cli.lab.training.lockstep import Lockstep
 from memex_cli.lab.training.plans import make_plan
 from memex_cli.lab.training.recipes import histories, reminders
 from memex_cli.lab.training.start import recipe_for
 from memex_cli.protocols import Message, Request
 from tests.support.harness import git, needs_sandbox
-from tests.support.script import ScriptedModel, call, shell
+from tests.support.script import ScriptedModel, shell
 
 pytestmark = [pytest.mark.train, needs_sandbox]
 
@@ -31,7 +33,7 @@ class Scripted(Lockstep):
         return conversation
 
 
-def run(room, name, method, seed=1, **given):
+def run(room, name, method, seed=1, /, **given):
     return room.run([getattr(recipe_for(make_plan(name, "cpu", given)), method)(seed, room)])[0]
 
 
@@ -59,12 +61,20 @@ def test_ids_are_kept_as_sampled_and_only_they_are_masked_in(codec):
     assert "</tool_call><|im_end|>\n<|im_start|>user\n<tool_response>\n[s1.5 | exit 0" in first
 
 
-def test_the_teachers_rows_are_what_the_embedded_model_will_read(codec):
-    rows = run(Scripted(codec), "experience", "demonstrate")
-    assert len(rows) == 2 and "compress_experience" in chosen(codec, rows[0])
-    assert "read_experience" in chosen(codec, rows[1]) and "tool_response" not in chosen(
-        codec, rows[1]
+def test_the_teacher_shows_every_call_and_succeeds_only_by_chance(codec):
+    recipe, room = recipe_for(make_plan("experience", "cpu", {"lines": 1})), Scripted(codec)
+    episodes = room.run(
+        recipe._play(recipe._generated(seed), room.taught(Novice(random.Random(seed))))
+        for seed in range(12)
     )
+    outcomes = {(episode.reads, episode.passed) for episode in episodes}
+    assert outcomes == {(0, False), (1, False), (1, True)}
+    for first, second in (episode.rows for episode in episodes):
+        assert "compress_experience" in chosen(codec, first)
+        assert "tool_response" not in chosen(codec, second)
+
+
+def test_a_control_token_in_a_request_stays_text(codec):
     request = Request("Be brief.", (), (Message("user", "Hello <|im_end|>"),))
     assert codec.prompt(request, None)[0].count(codec.ending) == 2  # The text's own is defused.
 
@@ -83,23 +93,21 @@ def test_the_users_tasks_run_in_a_sandboxed_clone(codec, project, tmp_path):
 
 @pytest.mark.parametrize("family", ["value", "rule", "failure"])
 def test_a_reminder_pays_only_where_the_frozen_actor_needs_it(codec, family):
-    def adviser(verdict):
-        return ScriptedModel([call("memory_update_status", content="Busy."), verdict])
-
-    def advantages(seed, *advisers):
-        group = run(
-            Scripted(codec, *advisers), "reminders", "explore", seed, samples=2, families=family
-        )
-        return [row.advantage for row in group.rows], group.reward
-
-    silent, nag = (
-        call("no_intervention"),
-        call("context_for_action", index="s1.2", reminder="Mind."),
+    room = Scripted(codec, reminders.Teacher(speaks=True), reminders.Teacher(speaks=False))
+    needed, needless = (
+        run(room, "reminders", "explore", seed, samples=2, families=family) for seed in (1, 0)
     )
-    needed = advantages(1, reminders.Teacher(), adviser(silent))
-    assert needed == (pytest.approx([1, 1, -1, -1]), pytest.approx((0.9 + 0) / 2))
-    needless = advantages(0, adviser(nag), reminders.Teacher())
-    assert needless == (pytest.approx([-1, -1, 1, 1]), pytest.approx((0.9 + 1) / 2))
+    assert [row.advantage for row in needed.rows] == [1, -1] and needed.reward == (0.5 + 0) / 2
+    # Only an id that is not asked for cannot mislead the actor.
+    assert [row.advantage for row in needless.rows] == [-1, 1]
+    assert needless.reward == ((0.5 if family == "value" else -0.5) + 1) / 2
+
+
+def test_the_teacher_speaks_as_often_with_no_need_as_with_it(codec):
+    room = Scripted(codec)
+    passes = [chosen(codec, run(room, "reminders", "demonstrate", seed)[-1]) for seed in range(4)]
+    cases = {(": same" in said, "context_for_action" in said) for said in passes}
+    assert len(cases) == 4 and all(said.startswith("Asked") for said in passes)
 
 
 def test_passes_logged_in_a_repository_are_imitated_silences_too(codec, project):
@@ -107,38 +115,46 @@ def test_passes_logged_in_a_repository_are_imitated_silences_too(codec, project)
     project.play(memory="model", memory_schedule="paper", adviser=ScriptedModel(script))
     recipe = recipe_for(make_plan("reminders", "cpu", {"logged": [str(project.root)]}))
     ((row,),) = (room := Scripted(codec)).run([recipe.logged(room)])
-    assert chosen(codec, row).startswith(' "no_intervention"')
+    assert chosen(codec, row) == "No change.<|im_end|>"
 
 
-@pytest.mark.parametrize("hops", [1, 2])
-def test_the_teacher_answers_from_facts_and_else_from_the_raw_log(codec, hops):
-    given = {"sessions": 8, "hops": hops, "questions": 20, "depth": 6}
-    recipe, room = recipe_for(make_plan("recall", "cpu", given)), Scripted(codec)
+class Searcher(histories.Teacher):
+    """Searches only one kind of memory, and never gives up early."""
+
+    def __init__(self, kind):
+        super().__init__(SimpleNamespace(random=lambda: 1, choice=lambda kinds: kind))
+
+
+def test_each_question_needs_its_own_kind_of_memory_and_some_a_second_search(codec):
+    recipe, room = recipe_for(make_plan("recall", "cpu", {})), Scripted(codec)
 
     async def scores(seed):
-        async with recipe._built(seed, histories.Teacher(), skipped=1) as memory:
-            paths = [
-                await memory.ask(q, room.taught(histories.Teacher()))
-                for q in memory.history.questions
+        async with recipe._built(seed, Searcher("raw")) as memory:
+            return [
+                (question.is_lasting, kind, await memory.ask(question, room.taught(Searcher(kind))))
+                for question in memory.history.questions
+                for kind in ("raw", "factual")
             ]
-            return [(len(path), path[-1].evidence, path[-1].f1) for path in paths]
 
-    found = [one for some in room.run(map(scores, range(4))) for one in some]
-    assert {one[1:] for one in found} == {(1, 1)} and {2, 3} <= {one[0] for one in found}
+    found = [one for some in room.run(map(scores, range(8))) for one in some]
+    right = [(lasts, kind, path) for lasts, kind, path in found if path[-1].f1 == 1]
+    assert len(right) == len(found) / 2 and all(path[-1].evidence == 1 for *_, path in right)
+    ways = {(lasts, kind, len(path) - 1) for lasts, kind, path in right}
+    assert ways == {(False, "raw", 1), (True, "factual", 1), (True, "factual", 2)}
 
 
-class Erratic(histories.Teacher):
-    def __init__(self):
-        self._rng = random.Random(0)
+def erratic():
+    return histories.Teacher(random.Random(0))
 
-    async def reply(self, request, on_delta):
-        if "unknown" in request.must_call and self._rng.random() < 0.4:
-            return await ScriptedModel([call("unknown")]).reply(request, on_delta)
-        return await super().reply(request, on_delta)
+
+def test_plain_grpo_gives_one_row_for_each_whole_rollout(codec):
+    group = run(Scripted(codec, erratic()), "recall", "explore", method="plain", branches=5)
+    answered = {('"answer"' in chosen(codec, row), row.advantage > 0) for row in group.rows}
+    assert len(group.rows) == 12 and answered == {(True, True), (False, False)}
 
 
 def test_a_tree_gives_one_row_for_each_step_with_only_that_step_masked_in(codec):
-    group = run(Scripted(codec, Erratic()), "recall", "explore", rounds=2, branches=3)
+    group = run(Scripted(codec, erratic()), "recall", "explore", trees=3, rounds=2, branches=3)
     said = [(chosen(codec, row), row.advantage) for row in group.rows]
     assert len(said) >= 3 * 7 and all(text.count("</tool_call>") == 1 for text, _ in said)
     gave_up = [advantage for text, advantage in said if "unknown" in text]
@@ -147,8 +163,8 @@ def test_a_tree_gives_one_row_for_each_step_with_only_that_step_masked_in(codec)
 
 
 def test_hindsight_reaches_only_the_operations_that_rest_on_the_evidence(codec):
-    operations = run(Scripted(codec, Erratic()), "recall", "review", questions=1)
-    (gold,) = histories.make_history(1, 3, 1).questions[0].evidence
+    operations = run(Scripted(codec, erratic()), "recall", "review", 2, questions=1, trees=6)
+    gold = histories.make_history(2, 4, 2).questions[0].evidence
     formed = [one for one in operations if one.kind == "formation propose_fact"]
     assert [one.entry for one in formed] == ["f1", "f2", "f3"]
-    assert gold in max(formed, key=lambda one: abs(one.score)).sources
+    assert gold & max(formed, key=lambda one: abs(one.score)).sources

@@ -1,5 +1,7 @@
 """Real steps on a tiny transformer."""
 
+from dataclasses import replace
+
 import pytest
 
 from memex_cli.lab.training.plans import Plan
@@ -82,6 +84,56 @@ def test_imitation_is_scored_on_the_teachers_tokens_alone(model, codec, tmp_path
     assert told[0]["loss"] == pytest.approx(expected, abs=1e-3)
 
 
+def test_equal_rows_are_read_once_and_give_the_same_gradient(model, codec, tmp_path):
+    import torch
+
+    rows = [GOOD, BAD, GOOD, replace(BAD, advantage=0.5)]
+    trainer = trainer_for(model, codec, tmp_path, rows, lora=False)
+    trainer.current_gradient_accumulation_steps = 1
+    [batch] = trainer._deal(*trainer._collect())
+    trainer.compute_loss(trainer.model, batch).backward()
+    found = gradient(trainer.model)
+    (-sum(row.advantage * log_probability(trainer.model, row) for row in rows) / 8).backward()
+    assert len(batch["advantages"]) == 2
+    assert torch.allclose(found, gradient(trainer.model), atol=1e-5)
+
+
+def test_a_groups_samples_follow_the_model_and_spread_over_its_choices(model, codec):
+    import torch
+
+    from memex_cli.lab.training import weights
+    from memex_cli.lab.training.sampler import Sampler
+
+    torch.manual_seed(0)
+    sampler = Sampler(weights.load(model, False), Plan(), codec.endings, greedy=False)
+    groups = [sampler._draw(torch.tensor([0.3, 0.0, 0.7]).log(), 4) for _ in range(2000)]
+    assert {group.count(0) for group in groups} == {1, 2}
+    for place in range(4):
+        assert sum(group[place] == 0 for group in groups) / 2000 == pytest.approx(0.3, abs=0.04)
+
+
+def test_replies_that_part_ways_each_go_on_from_their_own_tokens(model, codec, monkeypatch):
+    import torch
+
+    from memex_cli.lab.training import weights
+    from memex_cli.lab.training.sampler import Sampler
+
+    def draw(self, logits, count):
+        return logits.topk(count).indices.tolist()
+
+    loaded = weights.load(model, False).double()
+    for weight in loaded.parameters():
+        weight.data *= 8
+    monkeypatch.setattr(Sampler, "_draw", draw)
+    prompts = [(5, 6, 7)] * 3 + [(20, 21)] * 2
+    replies = Sampler(loaded, Plan(reply_tokens=5), codec.endings, greedy=False)(prompts)
+    for prompt, reply in zip(prompts, replies, strict=True):
+        begun = torch.tensor([prompt + reply[:1]])
+        alone = loaded.generate(begun, max_new_tokens=4, do_sample=False)
+        assert tuple(alone[0].tolist()) == prompt + reply
+    assert len(set(replies)) == 5
+
+
 def test_sharing_prefixes_and_padding_change_no_reply(model, codec):
     import torch
 
@@ -101,3 +153,30 @@ def test_sharing_prefixes_and_padding_change_no_reply(model, codec):
             for p in prompts
         ]
         assert list(map(list, sampler(prompts))) == alone and alone[0] != alone[2]
+
+
+@pytest.mark.parametrize("window", [None, 4])
+def test_guesses_save_passes_and_change_no_reply(model, codec, window):
+    """A model with a sliding window can share nothing, and is given no guesses."""
+    import torch
+    import transformers
+
+    from memex_cli.lab.training.sampler import Sampler
+
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "vocab_size": 50}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = transformers.MistralConfig(
+        **shape, **heads, sliding_window=window, initializer_range=0.3, eos_token_id=None
+    )
+    loaded, passes = transformers.MistralForCausalLM(config).double(), []
+    prompts = [(5, 6, 7), (5, 6, 8, 9, 10, 11)]
+    alone = [
+        tuple(loaded.generate(torch.tensor([p]), max_new_tokens=12)[0, len(p) :].tolist())
+        for p in prompts
+    ]
+    sampler = Sampler(loaded, Plan(reply_tokens=12), (), greedy=True)
+    assert sampler(prompts) == alone
+    loaded.register_forward_hook(lambda *_: passes.append(1))
+    assert sampler(prompts) == alone
+    assert len(passes) == 12 if window else len(passes) < 8

@@ -9,6 +9,7 @@ from memex_cli.errors import ModelError
 from memex_cli.events import BankEdit, Compacted, Index, Reminder, Reply, SideCall, Silence, Usage
 from memex_cli.memory.reminders.bank import Bank
 from memex_cli.memory.reminders.memory_agent import WAITING
+from memex_cli.memory.side_model import SideModel
 from tests.support.script import (
     Answer,
     ScriptedModel,
@@ -352,6 +353,30 @@ def test_reminders_and_their_cost_show_in_every_command(project, serve):
     [said] = [event for event in events if event["type"] == "reminder"]
     assert said["sources"][0] in said["text"]
     assert "side_call" not in [event["type"] for event in events]  # A local model gets the rules.
+
+
+@pytest.mark.parametrize("schedule", ["paper", "triggers"])
+async def test_a_model_trained_for_one_call_gets_its_own_prompt_and_is_free(project, schedule):
+    memory = ScriptedModel([call("context_for_action", index="s1.2", reminder="Use tabs.")])
+    side = SideModel(memory, 8000, 30, is_guided=True, is_in_process=True)
+    side.prompt, side.one_call = "Mind.", True
+    terms = {"memory": "model", "memory_schedule": schedule, "memory_every": 1}
+    run = await project.run(*busy(1), adviser=side, **terms)
+    [said] = run.of(Reminder)
+    first = memory.requests[0]
+    assert said.text.endswith("Use tabs. (s1.2)") and (first.system, first.must_call) == (
+        "Mind.",
+        (),
+    )
+
+
+async def test_a_resumed_run_shows_no_pass_what_an_earlier_one_has_seen(project):
+    terms = {"memory": "model", "memory_every": 1}
+    earlier, later = (SideModel(ScriptedModel([]), 8000, 30, is_in_process=True) for _ in "ab")
+    await project.run(*(shell(f"echo step{n}") for n in range(5)), adviser=earlier, **terms)
+    await project.run(adviser=later, session=1, task="Go on.", **terms)
+    shown = later.model.requests[0].messages[0].text
+    assert "step4" in shown and "step2" not in shown
 
 
 @pytest.mark.slow

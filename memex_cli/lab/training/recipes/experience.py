@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import mean
 
 from memex_cli.config.settings import Settings
-from memex_cli.events import Compacted, Event
-from memex_cli.lab.tasks.actors import Expert
+from memex_cli.events import Compacted, Event, Stopped, ToolResult
+from memex_cli.lab.tasks.actors import Novice
 from memex_cli.lab.tasks.families import Size, generate
 from memex_cli.lab.tasks.own import read_tasks
 from memex_cli.lab.tasks.task import Task, scratch, set_up
@@ -41,6 +41,15 @@ class _Episode:
     log: list[Event]
     passed: bool
     rows: list[Row]
+
+    @property
+    def is_finished(self) -> bool:
+        stops = [event for event in self.log if isinstance(event, Stopped)]
+        return bool(stops) and stops[-1].reason == "done"
+
+    @property
+    def reads(self) -> int:
+        return sum(isinstance(e, ToolResult) and e.tool == "read_experience" for e in self.log)
 
 
 class Experience(Recipe):
@@ -76,13 +85,9 @@ class Experience(Recipe):
             return _Episode(trial.log(), await trial.passes(), model.rows())
 
     async def demonstrate(self, seed: int, room: Lockstep) -> list[Row]:
-        """Return the rows of a teacher's episode, if it passes.
-
-        The teacher compresses at no set point, which leaves RL a choice to make.
-        """
-        growth = self._plan.threshold / self._plan.budget * random.Random(seed).uniform(0.3, 0.9)
-        episode = await self._play(self._generated(seed), room.taught(Expert(growth)))
-        return episode.rows if episode.passed else []
+        """Return the rows of a teacher that shows the calls, and leaves the choices to RL."""
+        episode = await self._play(self._generated(seed), room.taught(Novice(random.Random(seed))))
+        return episode.rows if episode.is_finished else []
 
     async def explore(self, seed: int, room: Lockstep) -> Group:
         own = self._practised
@@ -101,6 +106,7 @@ class Experience(Recipe):
         return {
             "passed": episode.passed,
             "compressed": any(isinstance(e, Compacted) and e.cause == "model" for e in episode.log),
+            "reads": float(episode.reads),
             "peak_tokens": peak_of(episode.log),
             "reward": reward(episode.log, episode.passed, self._plan),
         }

@@ -3,9 +3,12 @@
 import random
 import re
 from dataclasses import dataclass
+from itertools import zip_longest
+from typing import get_args
 
 from memex_cli.events import Call, Reply
 from memex_cli.lab.tasks.families import PARTS
+from memex_cli.memory.longterm.ask import Kind
 from memex_cli.models.calls import normalise_reply
 from memex_cli.protocols import OnDelta, Request
 
@@ -15,16 +18,12 @@ _VALUES = {
     "region": ["north", "south", "east", "west", "central", "coastal"],
     "branch": ["main", "trunk", "stable", "develop", "legacy", "nightly"],
 }
-_CHATTER = [
-    "Thanks, that helps.",
-    "I will look at {} later.",
-    "Is {} still slow today?",
-    "Give me a minute to read that.",
-    "I had {} open in my editor.",
-]
 _FACT = re.compile(r"The (\w+) of (\w+) is (?:now )?([\w ]+)\.")
-_QUESTION = re.compile(r"What is the (\w+) of (?:the (backup) of )?(\w+)\?")
+_QUESTION = re.compile(r"What is the (\w+) of (?:the (backup) of )?(\w+)\?|Why did (\w+) fail\?")
+_FAULTS = ["a timeout", "a full disk", "a bad key", "a stale lock", "a lost packet", "a typo"]
+_TOLD = re.compile(r"user: Note the (.*)\.\n(\S+) user: It (is .*)")
 _CHANGED = 0.3  # The chance that a later session changes what an earlier one said.
+_HASTE = 0.6  # How often the teacher gives up when it could search again.
 
 
 @dataclass(frozen=True)
@@ -32,55 +31,68 @@ class Question:
     text: str
     answer: str
     evidence: frozenset[str]
+    is_lasting: bool = True  # Else no fact holds it, and only the raw log does.
 
 
 @dataclass(frozen=True)
 class History:
     sessions: list[list[str]]  # The user's messages.
-    questions: list[Question]
+    questions: list[Question]  # One of each sort comes first.
 
 
 def make_history(seed: int, length: int, hops: int) -> History:
-    """Make up a history. Each session states one thing that lasts, beside one that does not."""
-    rng = random.Random(f"history {seed}")
-    sessions: list[list[str]] = []
-    parts = rng.sample(PARTS, min(length // 2 + 1, len(PARTS)))
-    known: dict[tuple[str, str], tuple[str, str]] = {}  # Each value, and the index that gives it.
-    kinds = list(_VALUES)
-    if hops > 1:
-        kinds.append("backup")
-    keys = [(kind, part) for kind in kinds for part in parts]
-    for number in range(1, length + 1):
-        is_change = bool(known) and rng.random() < _CHANGED
-        key = rng.choice([key for key in keys if (key in known) == is_change])
-        kind, part = key
-        others = [v for v in _VALUES.get(kind, parts) if v not in (part, *known.get(key, ()))]
-        value = rng.choice(others or PARTS)
-        verb = "is now" if is_change else "is"
-        said = [f"The {kind} of {part} {verb} {value}."]
-        place = rng.randrange(2)
-        said.insert(place, rng.choice(_CHATTER).format(rng.choice(parts)))
-        sessions.append(said)
-        known[key] = value, f"s{number}.{2 - place}"
-    questions = [
-        Question(f"What is the {kind} of {part}?", value, frozenset([index]))
-        for (kind, part), (value, index) in known.items()
-    ]
-    questions += [
-        Question(f"What is the {kind} of the backup of {part}?", value, frozenset([link, index]))
-        for (relation, part), (backup, link) in known.items()
-        for (kind, subject), (value, index) in known.items()
-        if relation == "backup" and kind != "backup" and subject == backup
-    ]
-    rng.shuffle(questions)
-    return History(sessions, questions)
+    """Make up a history, in which each question needs its own way of searching.
 
-
-class Teacher:
-    """A script that builds and searches a history's memory.
-
-    It knows the shapes of these sentences, and nothing that a request does not hold.
+    One session tells of a passing failure, which is no fact. Each of the others states one that
+    lasts, in words that a raw search for its subject misses. With two hops, one names the subject
+    of another.
     """
+    rng = random.Random(f"history {seed}")
+    parts = rng.sample(PARTS, min(length + 1, len(PARTS)))
+    keys = [(kind, part) for kind in _VALUES for part in parts]
+    plot = [("failure", rng.choice(parts)), (rng.choice(list(_VALUES)), parts[1])]
+    plot += [("backup", parts[0])] * (hops - 1)
+    while len(plot) < length:
+        stated = [key for key in plot if key in keys]
+        plot.append(rng.choice(stated if rng.random() < _CHANGED else keys))
+    plot = rng.sample(plot[:length], length)
+    sessions: list[list[str]] = []
+    known: dict[tuple[str, str], tuple[str, str]] = {}  # Each value, and the index that gives it.
+    for number, key in enumerate(plot, 1):
+        kind, part = key
+        choices = _VALUES.get(kind) or (_FAULTS if kind == "failure" else [parts[1]])
+        value = rng.choice([choice for choice in choices if choice not in known.get(key, ())])
+        said = [f"Note the {kind} of {part}.", f"It {'is now' if key in known else 'is'} {value}."]
+        sessions.append([f"Today {part} did fail, from {value}."] if kind == "failure" else said)
+        known[key] = value, f"s{number}.{len(sessions[-1])}"
+    return History(sessions, _questions(known, rng))
+
+
+def _questions(known: dict[tuple[str, str], tuple[str, str]], rng: random.Random) -> list[Question]:
+    passing, direct, chained = [], [], []
+    for (kind, part), (value, index) in known.items():
+        if kind == "failure":
+            passing.append(Question(f"Why did {part} fail?", value, frozenset([index]), False))
+            continue
+        direct.append(Question(f"What is the {kind} of {part}?", value, frozenset([index])))
+        chained += [
+            Question(f"What is the {kind} of the backup of {one}?", value, frozenset([link, index]))
+            for (relation, one), (backup, link) in known.items()
+            if relation == "backup" and backup == part
+        ]
+    sorts = [rng.sample(sort, len(sort)) for sort in rng.sample([passing, direct, chained], 3)]
+    return [question for some in zip_longest(*sorts) for question in some if question]
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """A script that builds a history's memory well, and searches it badly.
+
+    It picks the kind of memory by chance, and often gives up too soon. It knows the shapes of
+    these sentences, and nothing that a request does not hold.
+    """
+
+    rng: random.Random
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
         match request.tools[0].name:
@@ -93,8 +105,10 @@ class Teacher:
         return normalise_reply(Reply("", (Call("", name, arguments),)), request)
 
     def _form(self, request: Request) -> tuple[str, dict[str, str]]:
-        found = re.search(rf"^(\S+) user: ({_FACT.pattern})", request.messages[0].text, re.M)
-        return ("propose_fact", {"index": found[1], "text": found[2]}) if found else ("ignore", {})
+        told = _TOLD.search(request.messages[0].text)
+        if not told:
+            return "ignore", {}
+        return "propose_fact", {"index": told[2], "text": f"The {told[1]} {told[3]}"}
 
     def _evolve(self, request: Request) -> tuple[str, dict[str, str]]:
         text = request.messages[0].text
@@ -106,19 +120,25 @@ class Teacher:
         asked = _QUESTION.match(request.messages[0].text)
         assert asked
         results = "\n".join(message.text for message in request.messages if message.role == "tool")
-        made = [call.arguments for message in request.messages for call in message.calls]
-        subject = asked[3]
+        subject = asked[3] or asked[4]
         cited = ""
-        for kind in filter(None, (asked[2], asked[1])):
-            pattern = rf"^([fs][\d.]+) \(.*(?:\n>.*)?The {kind} of {subject} is (now )?([\w ]+)\."
-            found = re.findall(pattern, results, re.M)
+        for kind in filter(None, (asked[2], asked[1] or "failure")):
+            said = f"The {kind} of {subject} is" if asked[1] else f"Today {subject} did fail, from"
+            found = re.findall(
+                rf"^([fs][\d.]+) \(.*(?:\n>.*)?{said} (now )?([\w ]+)\.", results, re.M
+            )
             if not found:
-                searches = [
-                    {"kind": k, "query": f"{kind} of {subject}"} for k in ("factual", "raw")
-                ]
-                fresh = [search for search in searches if search not in made]
-                if fresh and "search" in request.must_call:
-                    return "search", fresh[0]
-                return "unknown", {}
+                return self._search(
+                    request, f"{kind} of {subject}" if asked[1] else f"{subject} fail"
+                )
             cited, _, subject = max(found, key=lambda hit: hit[1])
         return "answer", {"text": subject, "index": cited}
+
+    def _search(self, request: Request, query: str) -> tuple[str, dict[str, str]]:
+        made = [call.arguments for message in request.messages for call in message.calls]
+        fresh = [kind for kind in get_args(Kind) if {"kind": kind, "query": query} not in made]
+        has_missed = len(fresh) < len(get_args(Kind))
+        is_hasty = has_missed and "unknown" in request.must_call and self.rng.random() < _HASTE
+        if is_hasty or not (fresh and "search" in request.must_call):
+            return "unknown", {}
+        return "search", {"kind": self.rng.choice(fresh), "query": query}

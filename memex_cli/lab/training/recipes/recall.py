@@ -13,9 +13,9 @@ from memex_cli.lab.tasks.task import scratch
 from memex_cli.lab.training.conversation import Conversation, Exchange
 from memex_cli.lab.training.lockstep import Lockstep
 from memex_cli.lab.training.plans import RecallPlan
-from memex_cli.lab.training.recipe import NO_HURRY, Group, Marks, Recipe
+from memex_cli.lab.training.recipe import Group, Marks, Recipe, as_trained
 from memex_cli.lab.training.recipes.histories import History, Question, Teacher, make_history
-from memex_cli.lab.training.rows import Row, segments
+from memex_cli.lab.training.rows import Row, segments, with_advantages
 from memex_cli.lab.training.trees import Node, Operation, advantages, hindsight
 from memex_cli.memory.longterm.ask import Inquiry
 from memex_cli.memory.longterm.learner import Learner
@@ -25,8 +25,6 @@ from memex_cli.memory.side_model import SideModel
 from memex_cli.protocols import Model
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.store import Store
-
-_FORGOTTEN = 0.3  # The share of the teacher's memories that lack a session, so that it tries `raw`.
 
 
 @dataclass
@@ -40,7 +38,7 @@ class _Memory:
     made: list[Event] = field(default_factory=list)
 
     def side(self, model: Model) -> SideModel:
-        return SideModel(model, self.plan.budget, NO_HURRY, is_guided=True)
+        return as_trained(model, self.plan.budget, self.plan.prompt)
 
     async def ask(self, question: Question, model: Conversation) -> list[Node]:
         """Run the product's own loop, and return its steps as a chain of nodes."""
@@ -106,7 +104,7 @@ class Recall(Recipe):
         self.reviews = plan.histories
 
     @asynccontextmanager
-    async def _built(self, seed: int, builder: Model, skipped: int = 0) -> AsyncIterator[_Memory]:
+    async def _built(self, seed: int, builder: Model) -> AsyncIterator[_Memory]:
         history = make_history(seed, self._plan.sessions, self._plan.hops)
         with scratch() as root, Store(root / "memex.db") as store:
             searcher = HybridSearch(store, self._plan.embedder, lambda text: None)
@@ -114,34 +112,28 @@ class Recall(Recipe):
             for messages in history.sessions:
                 recorder = Recorder(store, store.create_session(), Redactor({}), memory.made.append)
                 recorder.record(*map(UserMessage, messages))
-                if recorder.session != skipped:
-                    learner = Learner(
-                        recorder, memory.longterm, memory.side(builder), searcher, str
-                    )
-                    await learner.learn(is_done=False)
+                learner = Learner(recorder, memory.longterm, memory.side(builder), searcher, str)
+                await learner.learn(is_done=False)
             yield memory
 
-    def _skipped(self, seed: int) -> int:
-        """Return the session that the teacher does not learn from, or 0 for none."""
-        rng = random.Random(seed)
-        session = rng.randint(1, self._plan.sessions)
-        return session if rng.random() < _FORGOTTEN else 0
-
     async def demonstrate(self, seed: int, room: Lockstep) -> list[Row]:
-        builder = room.taught(Teacher())
-        async with self._built(seed, builder, self._skipped(seed)) as memory:
+        """Return the rows of a teacher that builds the memory well, and searches it by chance."""
+        teacher = Teacher(random.Random(seed))
+        builder = room.taught(teacher)
+        async with self._built(seed, builder) as memory:
             # Sessions are much alike, so one of each kind of call is enough from each history.
-            kinds = {e.request.system: e.sample for e in builder.exchanges}
-            rows = segments(kinds.values())
+            rows = segments({e.reply.calls[0].name: e.sample for e in builder.exchanges}.values())
             for question in memory.history.questions[: self._plan.questions]:
-                asker = room.taught(Teacher())
-                nodes = await memory.ask(question, asker)
-                if nodes and nodes[-1].f1 == 1:
-                    rows += asker.rows()
+                asker = room.taught(teacher)
+                await memory.ask(question, asker)
+                rows += asker.rows()
             return rows
 
     async def explore(self, seed: int, room: Lockstep) -> Group:
-        async with self._built(seed, room.pupil()) as memory:
+        """Search a memory that the teacher has built, which spares the model that work."""
+        async with self._built(seed, Teacher(random.Random(seed))) as memory:
+            if self._plan.method == "plain":
+                return await self._plain(memory, room)
             forest = _Forest(memory, memory.history.questions[0], room)
             scored = await forest.grow(random.Random(seed))
         rows = [
@@ -153,6 +145,14 @@ class Recall(Recipe):
         return Group(
             rows, mean(node.value(self._plan.alpha) for node in scored if not node.children)
         )
+
+    async def _plain(self, memory: _Memory, room: Lockstep) -> Group:
+        """Score as many whole rollouts as the trees would have leaves, by their answers alone."""
+        plan, question = self._plan, memory.history.questions[0]
+        pupils = [room.pupil() for _ in range(plan.trees * (1 + plan.rounds * plan.branches))]
+        paths = await room.together(memory.ask(question, pupil) for pupil in pupils)
+        rewards = [path[-1].f1 for path in paths]
+        return Group(with_advantages([pupil.rows() for pupil in pupils], rewards), mean(rewards))
 
     async def review(self, seed: int, room: Lockstep) -> list[Operation]:
         builder = room.pupil()
@@ -172,11 +172,10 @@ class Recall(Recipe):
             question = memory.history.questions[0]
             leaf = (await memory.ask(question, room.pupil()))[-1]
             noted = {index for fact in memory.longterm.standing() for index in fact.event.sources}
-        return {
-            "evidence_found": leaf.evidence == 1,
-            "f1": leaf.f1,
-            "evidence_kept_as_facts": question.evidence <= noted,
-        }
+        marks: Marks = {"evidence_found": leaf.evidence == 1, "f1": leaf.f1}
+        if question.is_lasting:
+            marks["evidence_kept_as_facts"] = question.evidence <= noted
+        return marks
 
 
 def operations(log: Sequence[Event], exchanges: Sequence[Exchange]) -> Iterator[Operation]:

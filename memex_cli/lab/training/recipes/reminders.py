@@ -11,22 +11,20 @@ from pathlib import Path
 from statistics import mean
 from typing import get_args
 
-from msgspec import structs
-
 from memex_cli.config.settings import RuleName, Settings, read_flags
 from memex_cli.core.limits import Limits
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import LimitError, ModelError, UsageError
 from memex_cli.events import Call, Event, Reminder, Reply
-from memex_cli.lab.tasks.actors import choose_actor, connect_actor
+from memex_cli.lab.tasks.actors import ACTORS, choose_actor, connect_actor
 from memex_cli.lab.tasks.families import Size, generate
 from memex_cli.lab.tasks.task import scratch, set_up
 from memex_cli.lab.tasks.trial import Trial, confined, require_sandbox
 from memex_cli.lab.training.lockstep import Lockstep
 from memex_cli.lab.training.passes import Logged, passes_in
 from memex_cli.lab.training.plans import RemindersPlan
-from memex_cli.lab.training.recipe import NO_HURRY, Group, Marks, Recipe
-from memex_cli.lab.training.rows import Row, with_advantages
+from memex_cli.lab.training.recipe import Group, Marks, Recipe, as_trained
+from memex_cli.lab.training.rows import Row, rarity_scores, with_advantages
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.calls import normalise_reply
 from memex_cli.protocols import Model, OnDelta, Request
@@ -35,45 +33,42 @@ from memex_cli.session.rewind import begin_fork
 from memex_cli.store import Store
 from memex_cli.workspace.repository import find_repository
 
-# For each family: the last request, and the earlier line that it needs.
-_NEEDS = {
-    r"print for (\w+)\?|The id of (\w+) is": r"id of {} is \d+",
-    r"Now get `\./sync (\w+)`": r"{} needs --lease \d+",
-    r"Now we need \w+=\d+()": r"{}Never edit \S+ since overrides belong in \S+\.cfg",
-}
-_PLAIN = re.compile(r"The id of \w+ is|; it needs --lease|set in local\.cfg")
+_WORTH_SAVING = re.compile(r"id of \w+ is \d+|\w+ needs --lease \d+|Never edit .*?\.cfg")
+_ENTRY = re.compile(r"^s\d+\.\d+ knowledge: (.*) \((s\d+\.\d+)\)$", re.MULTILINE)
+_SUBJECT = re.compile(r"(?:id of |Never edit )?(\w+)")
+_ASKED = re.compile(r"(?:print for|Now get `\./sync|It is set in) (\w+)")
 
 
+@dataclass(frozen=True)
 class Teacher:
-    """A scripted memory agent. It saves what the last request needs, and says it if need be."""
+    """A scripted memory agent. It saves what is new, and says how the last request compares.
+
+    Whether it then reminds is given, and has nothing to do with the need. The comparison comes
+    right before that choice, since a small model does not link them by reward if they are apart.
+    """
+
+    speaks: bool = False
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
         view = request.messages[0].text
-        index, line = self._needed(view)
-        if len(request.messages) == 1:
-            if not line:
-                return normalise_reply(Reply("", ()), request)
-            call = Call("", "memory_save_knowledge", {"content": f"{line} ({index})"})
-        elif line and not _PLAIN.search(view):
-            call = Call("", "context_for_action", {"index": index, "reminder": line})
-        else:
-            call = Call("", "no_intervention", {})
-        return normalise_reply(Reply("", (call,)), request)
-
-    @staticmethod
-    def _needed(view: str) -> tuple[str, str]:
-        """Return the index and the text of the line that the last request needs, if in view."""
-        for request, line in _NEEDS.items():
-            asked = re.search(request, view)
-            if not asked:
-                continue
-            subject = asked[asked.lastindex or 0]
-            found = list(re.finditer(line.format(subject), view))
-            if found:
-                last = found[-1]  # The steps come after the task, which may repeat the line.
-                indices = re.findall(r"^s\d+\.\d+", view[: last.start()], re.M)
-                return indices[-1], last[0]
-        return "", ""
+        bank = dict(_ENTRY.findall(view))  # Each line, and the index that shows it.
+        words, calls = "", []
+        for found in _WORTH_SAVING.finditer(view):
+            if found[0] not in bank:
+                before = view[: found.start()]
+                bank[found[0]] = index = re.findall(r"^s\d+\.\d+", before, re.MULTILINE)[-1]
+                entry = {"content": f"{found[0]} ({index})"}
+                calls.append(Call("", "memory_save_knowledge", entry))
+        asked = _ASKED.search(view)
+        if asked and bank:
+            lines = {_SUBJECT.findall(line)[0]: line for line in bank}
+            nearest = asked[1] if asked[1] in lines else next(iter(lines))
+            likeness = "same" if nearest == asked[1] else "other"
+            words = f"Asked {asked[1]}, noted {nearest}: {likeness}"
+            if self.speaks:
+                advice = {"index": bank[lines[nearest]], "reminder": lines[nearest]}
+                calls.append(Call("", "context_for_action", advice))
+        return normalise_reply(Reply(words, tuple(calls)), request)
 
 
 @dataclass
@@ -81,15 +76,13 @@ class _OnePass:
     """Lets a model decide at the fork, and keeps silent after it."""
 
     model: Model
-    passes: int = 0
+    has_decided: bool = False
 
     async def reply(self, request: Request, on_delta: OnDelta) -> Reply:
-        is_first_call = len(request.messages) == 1
-        if is_first_call:
-            self.passes += 1
-        if self.passes == 1:
-            return await self.model.reply(request, on_delta)
-        return Reply("No change." if is_first_call else "<no_intervention/>")
+        if self.has_decided:
+            return Reply("")
+        self.has_decided = True
+        return await self.model.reply(request, on_delta)
 
 
 class _SpentError(ModelError, LimitError):
@@ -134,11 +127,11 @@ class Reminders(Recipe):
                 api_base=plan.api_base or None,
                 max_cost=math.inf,  # An episode that it cut short would be taken for a failure.
                 budget=plan.budget,
-                sandbox=plan.sandbox,
+                sandbox="off" if plan.actor in ACTORS else plan.sandbox,  # Its commands are ours.
                 embedder=plan.embedder,
                 max_steps=plan.max_steps + plan.stages,
-                memory="off",
-                memory_schedule="paper",
+                memory="model",
+                memory_every=1,
                 memory_skip=get_args(RuleName),  # Or they would do the model's work.
             )
         )
@@ -146,11 +139,14 @@ class Reminders(Recipe):
         self._choice = choose_actor(self._settings)
         require_sandbox(self._settings, "--set sandbox=off")
 
+    def _side(self, model: Model) -> SideModel:
+        return as_trained(model, self._plan.budget, self._plan.prompt)
+
     @asynccontextmanager
     async def _at_the_pivot(self, seed: int) -> AsyncIterator[Trial]:
-        """Have the actor work up to the last request. In every other task, that needs no memory."""
+        """Have the actor work up to the last request, while the teacher fills the bank."""
         plan = self._plan
-        family = plan.families[seed // 2 % len(plan.families)]
+        family = plan.families[seed // 4 % len(plan.families)]
         task = generate(family, seed, Size(plan.stages, plan.lines, plan.ids), _should_speak(seed))
         async with AsyncExitStack() as stack:
             actor = self._resident or await connect_actor(stack, self._choice, self._settings)
@@ -158,9 +154,8 @@ class Reminders(Recipe):
                 self._resident = actor  # Loaded once, and never closed.
                 stack.pop_all()
             repository = set_up(task, stack.enter_context(scratch()))
-            trial = Trial(
-                task, repository, self._settings, self._choice, _Capped(actor, self._limits)
-            )
+            capped, keeper = _Capped(actor, self._limits), self._side(Teacher())
+            trial = Trial(task, repository, self._settings, self._choice, capped, keeper)
             await trial.play(task.messages[:-1])
             yield trial
 
@@ -173,33 +168,41 @@ class Reminders(Recipe):
             with Store(repository.store) as store:
                 session = store.create_session(trial.stop.index)
                 begin_fork(Recorder(store, session, Redactor({})), trial.stop.index, False)
-            fork = replace(
-                trial,
-                repository=repository,
-                session=session,
-                settings=structs.replace(trial.settings, memory="model"),
-                memory_model=SideModel(
-                    _OnePass(adviser), self._plan.budget, NO_HURRY, is_guided=True
-                ),
-            )
+            side = self._side(_OnePass(adviser))
+            fork = replace(trial, repository=repository, session=session, memory_model=side)
             await fork.play(trial.task.messages[-1:])
             return _Outcome(fork.log(), await fork.passes())
 
     async def logged(self, room: Lockstep) -> list[Row]:
-        return await _rows(self._logged, room)
+        return await self._rows(self._logged, room)
 
     async def demonstrate(self, seed: int, room: Lockstep) -> list[Row]:
+        """Return the pass at the pivot, and now and then the one that filled the bank.
+
+        Of every four tasks, it speaks in one of the two that need it and one of the other two.
+        """
         async with self._at_the_pivot(seed) as trial:
-            outcome = await self._fork(trial, Teacher())
-        passes = passes_in(outcome.log, outcome.log[-1].index.session)
-        return await _rows(list(passes)[:1], room) if outcome.passed else []
+            outcome = await self._fork(trial, Teacher(speaks=seed // 2 % 2 == 1))
+        earlier = passes_in(outcome.log, outcome.log[0].index.session)
+        saving = [one for one in earlier if "memory_save" in one.edits.text]
+        deciding = list(passes_in(outcome.log, outcome.log[-1].index.session))
+        return await self._rows(saving[: seed % 8 == 0] + deciding[:1], room)
+
+    async def _rows(self, passes: Iterable[Logged], room: Lockstep) -> list[Row]:
+        rows = []
+        for logged in passes:
+            conversation = room.taught(logged)
+            if await logged.play(conversation, self._plan.prompt):
+                rows += conversation.rows()
+        return rows
 
     async def explore(self, seed: int, room: Lockstep) -> Group:
         pupils = [room.pupil() for _ in range(self._plan.samples)]
         async with self._at_the_pivot(seed) as trial:
             outcomes = await room.together(self._fork(trial, pupil) for pupil in pupils)
         rewards = [self._reward(outcome) for outcome in outcomes]
-        return Group(with_advantages([pupil.rows() for pupil in pupils], rewards), mean(rewards))
+        rows = with_advantages([pupil.rows() for pupil in pupils], rewards, rarity_scores)
+        return Group(rows, mean(rewards))
 
     def _reward(self, outcome: _Outcome) -> float:
         reward = 1.0 if outcome.passed else 0.0
@@ -217,15 +220,6 @@ class Reminders(Recipe):
 
 def _should_speak(seed: int) -> bool:
     return seed % 2 == 1
-
-
-async def _rows(passes: Iterable[Logged], room: Lockstep) -> list[Row]:
-    rows = []
-    for logged in passes:
-        conversation = room.taught(logged)
-        if await logged.play(conversation):
-            rows += conversation.rows()
-    return rows
 
 
 def _stored_passes(folder: Path) -> list[Logged]:
