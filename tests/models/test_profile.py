@@ -50,8 +50,8 @@ def test_the_profile_goes_by_size_whatever_the_transport(given, name, constraint
 
 def test_a_trained_model_keeps_what_it_was_trained_with_unless_told_otherwise():
     trained = TrainedWith("Be brief.", ("shell",))
-    assert profile_of("auto", 1, trained=trained).tools == ("shell",)
-    assert profile_of("standard", 1, trained=trained).tools == ()
+    assert profile_of("auto", 1, trained=trained).trained.tools == ("shell",)
+    assert profile_of("standard", 1, trained=trained).trained.tools == ()
 
 
 def test_a_small_model_on_an_own_server_is_held_to_a_schema_and_resumes_so(project, serve):

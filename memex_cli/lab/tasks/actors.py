@@ -25,8 +25,9 @@ _SET = re.compile(r"Now we need (\w+=\d+)\. It is set in ((?:\w+/)?\w+\.cfg)")
 _SYNC = re.compile(r"Now get `\./sync (\w+)`")
 _GO_ON = re.compile(r"(?:Next, run|Go on with) `(\./(?:build|sync) \w+)`|The build is done")
 _SUMMARY_IS_DUE = "Call no tool."
-_NEWS = re.compile(r"\[(s\d+\.\d+) \|.*\n(?:id of|error: sync of)")
-_HASTE = 0.6  # How often the novice compresses as soon as it can, or gives up before it has looked.
+_RESULT = re.compile(r"\[(s\d+\.\d+) \|")
+_HASTE = 0.6  # How often the novice compresses as soon as it can,
+_DOUBT = 0.7  # and gives up before it has looked.
 
 
 @dataclass(frozen=True)
@@ -104,18 +105,27 @@ class Novice(Expert):
     """Makes every call well and chooses badly: when to compress, whether to read, and what."""
 
     rng: random.Random
+    stages: int = 2  # Of the build. The more there are, the less likely it is to compress at each.
 
     def _look_up(self, request: Request, asked: re.Match[str], query: str) -> Reply | None:
         noted = re.findall(r"^(?:See |\[)?(s\d+\.\d+)[. ]", asked.string, re.MULTILINE)
-        if not (noted and _is_untried(request, "read_experience")) or self.rng.random() < _HASTE:
+        tried = [call.arguments.get("index") for one in request.messages for call in one.calls]
+        if any(tried):  # One more try, so that the end of a task is shown often enough.
+            return (
+                None if not noted or noted[0] in tried else _call("read_experience", index=noted[0])
+            )
+        if not (noted and _is_untried(request, "read_experience")) or self.rng.random() < _DOUBT:
             return None
-        return _call("read_experience", index=self.rng.choice(noted))
+        search = super()._look_up(request, asked, query)
+        read = _call("read_experience", index=self.rng.choice(noted))
+        return self.rng.choice([read, search]) if search else read
 
     def _build(self, request: Request, text: str) -> Reply:
-        news, step = _NEWS.search(text), _last(_GO_ON, text)
+        first, step = _RESULT.search(text), _last(_GO_ON, text)
         may_compress = _is_untried(request, "compress_experience")
-        if news and step and may_compress and (not step[1] or self.rng.random() < _HASTE):
-            return _call("compress_experience", summary=f"See {news[1]}. {step[0]}")
+        chance = _HASTE * 2 / self.stages
+        if first and step and may_compress and (not step[1] or self.rng.random() < chance):
+            return _call("compress_experience", summary=f"See {first[1]}. {step[0]}")
         return super()._build(request, text)
 
 

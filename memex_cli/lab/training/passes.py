@@ -48,7 +48,10 @@ class Logged:
 
 def _as_said(call: SideCall, request: Request) -> Reply:
     """Make a reply of its record, which has its words and then a line for each call."""
-    calls = normalise_reply(Reply("\n".join(_CALL.findall(call.text))), request).calls
+    lines = _CALL.findall(call.text)
+    if not lines:  # A model that writes its calls between tags is recorded as it wrote.
+        return normalise_reply(Reply(call.text), request, is_tagged=True)
+    calls = normalise_reply(Reply("\n".join(lines)), request).calls
     return Reply(_CALL.sub("", call.text).strip(), calls)
 
 

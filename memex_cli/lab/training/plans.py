@@ -62,7 +62,7 @@ class Plan(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def trained_with(self) -> TrainedWith:
-        return TrainedWith(terse=self.terse, memory_prompt=self.prompt, one_call=True)
+        return TrainedWith(terse=self.terse, memory_prompt=self.prompt)
 
 
 class ExperiencePlan(Plan, frozen=True, kw_only=True):
@@ -93,11 +93,15 @@ class RemindersPlan(Plan, frozen=True, kw_only=True):
     families: Families = get_args(Family)
     stages: Annotated[int, Meta(ge=1, le=80)] = 4
     lines: Positive = 20
-    ids: Annotated[int, Meta(ge=1, le=16)] = 6
+    ids: Annotated[int, Meta(ge=1, le=7)] = 6  # Of more, a pass is shown only the verdict.
     samples: Annotated[int, Meta(ge=2, le=1000)] = 8
     budget: Budget = 16_000
     max_steps: Positive = 20
     price: Weight = 0.5  # Of speaking.
+
+    @property
+    def trained_with(self) -> TrainedWith:
+        return TrainedWith(terse=self.terse, memory_prompt=self.prompt, one_call=True)
 
 
 class RecallPlan(Plan, frozen=True, kw_only=True):
@@ -147,7 +151,7 @@ _CPU_RECIPES: dict[str, dict[str, Any]] = {
         "context_weight": 3,
         "budget": 2000,
         "max_steps": 8,
-        "examples": 56,
+        "examples": 88,
         "steps": 14,
         "groups": 1,
         "samples": 8,

@@ -36,7 +36,10 @@ def segments(samples: Iterable[Sample]) -> list[Row]:
 
 
 def merged(rows: Iterable[Row]) -> list[Row]:
-    """Make one row of equal ones, with the sum of their advantages. The gradient is the same."""
+    """Make one row of equal ones, with the sum of their advantages.
+
+    With no clipping and no KL term, the gradient is the same.
+    """
     sums: dict[Row, float] = defaultdict(float)
     for row in rows:
         sums[replace(row, advantage=0.0)] += row.advantage

@@ -1,6 +1,6 @@
 """Sample replies in batches from the model being trained, doing no work twice."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 from operator import eq
@@ -53,8 +53,11 @@ class Sampler:
             cache, ids = self._stacked([self._layers(p[:-1]) for p in distinct]), ids[:, -1:]
         replies: list[Ids] = [()] * len(prompts)
         ahead = _GUESSED if self._can_share else 0
+        known = {prompt: self._follows | _successors(prompt) for prompt in distinct}
         while True:
-            guesses = [self._guess(prompts[n] + replies[n], ahead) for n, *_ in crowds]
+            guesses = [
+                _guess(prompts[n][-2:] + replies[n], known[prompts[n]], ahead) for n, *_ in crowds
+            ]
             ids = torch.cat([ids, self._tensor(guesses)], 1)
             mask = torch.nn.functional.pad(mask, (0, ahead), value=1)
             places = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
@@ -77,20 +80,15 @@ class Sampler:
             if rows != tuple(range(len(crowds))):
                 cache.reorder_cache(self._tensor([rows])[0])
             crowds, ids = list(branches.values()), self._tensor([tokens]).T
-            # Wrong guesses stay in the cache, masked out.
-            kept = self._tensor([[1] * count + [0] * (ahead - count) + [1] for count in right])
+            most = max(right)
+            if most < ahead:
+                cache.crop(most - ahead)
+            # The other wrong guesses stay in the cache, masked out.
+            kept = self._tensor([[1] * count + [0] * (most - count) + [1] for count in right])
             mask = torch.cat([mask[list(rows), : mask.shape[1] - ahead], kept], 1)
         for prompt, reply in zip(prompts, replies, strict=True):
             self._follows |= _successors(prompt[-2:] + reply)
         return replies
-
-    def _guess(self, ids: Ids, count: int) -> Ids:
-        """Guess the next tokens from what has followed the last two, here or in earlier replies."""
-        follows = self._follows | _successors(ids)
-        guessed = ids[-2:]
-        for _ in range(count):
-            guessed += (follows.get(guessed[-2:], 0),)
-        return guessed[len(guessed) - count :]
 
     def _write(
         self, replies: list[Ids], crowd: list[int], guess: Ids, logits: Any
@@ -158,6 +156,15 @@ class Sampler:
 
         pairs = (zip(*layer, strict=True) for layer in zip(*caches, strict=True))
         return DynamicCache([(stack(keys), stack(values)) for keys, values in pairs])
+
+
+def _guess(ids: Ids, known: dict[Ids, int], count: int) -> Ids:
+    """Guess the next tokens from what has followed the last two, in these ids or elsewhere."""
+    follows = ChainMap(_successors(ids), known)
+    guessed = ids[-2:]
+    for _ in range(count):
+        guessed += (follows.get(guessed[-2:], 0),)
+    return guessed[len(guessed) - count :]
 
 
 def _successors(ids: Ids) -> dict[Ids, int]:

@@ -45,6 +45,11 @@ def open_run(
         return plan, Report(recipe, msgspec.to_builtins(plan))
     if not report or report.recipe != recipe:
         raise UsageError(f"{out} holds no run of `memex train {recipe}` to resume.")
+    if set(PLANS[recipe].__struct_fields__) - set(report.plan):
+        raise UsageError(
+            f"An earlier release began the run in {out}, on other tasks. Its models still load. "
+            "To train on, start a new run from one of them."
+        )
     if "max_cost" in report.plan:  # It changes nothing that is learned, and may be why it stopped.
         report.plan["max_cost"] = given.setdefault("max_cost", report.plan["max_cost"])
     plan = PLANS[recipe](**checked(recipe, report.plan))

@@ -143,7 +143,8 @@ class RowTrainer(trl.GRPOTrainer):
             self.model.train()
             rows = [row for group in groups for row in group.rows]
             own_tokens = sum(sum(row.mask) for row in rows)
-            rows = merged(rows)
+            if self._plan.updates == 1 and not self._plan.kl:
+                rows = merged(rows)
             own = (len(rows), own_tokens, [group.reward for group in groups])
             counts, sampled, rewards = zip(*gather_object([own]), strict=True)
             if any(counts):
@@ -188,7 +189,7 @@ class RowTrainer(trl.GRPOTrainer):
         def log_probabilities(model: Any) -> Any:
             with torch.no_grad():
                 found = self._get_per_token_logps_and_entropies(model, ids, present, width - given)
-            return found[0]
+            return found[0] * batch["tool_mask"]  # As the loss has them, or a ratio could overflow.
 
         if self._plan.updates > 1:
             batch["old_per_token_logps"] = log_probabilities(self.model)

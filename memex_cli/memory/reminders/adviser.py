@@ -103,10 +103,11 @@ class Adviser:
         held to one tool in each reply, unless it was trained for one. An unusable answer is an
         error.
         """
+        is_trained = self.side.one_call and arm == "selective"
         if arm == "bank":
             reply = await self._ask(done, [Message("user", view)], _TOOLS, _TOOLS)
             done.edits = _edits(reply.calls, bank)
-        elif not self.side.one_call and (self.side.is_guided or done.trigger == "step"):
+        elif not is_trained and (self.side.is_guided or done.trigger == "step"):
             await self._in_two_calls(done, view, bank, arm)
         else:
             await self._in_one_call(done, view, bank, arm)

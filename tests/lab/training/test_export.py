@@ -1,8 +1,13 @@
 """`memex train export`."""
 
-import pytest
+import asyncio
+import json
 
-from memex_cli.lab.training.export import rows_of
+import pytest
+from msgspec import structs
+
+from memex_cli.lab.training.export import _Recording, rows_of
+from memex_cli.lab.training.passes import Logged, passes_in
 from tests.support.script import Answer, ScriptedModel, call, shell
 
 
@@ -63,6 +68,23 @@ def test_a_hosted_models_passes_come_out_as_the_calls_that_a_local_one_makes(pro
         ],
         [],
     ]
+
+
+def test_a_pass_keeps_its_calls_however_they_were_written(project):
+    advice = {"name": "context_for_action", "arguments": {"index": "s1.2", "reminder": "Mind."}}
+    tagged = f"<tool_call>\n{json.dumps(advice)}\n</tool_call>"
+    adviser = ScriptedModel([Answer("Hm.", [tuple(advice.values())])])
+    project.play(
+        *map(shell, ("true", "ls", "pwd")), memory="model", memory_every=1, adviser=adviser
+    )
+    with project.store() as store:
+        first = next(rows_of(store, 1, "memory", "prompt-completion"))["completion"][0]
+        logged = next(passes_in(store.events(1), 1))
+    assert (first["content"], first["tool_calls"][0]["function"]) == ("Hm.", advice)
+    written = structs.replace(logged.edits, text=f"Hm.\n{tagged}")
+    recording = _Recording(Logged(written, written, logged.trigger))
+    assert asyncio.run(recording.logged.play(recording))
+    assert [call.arguments for call in recording.steps[0][1].calls] == [advice["arguments"]]
 
 
 def test_an_empty_store_and_wrong_arguments_are_explained(project):

@@ -65,10 +65,10 @@ def test_the_teacher_shows_every_call_and_succeeds_only_by_chance(codec):
     recipe, room = recipe_for(make_plan("experience", "cpu", {"lines": 1})), Scripted(codec)
     episodes = room.run(
         recipe._play(recipe._generated(seed), room.taught(Novice(random.Random(seed))))
-        for seed in range(12)
+        for seed in range(20)
     )
     outcomes = {(episode.reads, episode.passed) for episode in episodes}
-    assert outcomes == {(0, False), (1, False), (1, True)}
+    assert outcomes == {(0, False), (1, True), (2, True)}
     for first, second in (episode.rows for episode in episodes):
         assert "compress_experience" in chosen(codec, first)
         assert "tool_response" not in chosen(codec, second)

@@ -88,7 +88,7 @@ def test_equal_rows_are_read_once_and_give_the_same_gradient(model, codec, tmp_p
     import torch
 
     rows = [GOOD, BAD, GOOD, replace(BAD, advantage=0.5)]
-    trainer = trainer_for(model, codec, tmp_path, rows, lora=False)
+    trainer = trainer_for(model, codec, tmp_path, rows, lora=False, kl=0)
     trainer.current_gradient_accumulation_steps = 1
     [batch] = trainer._deal(*trainer._collect())
     trainer.compute_loss(trainer.model, batch).backward()
@@ -96,6 +96,13 @@ def test_equal_rows_are_read_once_and_give_the_same_gradient(model, codec, tmp_p
     (-sum(row.advantage * log_probability(trainer.model, row) for row in rows) / 8).backward()
     assert len(batch["advantages"]) == 2
     assert torch.allclose(found, gradient(trainer.model), atol=1e-5)
+
+
+def test_a_token_that_was_not_sampled_cannot_spoil_the_loss(model, codec, tmp_path):
+    trainer = trainer_for(model, codec, tmp_path, [GOOD, BAD], updates=2, temperature=0.001)
+    trainer.current_gradient_accumulation_steps = 1
+    [batch] = trainer._deal(*trainer._collect())
+    assert trainer.compute_loss(trainer.model, batch).isfinite()
 
 
 def test_a_groups_samples_follow_the_model_and_spread_over_its_choices(model, codec):

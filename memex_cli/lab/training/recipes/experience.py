@@ -73,10 +73,10 @@ class Experience(Recipe):
     def examinations(self, most: int) -> int:
         return min(most, len(self._examined)) if self._plan.tasks else most
 
-    def _generated(self, seed: int) -> Task:
+    def _generated(self, seed: int, is_short: bool = False) -> Task:
         plan = self._plan
         family = plan.families[seed % len(plan.families)]
-        return generate(family, seed, Size(plan.stages, plan.lines, plan.ids))
+        return generate(family, seed, Size(plan.stages, 1 if is_short else plan.lines, plan.ids))
 
     async def _play(self, task: Task, model: Conversation) -> _Episode:
         with scratch() as root:
@@ -86,7 +86,9 @@ class Experience(Recipe):
 
     async def demonstrate(self, seed: int, room: Lockstep) -> list[Row]:
         """Return the rows of a teacher that shows the calls, and leaves the choices to RL."""
-        episode = await self._play(self._generated(seed), room.taught(Novice(random.Random(seed))))
+        teacher = Novice(random.Random(seed), self._plan.stages)
+        task = self._generated(seed, is_short=seed % 4 > 0)  # Long logs add nothing to the form.
+        episode = await self._play(task, room.taught(teacher))
         return episode.rows if episode.is_finished else []
 
     async def explore(self, seed: int, room: Lockstep) -> Group:

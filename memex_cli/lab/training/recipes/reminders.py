@@ -15,7 +15,7 @@ from memex_cli.config.settings import RuleName, Settings, read_flags
 from memex_cli.core.limits import Limits
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import LimitError, ModelError, UsageError
-from memex_cli.events import Call, Event, Reminder, Reply
+from memex_cli.events import Call, Event, Reminder, Reply, Silence
 from memex_cli.lab.tasks.actors import ACTORS, choose_actor, connect_actor
 from memex_cli.lab.tasks.families import Size, generate
 from memex_cli.lab.tasks.task import scratch, set_up
@@ -25,6 +25,7 @@ from memex_cli.lab.training.passes import Logged, passes_in
 from memex_cli.lab.training.plans import RemindersPlan
 from memex_cli.lab.training.recipe import Group, Marks, Recipe, as_trained
 from memex_cli.lab.training.rows import Row, rarity_scores, with_advantages
+from memex_cli.memory.reminders.memory_agent import NO_CAUSE
 from memex_cli.memory.side_model import SideModel
 from memex_cli.models.calls import normalise_reply
 from memex_cli.protocols import Model, OnDelta, Request
@@ -113,6 +114,13 @@ class _Outcome:
     @property
     def spoke(self) -> bool:
         return any(isinstance(event, Reminder) and event.author == "model" for event in self.log)
+
+    @property
+    def kept_quiet(self) -> bool:
+        """Whether the pass at the fork chose silence. One that failed or was dropped did not."""
+        own = (event for event in self.log if event.index.session == self.log[-1].index.session)
+        first = next((event for event in own if isinstance(event, Reminder | Silence)), None)
+        return isinstance(first, Silence) and first.reason == NO_CAUSE
 
 
 class Reminders(Recipe):
@@ -215,7 +223,7 @@ class Reminders(Recipe):
             outcome = await self._fork(trial, room.pupil())
         if _should_speak(seed):
             return {"spoke_when_needed": outcome.spoke, "rescued_the_actor": outcome.passed}
-        return {"spoke_when_not_needed": outcome.spoke}
+        return {"spoke_when_not_needed": outcome.spoke, "chose_silence": outcome.kept_quiet}
 
 
 def _should_speak(seed: int) -> bool:
