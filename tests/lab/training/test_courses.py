@@ -1,14 +1,19 @@
 """Whole runs of `memex train`, a few real steps long. They show it works, not that it helps."""
 
+import itertools
 import json
+import random
 import signal
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from memex_cli.lab.training.lockstep import Lockstep
+from memex_cli.lab.training.recipes import histories, reminders
 from tests.support import tiny
 from tests.support.harness import needs_sandbox, wait_until
 
@@ -21,11 +26,15 @@ SMALL = {
         "stages": 2,
         "lines": 2,
         "threshold": 100,
-        "max_steps": 6,
+        "samples": 4,
+        "max_steps": 8,
     },
-    "reminders": {"examples": 4, "epochs": 25, "families": "value", "samples": 6},
-    # As few as one history in four gives a valid operation for construction to learn from.
-    "recall": {"examples": 16, "epochs": 6, "sessions": 2, "histories": 24, "trees": 2},
+    "reminders": {"examples": 4, "epochs": 15, "families": "value", "samples": 2},
+    "recall": {"examples": 4, "epochs": 6, "sessions": 3, "histories": 2, "questions": 1},
+}
+TEACHERS = {
+    "reminders": reminders.Teacher(speaks=True),
+    "recall": histories.Teacher(random.Random(0)),
 }
 # So small a model's rewards differ in only about one draw of ten, and any prompt changes which.
 PATIENT = 200
@@ -57,7 +66,16 @@ def report(project):
 def test_a_memory_model_is_trained_and_then_serves_as_one(
     project, model, serve, monkeypatch, recipe, last
 ):
-    printed = project.memex(*command(recipe, model, patience=PATIENT), "--json")
+    # So small a model seldom makes a valid call. Every other sample is the teacher's, so that
+    # rewards differ and there are operations to learn from.
+    teacher = TEACHERS[recipe]
+    turns, sampled = itertools.cycle([True, False]), Lockstep.pupil
+
+    def pupil(room, past=()):
+        return replace(room.taught(teacher), past=past) if next(turns) else sampled(room, past)
+
+    monkeypatch.setattr(Lockstep, "pupil", pupil)
+    printed = project.memex(*command(recipe, model), "--json")
     assert list(printed.json["held_out"]) == list(dict.fromkeys(["untrained", "sft", "rl", last]))
     stages = report(project)
     assert stages["sft"]["history"][-1]["loss"] < stages["sft"]["history"][0]["loss"] / 3
@@ -115,6 +133,7 @@ def test_two_processes_end_with_equal_weights_though_their_rows_differ(project, 
     launch += ["--main_process_port", port, Path(__file__).with_name("uneven.py")]
     # Four tokens spell no call, so the model fails where the expert passes, in a single segment.
     given = {"epochs": 1, "reply_tokens": 4, "max_steps": 12, "context_weight": 0, "patience": 1}
+    given["kl"] = 0.001  # With a KL term, equal rows are not merged.
     done = subprocess.run(
         [*launch, *command("experience", model, **given)],
         cwd=project.root,
