@@ -1,19 +1,14 @@
 """Whole runs of `memex train`, a few real steps long. They show it works, not that it helps."""
 
-import itertools
 import json
-import random
 import signal
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from memex_cli.lab.training.lockstep import Lockstep
-from memex_cli.lab.training.recipes import histories, reminders
 from tests.support import tiny
 from tests.support.harness import needs_sandbox, wait_until
 
@@ -31,10 +26,6 @@ SMALL = {
     },
     "reminders": {"examples": 4, "epochs": 15, "families": "value", "samples": 2},
     "recall": {"examples": 4, "epochs": 6, "sessions": 3, "histories": 2, "questions": 1},
-}
-TEACHERS = {
-    "reminders": reminders.Teacher(speaks=True),
-    "recall": histories.Teacher(random.Random(0)),
 }
 # So small a model's rewards differ in only about one draw of ten, and any prompt changes which.
 PATIENT = 200
@@ -58,6 +49,13 @@ def command(recipe, model, **given):
     ]
 
 
+def run_unevenly(project, launcher, *arguments):
+    line = [sys.executable, *launcher, Path(__file__).with_name("uneven.py"), *arguments]
+    done = subprocess.run(line, cwd=project.root, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 def report(project):
     return json.loads(project.read("out/report.json"))["stages"]
 
@@ -66,17 +64,8 @@ def report(project):
 def test_a_memory_model_is_trained_and_then_serves_as_one(
     project, model, serve, monkeypatch, recipe, last
 ):
-    # So small a model seldom makes a valid call. Every other sample is the teacher's, so that
-    # rewards differ and there are operations to learn from.
-    teacher = TEACHERS[recipe]
-    turns, sampled = itertools.cycle([True, False]), Lockstep.pupil
-
-    def pupil(room, past=()):
-        return replace(room.taught(teacher), past=past) if next(turns) else sampled(room, past)
-
-    monkeypatch.setattr(Lockstep, "pupil", pupil)
-    printed = project.memex(*command(recipe, model), "--json")
-    assert list(printed.json["held_out"]) == list(dict.fromkeys(["untrained", "sft", "rl", last]))
+    printed = json.loads(run_unevenly(project, [], *command(recipe, model), "--json"))
+    assert list(printed["held_out"]) == list(dict.fromkeys(["untrained", "sft", "rl", last]))
     stages = report(project)
     assert stages["sft"]["history"][-1]["loss"] < stages["sft"]["history"][0]["loss"] / 3
     assert [point["grad_norm"] > 0 for point in stages["rl"]["history"]] == [True, True]
@@ -85,7 +74,7 @@ def test_a_memory_model_is_trained_and_then_serves_as_one(
         f"out/{last}/model/model.safetensors"
     )
     if recipe == "reminders":
-        monkeypatch.setenv("MEMEX_MEMORY_MODEL", printed.json["model"])
+        monkeypatch.setenv("MEMEX_MEMORY_MODEL", printed["model"])
         monkeypatch.setenv("MEMEX_MEMORY_SCHEDULE", "paper")
         events = project.memex("run", "Say hello", "--json", *serve().flags()).events
         assert any(e["type"] == "side_call" and e["usage"]["output"] for e in events)
@@ -128,20 +117,13 @@ def test_an_interrupted_run_resumes_and_its_model_gets_its_own_prompt_and_tools(
 def test_two_processes_end_with_equal_weights_though_their_rows_differ(project, model):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu"]
+    launch = ["-m", "accelerate.commands.launch", "--multi_gpu"]
     launch += ["--num_processes", "2", "--main_process_ip", "127.0.0.1"]
-    launch += ["--main_process_port", port, Path(__file__).with_name("uneven.py")]
+    launch += ["--main_process_port", port]
     # Four tokens spell no call, so the model fails where the expert passes, in a single segment.
     given = {"epochs": 1, "reply_tokens": 4, "max_steps": 12, "context_weight": 0, "patience": 1}
     given["kl"] = 0.001  # With a KL term, equal rows are not merged.
-    done = subprocess.run(
-        [*launch, *command("experience", model, **given)],
-        cwd=project.root,
-        capture_output=True,
-        text=True,
-        timeout=900,
-    )
-    assert done.returncode == 0, done.stderr
+    run_unevenly(project, launch, *command("experience", model, **given))
     stage = report(project)["rl"]
     # Each has four episodes, and two of the first one's are in two segments.
     assert [point["rows"] for point in stage["history"]] == [[6, 4], [6, 4]]
