@@ -5,8 +5,10 @@ import re
 import resource
 import signal
 import subprocess
-import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from tests.support.harness import Project, running, wait_until
@@ -143,9 +145,13 @@ def test_escape_codes_and_markup_are_shown_as_text(project, serve):
 def test_a_flood_of_output_takes_bounded_memory(project, serve):
     server = serve(shell("yes 0123456789 | head -c 300000000"), shell("yes"))
     with project.start("run", "Go", "--yes", *server.flags(), stderr=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    assert status == 0 and peak < 600_000_000  # Far less than the 1.3 GB that was printed.
+        # The system's own peak would start at the size of pytest, which may have loaded torch.
+        watched, peak = psutil.Process(process.pid), 0
+        while process.poll() is None:
+            with suppress(psutil.NoSuchProcess):
+                peak = max(peak, watched.memory_info().rss)
+            time.sleep(0.01)
+    assert process.returncode == 0 and 0 < peak < 600_000_000  # It printed 1.3 GB.
     assert "incomplete: kept 16 MB of 300 MB" in server.seen[1].text
     assert "stopped after printing 1.0 GB" in server.seen[2].text
 
