@@ -114,7 +114,7 @@ def trial(project: Project, seed: int, children: bool = False) -> Trial:
         "a child's report was lost": any(f"s{child} (" not in reports for child in begun),
         "a child's change is not once in its parent": any(adopted[e.index] != 1 for e in changes),
         "a child was left open": set(begun) - ended,
-        "an invalid request": server.invalid,
+        f"an invalid request: {server.invalid}": server.invalid,
         "integrity_check failed": integrity != [("ok",)],
         "a process was left": left,
         "the resumed run did not finish": ending["reason"] != "done",

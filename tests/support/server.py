@@ -157,6 +157,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         server, raw = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        if len(raw) < int(self.headers["Content-Length"]):  # The client was killed as it sent this.
+            return None
         if self.path == "/api/show":
             shown = (_OLLAMA_MODELS | server.ollama_models).get(json.loads(raw).get("model"))
             return self._send(200 if shown else 404, shown or {"error": "not found"})

@@ -152,7 +152,7 @@ _CPU_RECIPES: dict[str, dict[str, Any]] = {
         "budget": 2000,
         "max_steps": 8,
         "examples": 88,
-        "steps": 14,
+        "steps": 30,
         "groups": 1,
         "samples": 8,
         "micro_batches": 16,
