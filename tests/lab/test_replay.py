@@ -121,6 +121,11 @@ async def test_a_real_run_costs_less_and_stays_in_reach():
     assert row.far_needs_in_view >= 0.8 and row.edit_reach >= 0.9
 
 
+def left_behind():
+    """The temporary files, but for those of the tests' own launcher."""
+    return [path for path in Path(os.environ["TMPDIR"]).iterdir() if path.name[:5] != "pymp-"]
+
+
 def test_the_command_passes_over_what_it_cannot_use_and_leaves_nothing_behind(folder, home):
     folder.write("notes.json", "{}")
     as_claude(folder.root / "no\x1b[31msteps.jsonl", [])
@@ -133,7 +138,7 @@ def test_the_command_passes_over_what_it_cannot_use_and_leaves_nothing_behind(fo
         assert words in printed.err
     assert "\x1b" not in printed.err
     assert set(folder.root.iterdir()) == before and not list(home.iterdir())
-    assert not list(Path(os.environ["TMPDIR"]).iterdir())
+    assert not left_behind()
 
 
 @pytest.mark.slow
@@ -181,7 +186,7 @@ def test_an_interrupt_stops_it_and_removes_the_scratch_store(folder, number):
     process.send_signal(number)
     out, err = process.communicate(timeout=60)
     assert (process.returncode, out) == (130, b"") and b"Interrupted" in err
-    assert not list(Path(os.environ["TMPDIR"]).iterdir())
+    assert not left_behind()
 
 
 @pytest.mark.slow
