@@ -2,7 +2,7 @@
 
 # ruff: noqa: F403, F405 (`__all__` is the list, and a test holds it to `memex_cli.api`)
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "Action",
     "Answer",

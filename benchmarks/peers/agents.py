@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.command import note
 
-MINI_VERSION, PI_VERSION = "2.4.6", "0.73.1"
+MINI_VERSION, PI_VERSION = "2.4.6", "1.11.0"
 _TASK = "Run the steps."
 _KEY = "made-up-key-for-benchmarks"
 _ENDLESS = 100_000_000  # Tokens.
@@ -70,7 +70,7 @@ def pi(peers: Path) -> Agent:
     folder = peers / f"pi-{PI_VERSION}"
     program = folder / "node_modules" / ".bin" / "pi"
     if not program.exists():
-        package = f"@mariozechner/pi-coding-agent@{PI_VERSION}"
+        package = f"@earendil-works/pi-coding-agent@{PI_VERSION}"
         options = ["--no-audit", "--no-fund", "--no-update-notifier", "--ignore-scripts"]
         _install("npm", "install", "--prefix", str(folder), *options, package)
 

@@ -12,12 +12,14 @@ from memex_cli.cli.options import AsJson, SessionName
 from memex_cli.cli.output import progress_bar, remark, say, say_json
 from memex_cli.errors import UsageError
 from memex_cli.events import to_builtins
-from memex_cli.store import Store
+from memex_cli.store import Store, vectors
 from memex_cli.text import plural, readable
 
 if TYPE_CHECKING:
     from memex_cli.session.importer import Report
     from memex_cli.transcripts import Transcript
+
+_EMBEDDED_AT_ONCE = 50  # Texts, which take about a second.
 
 
 def import_(
@@ -58,7 +60,6 @@ def import_(
 
 
 async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Report"]:
-    from memex_cli.memory.search.hybrid import HybridSearch
     from memex_cli.models.catalog import USUAL_BUDGET
     from memex_cli.session.importer import Importer
     from memex_cli.session.resolve import load_settings
@@ -80,12 +81,22 @@ async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Rep
                 reports.append(member)
                 _tell(member, quiet)
         if settings.embedder != "off" and any(report.added for report in reports):
-            # Most answers are in messages and replies, so those get their vectors at once.
-            bar.update(task, description="Embedding", completed=0)
-            HybridSearch(store, settings.embedder, remark).catch_up(
-                lambda done, total: bar.update(task, completed=done, total=total), only_prose=True
-            )
+            _embed(store, settings.embedder)
     return reports
+
+
+def _embed(store: Store, embedder: str) -> None:
+    """Give vectors to the messages and replies, since most answers are in those."""
+    from memex_cli.memory.search import background
+    from memex_cli.memory.search.hybrid import HybridSearch
+
+    with store.reading() as db:
+        waiting = vectors.bare_prose(db)
+    if waiting <= _EMBEDDED_AT_ONCE:
+        HybridSearch(store, embedder, remark).catch_up(only_prose=True)
+        return
+    background.start(store.path, embedder)
+    remark(f"Embedding {waiting:,} messages in the background. Their words are found already.")
 
 
 def _tell(report: "Report", quiet: bool) -> None:

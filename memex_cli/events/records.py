@@ -235,7 +235,8 @@ class SideCall(_Record, frozen=True, tag="side_call"):
     prompt: str = ""  # What it was asked, unless that was the context itself.
 
 
-Cause = Literal["budget", "overflow", "model", "step", "user", "erasure", "client"]
+Cause = Literal["budget", "overflow", "model", "step", "user", "erasure", "client", "resume"]
+DEFERRED = "deferred"  # The name of the part that stands in for an imported session's handover.
 
 
 class Compacted(_Record, frozen=True, tag="compacted"):
@@ -254,6 +255,10 @@ class Compacted(_Record, frozen=True, tag="compacted"):
     @property
     def text(self) -> str:
         return "\n\n".join(part.text for part in self.parts)
+
+    @property
+    def is_deferred(self) -> bool:
+        return any(part.name == DEFERRED for part in self.parts)
 
 
 Doubt = Literal["", "command", "session", "job", "crash", "later"]

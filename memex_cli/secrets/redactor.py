@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from functools import cache
+from hashlib import sha256
 from typing import Any, Literal, TypeVar, get_origin, get_type_hints
 
 from msgspec import Struct, structs
@@ -36,7 +37,7 @@ E = TypeVar("E", bound=Event)
 PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]+\]")
 _OPEN_PLACEHOLDER = re.compile(r"\[REDACTED:[\w-]*\Z")
 _SHORTEST_KEY = 8  # Local servers take keys like "none", which would match ordinary words.
-_WORTH_KEEPING = 1000  # Characters.
+_CLEAN_KEPT = 2000  # Texts.
 # Endings that would complete a secret that a read has cut in two.
 _ENDINGS = ["A1B2C3D4E5" * 7 + close for close in ("@", "<", ".A1B2C3D4E5")]
 
@@ -72,21 +73,24 @@ class Redactor:
         self._variables = KnownSecrets()
         if shapes:
             self._variables.learn(*in_environment(environ))
-        # An output comes by as a stream, as a result and within its event.
-        self._clean = ("", 0)  # The last long text with no secret, and how many were known then.
+        # An output comes by as a stream, as a result and within its event, and names recur.
+        self._clean: dict[bytes, int] = {}  # By a text's hash: how many secrets were known then.
         self._catch_up()
 
     def spans(self, text: str) -> list[Span]:
         """Return where the secrets are, in order and apart, and remember them."""
-        if (text, len(self._known)) == self._clean:
+        digest, known = sha256(text.encode(errors="surrogatepass")).digest(), len(self._known)
+        if self._clean.get(digest) == known:
             return []
         found = self._evident(text)
         if found and self._shapes:
             self._known.learn(text, found)
         found += self._known.find(text)
         found = [span for span in found if not _is_in_placeholder(text, span)]
-        if not found and len(text) >= _WORTH_KEEPING:
-            self._clean = (text, len(self._known))
+        if not found:
+            if len(self._clean) >= _CLEAN_KEPT:
+                self._clean = {}
+            self._clean[digest] = known
         return merged(found)
 
     def text(self, text: str) -> str:

@@ -4,9 +4,6 @@ A turn that the user took back stays in its session, and the recording goes on i
 sub-agent's recording becomes a child session. `overlap` tells what is new.
 """
 
-import asyncio
-import dataclasses
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,7 +11,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from memex_cli.core.policies import Policies
 from memex_cli.core.recorder import Recorder
 from memex_cli.errors import UsageError
 from memex_cli.events import (
@@ -36,24 +32,22 @@ from memex_cli.events import (
     WithOutput,
 )
 from memex_cli.events.usage import Bill, Spending
-from memex_cli.memory.compaction.indexed import Indexed
+from memex_cli.memory.compaction import deferred
 from memex_cli.memory.longterm.episodes import episode_of
 from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session.overlap import Comparison
 from memex_cli.store import Store
+from memex_cli.store.turns import Turns
 from memex_cli.text import readable
 from memex_cli.transcripts import Transcript
 
-# Other writers look for the store's lock every 0.05 s, and get it in the pause.
-_TURN_SECONDS = 3
-_PAUSE_SECONDS = 0.15
-_MOST_DEFERRED = 2  # Budgets. Past this, even an import that is awaited compacts.
+_SHORT = 50  # Events.
 _ROLE = "imported"
 _TOOLS = (ToolSchema("read_experience", "", {}),)
 _NOTE = (
     "This session was imported from {format}. Its context at each step is what memex would have "
-    "sent, not what that agent did."
+    "sent but for the handovers, not what that agent did."
 )
 
 
@@ -89,19 +83,13 @@ async def catch_up(
 
 class Importer:
     def __init__(
-        self,
-        store: Store,
-        redactor: Redactor,
-        budget: int,
-        is_live: bool = False,
-        is_awaited: bool = False,
+        self, store: Store, redactor: Redactor, budget: int, is_live: bool = False
     ) -> None:
-        """One that `is_awaited` leaves compacting to the next, as that reads the whole session."""
-        self.is_awaited = is_awaited
         self.store = store
         self.redactor = redactor
         self.budget = budget
         self.is_live = is_live
+        self.turns = Turns(store)
 
     async def add(
         self,
@@ -109,12 +97,14 @@ class Importer:
         progress: Callable[[], None] = lambda: None,
         parent: int | None = None,
     ) -> Report:
-        """Import a recording and its sub-agents', in transactions of a few seconds each.
+        """Import a recording and its sub-agents', in transactions of about a second each.
 
         If one fails, the next import goes on from the last that was whole.
         """
         report = None
         while not report:
+            if self.turns.is_over:
+                await self.turns.pause()
             try:
                 comparison = Comparison(self.store, self.redactor, transcript, self.is_live)
             except UsageError as error:
@@ -135,7 +125,6 @@ class _Import:
     """The writing of what is new in one recording."""
 
     _recorder: Recorder
-    _compactor: Indexed
 
     def __init__(
         self, importer: Importer, transcript: Transcript, comparison: Comparison, parent: int | None
@@ -162,22 +151,21 @@ class _Import:
             is_owed = lacks_episode and not self._is_resumed(overlap.earlier)
             if not (is_owed or comparison.has_news):
                 return Report(transcript, home.id)
+        turns = self._importer.turns
         with self._claims, ExitStack() as turn:
             turn.enter_context(self._store.atomically())
             if comparison.is_stale:
                 return None
             self._open()
             added = 0
-            began = time.monotonic()
             for position, draft in _with_secrets_known(comparison.new_drafts(), redactor):
-                is_due = time.monotonic() - began >= _TURN_SECONDS
-                if isinstance(draft, Reply) and position and is_due:
+                # Each mark takes an index, so a short recording gets none but the last.
+                if isinstance(draft, Reply) and position and added >= _SHORT and turns.is_over:
                     self._recorder.record(self._mark_before(position, draft))
                     turn.close()
-                    await asyncio.sleep(_PAUSE_SECONDS)
+                    await turns.pause()
                     turn.enter_context(self._store.atomically())
-                    began = time.monotonic()
-                await self._record(position, draft)
+                self._record(position, draft)
                 added += 1
                 progress()
             self._close()
@@ -251,7 +239,6 @@ class _Import:
     def _enter(self, session: int) -> None:
         self._claims.enter_context(self._store.driving(session))
         self._recorder = Recorder(self._store, session, self._importer.redactor)
-        self._compactor = Indexed(self._store)
 
     def _fork(self, home: int, origin: Index, moment: float = 0) -> None:
         if self._store.session(origin.session).state == "erased":
@@ -259,26 +246,19 @@ class _Import:
         self._enter(self._store.create_session(origin, moment))
         self._recorder.record(Forked(self._recorder.context.step, sources=(origin,), time=moment))
 
-    async def _record(self, position: int, draft: Event) -> None:
+    def _record(self, position: int, draft: Event) -> None:
         recorder = self._recorder
         if isinstance(draft, Forked):
             self._rewind(position, draft)
             return
         if isinstance(draft, Compacted):
-            await self._compact(draft)
+            self._compact(draft)
             return
-        if isinstance(draft, Reply) and not self._defers_compacting:
-            # Compact along the way, so that a resume or a look at one step reads little of the log.
-            # A step too large for the budget is kept.
-            await Policies(recorder, [self._compactor]).before_request()
+        if isinstance(draft, Reply) and recorder.context.is_full:
+            recorder.record(replace(deferred.at_budget(recorder.context), time=draft.time))
         elif isinstance(draft, ToolResult):
             draft = self._transcript.whole(draft)
         recorder.record(placed(draft, recorder))
-
-    @property
-    def _defers_compacting(self) -> bool:
-        context = self._recorder.context
-        return self._importer.is_awaited and context.size < context.capacity * _MOST_DEFERRED
 
     def _rewind(self, position: int, draft: Forked) -> None:
         """End the session, and go on in a fork from before the messages that were taken back."""
@@ -292,8 +272,8 @@ class _Import:
             first = taken_back[0].index
             self._fork(recorder.session, Index.of(first.session, first.number - 1), draft.time)
 
-    async def _compact(self, draft: Compacted) -> None:
-        """Record the agent's own compaction: what it dropped, and memex's handover for that."""
+    def _compact(self, draft: Compacted) -> None:
+        """Record the agent's own compaction, and what it dropped."""
         store, session, context = self._store, self._recorder.session, self._recorder.context
         replies = [one for one in store.of_type(session, Reply) if not one.sources]
         kept_replies = replies[-draft.cut :] if draft.cut else []
@@ -301,14 +281,8 @@ class _Import:
         earlier = [one for one in store.of_type(session, Compacted) if one.cause == "client"]
         start = max((one.sources[-1].number for one in earlier if one.sources), default=0) + 1
         dropped = store.of_type(session, UserMessage, Reply, ToolResult, start=start, end=cut - 1)
-        kept = tuple(entry for entry in context.entries if entry.number >= cut)
-        after = dataclasses.replace(context, entries=kept, wants_compaction=True)
-        made, *_ = await self._compactor.compact(after, "client")
-        assert isinstance(made, Compacted)
-        sources = tuple(event.index for event in dropped)
-        self._recorder.record(
-            replace(made, sources=sources, tokens_before=context.tokens, time=draft.time)
-        )
+        made = deferred.at(context, "client", cut, tuple(event.index for event in dropped))
+        self._recorder.record(replace(made, time=draft.time))
 
     def _close(self) -> None:
         """Record the episode, the usage, the fingerprints and the stop that end an import."""

@@ -1,7 +1,10 @@
-"""Keep bytes once, by hash, in chunks that the full-text index reads in place."""
+"""Keep bytes once, by hash, in compressed chunks that a search can read one at a time.
+
+A chunk is packed as a file of an SQLite Archive is, so the `sqlite3` shell can read it.
+"""
 
 import hashlib
-import re
+import zlib
 from collections.abc import Iterator
 
 from sqlite_utils import Database
@@ -9,56 +12,61 @@ from sqlite_utils import Database
 from memex_cli.errors import DamagedError
 
 _CHUNK = 4096
-_LONGEST_RUN = 32
-_RUN = re.compile(rf"(.)\1{{{_LONGEST_RUN},}}")
 
 
 def put(db: Database, data: bytes, is_text: bool = True) -> str:
-    """Store bytes and return their hash. What is not text stays out of the full-text index."""
+    """Store bytes and return their hash. What is not text is one chunk."""
     digest = hashlib.sha256(data).hexdigest()
     if db.execute("insert or ignore into blobs values (?, ?)", [digest, len(data)]).rowcount:
+        pieces = _pieces(data) if is_text else [(1, data)]
         db.conn.executemany(
-            "insert into chunks (blob, line, text, raw) values (?, ?, ?, ?)",
-            ((digest, *chunk) for chunk in (_chunks(data) if is_text else [(1, "", data)])),
+            "insert into chunks (blob, line, size, data) values (?, ?, ?, ?)",
+            ((digest, line, len(piece), packed(piece)) for line, piece in pieces),
         )
     return digest
 
 
 def get(db: Database, digest: str) -> bytes:
-    rows = db.execute(
-        "select coalesce(raw, cast(text as blob)) from chunks where blob = ? order by id", [digest]
-    )
-    data = b"".join(row[0] for row in rows)
+    sql = "select size, cast(data as blob) from chunks where blob = ? order by id"
+    data = b"".join(unpacked(*row) for row in db.execute(sql, [digest]))
     if hashlib.sha256(data).hexdigest() != digest:
         raise DamagedError(f"The stored output {digest[:12]} is damaged.")
     return data
 
 
-def _chunks(data: bytes) -> Iterator[tuple[int, str, bytes | None]]:
-    """Yield each chunk's first line number, its text, and its bytes if the text is not exact."""
+def chunk(db: Database, number: int) -> tuple[int, str]:
+    """Return the number of a chunk's first line, and its text."""
+    sql = "select line, size, cast(data as blob) from chunks where id = ?"
+    line, size, data = db.execute(sql, [number]).fetchone()
+    return line, text_of(size, data)
+
+
+def packed(piece: bytes) -> bytes:
+    return min(piece, zlib.compress(piece), key=len)
+
+
+def unpacked(size: int, data: bytes) -> bytes:
+    """Return a chunk's bytes, or none if it is damaged. The blob's hash tells of that."""
+    try:
+        return data if len(data) == size else zlib.decompress(data)
+    except (zlib.error, TypeError):
+        return b""
+
+
+def text_of(size: int, data: bytes) -> str:
+    """Return a chunk as it is searched. SQLite's functions would stop at a NUL."""
+    return unpacked(size, data).decode(errors="replace").replace("\0", " ")
+
+
+def _pieces(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Yield the number of each chunk's first line, and its bytes."""
     start = 0
     line = 1
     while start < len(data):
-        end = _boundary(data, start)
-        raw = data[start:end]
-        text = raw.decode(errors="replace").replace("\0", " ")  # SQL functions stop at a NUL.
-        text = _condensed(text)
-        yield line, text, None if text.encode() == raw else raw
-        start = end
-        line += raw.count(b"\n")
-
-
-def _condensed(text: str) -> str:
-    """Leave mere repetition out of the index, keeping the numbers of the lines that stay.
-
-    SQLite merges all the places of one trigram in one transaction, so a flood of one character or
-    line would swell the write-ahead log without bound.
-    """
-    lines = text.split("\n")
-    distinct = list(dict.fromkeys(filter(None, lines))) or [""]
-    last_new = lines.index(distinct[-1])
-    short = _RUN.sub(lambda run: run[0][:_LONGEST_RUN], "\n".join(lines[: last_new + 1]))
-    return short if len(short) < len(text) // 2 else text
+        piece = data[start : _boundary(data, start)]
+        yield line, piece
+        start += len(piece)
+        line += piece.count(b"\n")
 
 
 def _boundary(data: bytes, start: int) -> int:

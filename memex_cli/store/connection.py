@@ -46,7 +46,7 @@ def explained(path: Path) -> Iterator[None]:
 def lock(path: Path) -> "BaseFileLock":
     from filelock import FileLock  # Slow to import, and readers do not need it.
 
-    return FileLock(path, timeout=_WAIT_SECONDS, mode=0o600)
+    return FileLock(path, timeout=_WAIT_SECONDS, mode=0o600, poll_interval=0.005)
 
 
 def write_lock(store: Path) -> "BaseFileLock":
@@ -81,7 +81,11 @@ def open_for_writing(path: Path, writing: "BaseFileLock") -> Database:
             db.execute("pragma synchronous = full")
             # On macOS a plain sync does not order writes, so a power cut could tear the file.
             db.execute("pragma checkpoint_fullfsync = on")
+            is_old = 0 < migrations.format_of(db) < len(migrations.MIGRATIONS)
             migrations.migrate(db)
+            if is_old:
+                with suppress(sqlite3.DatabaseError):  # It only gives back space, as `gc` will.
+                    db.execute("vacuum")
         except BaseException:
             db.close()  # It may checkpoint, so it cannot be left to the collector.
             raise

@@ -6,13 +6,12 @@ from sqlite_utils import Database
 
 from memex_cli import events
 from memex_cli.events import Block, Event, UserMessage
-from memex_cli.store import projections, rows
+from memex_cli.store import fulltext, projections, rows
 from memex_cli.text import hash_of
 
 _PATIENCE_MS = 5000
-_IN_USE = (
-    "select blob from events union select preview from events union select blob from searchable"
-)
+_SEARCHABLE = "select distinct blob from searchable"
+_IN_EVENTS = "select blob from events union select preview from events"
 
 
 def rewrite(
@@ -22,12 +21,16 @@ def rewrite(
 
     `memories` are all the store's, since their keys are blobs that no table lists.
     """
+    indexed = {blob for (blob,) in db.execute(_SEARCHABLE)}
     for old, new in changes:
         _replace(db, old, new)
+    searchable = {blob for (blob,) in db.execute(_SEARCHABLE)}
+    fulltext.add(db, list(searchable - indexed))
+    fulltext.remove(db, list(indexed - searchable))
     changed = {new.index: new for _, new in changes}
     standing = (changed.get(memory.index, memory) for memory in memories)
     used = {hash_of(text) for memory in standing for text in projections.keys_of(memory)}
-    used |= {blob for (blob,) in db.execute(_IN_USE)}
+    used |= searchable | {blob for (blob,) in db.execute(_IN_EVENTS)}
     unused = [row for row in db.execute("select hash from blobs").fetchall() if row[0] not in used]
     db.conn.executemany("delete from chunks where blob = ?", unused)
     db.conn.executemany("delete from blobs where hash = ?", unused)
@@ -55,9 +58,8 @@ def scrub(db: Database) -> bool:
 
     Return false if a reader kept the log from being emptied.
     """
-    indexes = "select name from sqlite_schema where sql like 'create virtual table % using fts5%'"
-    for (name,) in db.execute(indexes).fetchall():
-        db.execute(f"insert into [{name}] ([{name}]) values ('optimize')")
+    for name in fulltext.TABLES:
+        db.execute(f"insert into {name} ({name}) values ('optimize')")
     db.execute("vacuum")
     [(patience,)] = db.execute("pragma busy_timeout")
     db.execute(f"pragma busy_timeout = {_PATIENCE_MS}").fetchall()

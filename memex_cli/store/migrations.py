@@ -7,6 +7,8 @@ from uuid import uuid4
 
 from sqlite_utils import Database
 
+from memex_cli.store import blobs, fulltext
+
 _FIRST = """
 create table meta (key text primary key, value text not null);
 
@@ -160,6 +162,47 @@ def _add_children(db: Database) -> None:
     """Change no table. Format 4 lacks four types of event, and would take a child for a fork."""
 
 
+_COMPRESSED = """
+drop trigger chunk_added;
+drop trigger chunk_removed;
+drop table chunks_fts;
+drop table words_fts;
+
+-- `data` is compressed with zlib, unless it is `size` bytes long.
+create table packed (
+    id integer primary key,
+    blob text not null references blobs (hash),
+    line integer not null,
+    size integer not null,
+    data blob not null
+);
+insert into packed
+select id, blob, line, length(piece), packed(piece)
+from (select id, blob, line, cast(coalesce(raw, text, '') as blob) as piece from chunks);
+drop table chunks;
+alter table packed rename to chunks;
+create index chunks_by_blob on chunks (blob);
+
+create trigger chunk_removed after delete on chunks begin
+    delete from vectors where blob = old.blob;
+end;
+
+create virtual table chunks_fts using fts5 (
+    text, content = '', tokenize = trigram, detail = none
+);
+create virtual table words_fts using fts5 (
+    text, content = '', tokenize = 'porter unicode61 remove_diacritics 2'
+);
+"""
+
+
+def _compress(db: Database) -> None:
+    """Compress the chunks, and index only those that search leads from, without their places."""
+    db.conn.create_function("packed", 1, blobs.packed)
+    db.executescript(_COMPRESSED)
+    fulltext.rebuild(db)
+
+
 # Step n takes a store from format n - 1 to n.
 MIGRATIONS: list[Callable[[Database], None]] = [
     _create,
@@ -167,6 +210,7 @@ MIGRATIONS: list[Callable[[Database], None]] = [
     _add_output_kinds,
     _add_images,
     _add_children,
+    _compress,
 ]
 # Step n changes the parsed JSON of an event from version n to n + 1, each time that it is read.
 # A new step needs a new format too, even an empty one, so that older releases refuse the store.

@@ -7,6 +7,8 @@ from typing import TypeVar
 
 from sqlite_utils import Database
 
+from memex_cli.store import blobs
+
 MOST = 8
 # Up to 600 characters, which fit a small encoder, ending with a line or else with a word.
 _PASSAGE = re.compile(r"\S(?:.{0,599}\Z|.{200,599}\n|.{200,599}\s|.{599})", re.DOTALL)
@@ -27,7 +29,7 @@ def of(db: Database, blob: str) -> list[Passage]:
 
 
 def _split(db: Database, chunk: int) -> Iterator[Passage]:
-    first, text = db.execute("select line, text from chunks where id = ?", [chunk]).fetchone()
+    first, text = blobs.chunk(db, chunk)
     return split(text, first)
 
 

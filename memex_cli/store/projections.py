@@ -36,13 +36,12 @@ def keys_of(event: Event) -> list[str]:
     return [event.goal] if isinstance(event, Episode) else [event.text, event.task]
 
 
-def project(db: Database, row: int, event: Event) -> None:
-    """Account for the event that was just stored as `row`."""
+def project(db: Database, row: int, event: Event) -> list[str]:
+    """Account for the event that was just stored as `row`, and list the blobs to be indexed."""
     db.conn.executemany(
         "insert or ignore into sources values (?, ?)",
         [(str(source), row) for source in event.sources],
     )
-    make_searchable(db, row, event)
     if isinstance(event, Remembered):
         db.execute(_COUNT_MEMORY, {"number": event.number})
     elif isinstance(event, Damaged) and event.was == "remembered":  # Its number stays taken.
@@ -53,13 +52,21 @@ def project(db: Database, row: int, event: Event) -> None:
         values = [event.index.session, event.name, event.index.number]
         db.execute("insert into names values (?, ?, ?)", values)
     _update_session(db, event)
+    return make_searchable(db, row, event)
 
 
-def make_searchable(db: Database, row: int, event: Event) -> None:
-    rows = [(blob, row) for blob in _searchable(db, event)]
-    db.conn.executemany("insert or ignore into searchable values (?, ?)", rows)
+def make_searchable(db: Database, row: int, event: Event) -> list[str]:
+    """Lead searches to an event. Return those of its blobs that led to none so far."""
+    own = dict.fromkeys(_searchable(db, event))
+    new = [blob for blob in own if not is_searchable(db, blob)]
+    db.conn.executemany("insert into searchable values (?, ?)", [(blob, row) for blob in own])
     for text in keys_of(event):
         blobs.put(db, text.encode())
+    return new
+
+
+def is_searchable(db: Database, blob: str) -> bool:
+    return bool(db.execute("select 1 from searchable where blob = ? limit 1", [blob]).fetchall())
 
 
 def _searchable(db: Database, event: Event) -> list[str]:

@@ -1,7 +1,8 @@
 """Turn what someone typed into full-text queries, and find its words in a text."""
 
 import re
-from itertools import islice
+from dataclasses import dataclass
+from itertools import islice, pairwise
 
 from memex_cli.text import valid
 from memex_cli.text.excerpts import around
@@ -17,6 +18,32 @@ _POSSESSIVE = re.compile(r"(?<=\w{3})['\u2019]s$")
 _NEAR = 400  # Characters.
 _QUESTION = 4  # Terms.
 _MAX_TERMS, _MAX_PHRASE, _SNIPPET_LINES, _SNIPPET_WIDTH = 32, 300, 3, 200
+
+
+@dataclass(frozen=True)
+class Needle:
+    """Text to find in any case: one run of characters, or several that stand close together."""
+
+    words: tuple[str, ...]
+    reach: int = 0  # The most characters between two of them.
+
+    @property
+    def is_indexed(self) -> bool:
+        """Whether it is long enough for a trigram, as many Chinese words are not."""
+        return len(self.words[0]) >= 3
+
+    def count(self, lowered: str) -> int:
+        words = [word.lower() for word in self.words]
+        if len(words) == 1 or not all(word in lowered for word in words):
+            return min(map(lowered.count, words))
+        found = list(re.finditer("|".join(map(re.escape, words)), lowered))
+        count = 0
+        run = {found[0][0]}
+        for before, match in pairwise(found):
+            run = {*run, match[0]} if match.start() - before.end() <= self.reach else {match[0]}
+            if run == set(words):
+                count, run = count + 1, set()
+        return count
 
 
 class Query:
@@ -64,31 +91,24 @@ class Query:
             len(term) for term in self._terms if _root(term) in lowered
         )
 
-    def globs(self) -> list[str]:
-        """Match the terms that are too short for a trigram, as many Chinese words are."""
-        return ["*" + "".join(map(_glob, term)) + "*" for term in self._terms if len(term) < 3]
-
-    def trigrams(self) -> str:
-        clauses = []
+    def terms(self) -> list[Needle]:
+        needles = [Needle((term,)) for term in self._terms]
         for term in self._terms:
-            if len(term) < 3:
-                continue
-            clauses.append(quote(term))
             # `user_name` also finds `userName`. A part too short to check would loosen the match.
             parts = _parts(term)
             if len(parts) > 1 and parts == _WORD.findall(term):
-                clauses.append(f"NEAR({' '.join(map(quote, parts))}, {len(term)})")
-        return " OR ".join(clauses)
+                needles.append(Needle(tuple(parts), len(term)))
+        return needles
 
     def words(self) -> str:
         # The word index drops punctuation, so `c++` would find every lone c.
         return " OR ".join(quote(t) for t in self._terms if sum(map(str.isalnum, t)) >= 3)
 
-    def phrase(self) -> str:
-        return quote(self._phrase) if len(self._phrase) >= 3 else ""
+    def phrase(self) -> list[Needle]:
+        return [Needle((self._phrase,))] if len(self._phrase) >= 3 else []
 
-    def identifiers(self) -> str:
-        return " OR ".join(quote(name) for name in self._identifiers if name != self._phrase)
+    def identifiers(self) -> list[Needle]:
+        return [Needle((name,)) for name in self._identifiers if name != self._phrase]
 
     def exactness(self, text: str) -> int:
         """Give 2 for the whole query as typed, 1 for one of its identifiers, else 0."""
@@ -135,12 +155,6 @@ def _root(term: str) -> str:
 
 def _parts(term: str) -> list[str]:
     return [part for part in _WORD.findall(term) if len(part) >= 3]
-
-
-def _glob(character: str) -> str:
-    """Match one character in either case, literally."""
-    cases = {character, character.lower()[0], character.upper()[0]}
-    return f"[{''.join(cases)}]" if len(cases) > 1 or character in "*?[" else character
 
 
 def _stands_in(literal: str, text: str) -> bool:

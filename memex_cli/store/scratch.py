@@ -21,6 +21,6 @@ def throwaway_store() -> Iterator[Store]:
 def scratch_store() -> Iterator[Store]:
     """Yield a store to measure with, which neither indexes words nor commits as it goes."""
     with throwaway_store() as store, store.atomically():
-        with store.reading() as db:
-            db.execute("drop trigger chunk_added")
         yield store
+        with store.reading() as db:
+            db.execute("delete from chunks")  # Or the commit would index them.

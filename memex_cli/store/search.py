@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from sqlite_utils import Database
 
 from memex_cli.events import Index, to_json
-from memex_cli.store.query import Query, quote
+from memex_cli.store import blobs, substrings
+from memex_cli.store.query import Needle, Query
 from memex_cli.text import valid
 
 Key = tuple[int, int]  # A record's session and number.
 
 _POOL = 100
+_CONTAINERS = 200  # Blobs.
 PROSE = ("user_message", "reply", "summary")  # The types of event that are no output.
 _IS_PROSE = f"e.type in {PROSE}"
 
@@ -49,7 +51,8 @@ select * from (select * from records where not is_prose order by 6 desc, chunk d
 """
 _HOLDERS = f"""
 select e.session, max(e.number), s.blob, s.blob = e.blob, {_IS_PROSE}, b.size, {_IS_PROSE} and (
-    select rtrim(text) like '%?' from chunks where blob = s.blob order by id desc limit 1
+    select rtrim(text_of(size, cast(data as blob))) like '%?'
+    from chunks where blob = s.blob order by id desc limit 1
 )
 from json_each(:blobs) wanted
 cross join searchable s on s.blob = wanted.value
@@ -71,17 +74,20 @@ join events e on e.id = s.event and (
     -- An output in another encoding is searched through a decoded copy.
     or case when json_valid(e.body) then json_extract(e.body, '$.output.encoding') != 'utf-8' end
 )
-where s.blob in (
-    select blob from chunks where id in (
-        select rowid from chunks_fts where chunks_fts match :query order by rowid desc limit 200
-    )
-)
+where s.blob in (select blob from chunks where id in (select value from json_each(:chunks)))
 order by e.id desc limit :limit
 """
-_BY_TRIGRAMS = "select rowid as id, -rank as score from chunks_fts where chunks_fts match :query"
+_CHUNKS_WITHIN = f"""
+select c.id from events e
+cross join searchable s on s.event = e.id
+cross join chunks c on c.blob = s.blob
+where e.session in (
+    select id from sessions where :scope is null
+    union select json_extract(value, '$[0]') from json_each(:scope)
+) and {_WITHIN}
+"""
 _BY_WORDS = "select rowid as id, -rank as score from words_fts where words_fts match :query"
-_BY_EXACT = f"{_BY_TRIGRAMS} and exactness(text)"
-_BY_SCAN = "select id, 1.0 as score from chunks where text glob :query"
+_BY_SCORES = "select cast(key as integer) as id, value as score from json_each(:query)"
 
 
 @dataclass(frozen=True)
@@ -159,14 +165,12 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     """Find the best records by their words, with scores that are shares of the highest."""
     found: dict[Key, Match] = {}
     chunks: dict[int, tuple[int, str, int, bool]] = {}
-    db.conn.create_function("exactness", 1, parsed.exactness)
-    for sql, expression in _queries(parsed):
+    for sql, expression in _queries(db, parsed, within):
         values = {"query": expression, "limit": pool(limit), **within.values()}
         rows = db.execute(_BEST.format(found=sql), values).fetchall()
         for session, number, chunk, blob, is_output, score, _ in rows:
             if chunk not in chunks:
-                read = db.execute("select line, text from chunks where id = ?", [chunk])
-                line, text = read.fetchone()
+                line, text = blobs.chunk(db, chunk)
                 chunks[chunk] = line, text, parsed.exactness(text), parsed.all_in(text)
             match = Match(blob, bool(is_output), *chunks[chunk])
             earlier = found.get((session, number), match)
@@ -179,24 +183,26 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     return found
 
 
-def _queries(parsed: Query) -> Iterator[tuple[str, str]]:
-    ranked = [
-        (_BY_TRIGRAMS, parsed.trigrams()),
-        (_BY_WORDS, parsed.words()),
-        # Exact matches are asked for apart, or many loose ones could crowd them out.
-        (_BY_EXACT, parsed.phrase()),
-        (_BY_EXACT, parsed.identifiers()),
-    ]
-    yield from ((sql, expression) for sql, expression in ranked if expression)
-    yield from ((_BY_SCAN, pattern) for pattern in parsed.globs())
+def _queries(db: Database, parsed: Query, within: Within) -> Iterator[tuple[str, str]]:
+    """Yield each ranking as SQL, and the value of its `:query`."""
+    if parsed.words():
+        yield _BY_WORDS, parsed.words()
+    among = None
+    if within.scope is not None or within.types:
+        among = {chunk for (chunk,) in db.execute(_CHUNKS_WITHIN, within.values())}
+    yield _BY_SCORES, to_json(substrings.scores(db, parsed.terms(), among))
+    # Exact matches are asked for apart, or many loose ones could crowd them out.
+    for needles in filter(None, (parsed.phrase(), parsed.identifiers())):
+        yield _BY_SCORES, to_json(substrings.scores(db, needles, among, parsed.exactness))
 
 
 def has_records(db: Database, within: Within) -> bool:
     return bool(db.execute(_ANY, within.values()).fetchall())
 
 
-def holders(db: Database, blobs: Iterable[str], within: Within) -> list[Holder]:
-    rows = db.execute(_HOLDERS, {"blobs": to_json(list(blobs)), **within.values()})
+def holders(db: Database, digests: Iterable[str], within: Within) -> list[Holder]:
+    db.conn.create_function("text_of", 2, blobs.text_of)
+    rows = db.execute(_HOLDERS, {"blobs": to_json(list(digests)), **within.values()})
     return [
         Holder((session, number), blob, bool(is_output), bool(is_prose), size, bool(asks))
         for session, number, blob, is_output, is_prose, size, asks in rows
@@ -210,5 +216,7 @@ def beside(db: Database, key: Key, step: int, count: int) -> list[Key]:
 
 
 def containing(db: Database, text: str, limit: int) -> list[Index]:
-    values = {"query": quote(valid(text).replace("\0", " ")), "limit": limit}
+    needle = Needle((valid(text).replace("\0", " "),))
+    chunks = substrings.holding(db, needle, _CONTAINERS) if needle.is_indexed else []
+    values = {"chunks": to_json(chunks), "limit": limit}
     return [Index.of(*row) for row in db.execute(_CONTAINING, values)]

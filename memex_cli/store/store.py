@@ -37,6 +37,7 @@ from memex_cli.store import (
     connection,
     erasure,
     folder,
+    fulltext,
     projections,
     references,
     rows,
@@ -104,6 +105,7 @@ class Store:
         self._is_here = is_here
         self.damaged: set[Index] = set()  # Those that reading has come across.
         self._write = write
+        self._unindexed: list[str] | None = None  # Blobs of the transaction, while one is open.
         if not write and not is_there(path):
             raise UsageError(NO_SESSIONS)
         with connection.explained(path):
@@ -145,10 +147,22 @@ class Store:
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
-        """Make all the writes within count, or none. Other writers wait meanwhile."""
+        """Make all the writes within count, or none. Other writers wait meanwhile.
+
+        One within another is a part of that, and search finds what they wrote only afterwards.
+        """
+        if self._unindexed is not None:
+            with connection.explained(self.path):
+                yield
+            return
         with connection.explained(self.path), self._writing, self._db.atomic():
             connection.refuse_newer(self._db, self.path)  # It may have been upgraded meanwhile.
-            yield
+            self._unindexed = []
+            try:
+                yield
+                fulltext.add(self._db, self._unindexed)
+            finally:
+                self._unindexed = None
 
     def _rows(self, sql: str, *values: object) -> list[Any]:
         with connection.explained(self.path):
@@ -286,7 +300,8 @@ class Store:
         if isinstance(event, Remembered) and not event.number:
             event = replace(event, number=self.memory_count + 1, digest=self.digest(event.text))
         event = rows.archived(self._db, event)
-        projections.project(self._db, rows.insert(self._db, event), event)
+        assert self._unindexed is not None
+        self._unindexed += projections.project(self._db, rows.insert(self._db, event), event)
         return event
 
     def restore(self, uuid: str, sessions: Iterable[Session], log: Iterable[Event]) -> None:

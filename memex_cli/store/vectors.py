@@ -21,6 +21,10 @@ where not exists (select 1 from vectors where blob = s.blob and model = ?)
 group by s.blob having max(e.type in {PROSE}) >= ?
 order by max(e.type in {PROSE}) desc, max(s.event) desc
 """
+_BARE_PROSE = f"""
+select count(distinct s.blob) from events e join searchable s on s.event = e.id
+where e.type in {PROSE} and not exists (select 1 from vectors where blob = s.blob)
+"""
 # The text may have been erased while it was being embedded.
 _SAVE = """
 insert or replace into vectors (blob, model, data)
@@ -52,6 +56,11 @@ def of(db: Database, model: str, blobs: Sequence[str]) -> dict[str, bytes]:
 def backlog(db: Database, model: str, only_prose: bool = False) -> list[str]:
     """List the searchable blobs that lack a vector: prose and then outputs, newest first."""
     return [blob for (blob,) in db.execute(_BACKLOG, [model, only_prose])]
+
+
+def bare_prose(db: Database) -> int:
+    """Count the messages and replies that have no vector of any model."""
+    return int(db.execute(_BARE_PROSE).fetchone()[0])
 
 
 def save(path: Path, model: str, made: Mapping[str, bytes], wait: float | None = None) -> None:

@@ -3,6 +3,7 @@
 import codecs
 import math
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from memex_cli.text import decode
@@ -28,6 +29,9 @@ def charset_of(data: bytes) -> Charset:
 
     Its own first choice would not do, since `café` scores no better than the Cyrillic `cafй`.
     """
+    with suppress(UnicodeDecodeError):  # The library is slow to load, and would say the same.
+        data.decode()
+        return Charset("utf-8")
     from charset_normalizer import from_bytes
 
     sample = _FILLER.sub(b"", data)

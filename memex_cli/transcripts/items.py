@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
 import msgspec
@@ -170,10 +170,19 @@ class BaseReader:
 def is_sound(item: Item) -> bool:
     """Whether a record gave it the right types, and not, say, a number for a text."""
     try:
-        msgspec.convert(asdict(item), type(item))
+        msgspec.convert(_fields(item), type(item))
     except msgspec.ValidationError:
         return False
     return True
+
+
+def _fields(value: object) -> object:
+    """Turn items into dictionaries. Unlike `asdict`, it copies no call's arguments."""
+    if isinstance(value, tuple):
+        return [_fields(one) for one in value]
+    if is_dataclass(value):
+        return {name: _fields(one) for name, one in vars(value).items()}
+    return value
 
 
 def place(

@@ -9,6 +9,7 @@ from memex_cli.core.fold import fold
 from memex_cli.errors import ContextOverflowError
 from memex_cli.events import Compacted, Configured, Reply, Stopped, UserMessage
 from tests.support.script import call, shell, text_of
+from tests.support.traces import held_in
 from tests.tui.chatting import chatting
 
 pytestmark = pytest.mark.usefixtures("no_checkpoints")
@@ -72,7 +73,7 @@ def test_it_is_shown_exported_and_forgotten_whole(project):
     assert LONG in project.memex("export", "--format", "markdown").out
     project.memex("forget", "s1.2", "--yes")
     files = project.repository.store.parent.glob("memex.db*")
-    assert not any(WORDS[-1].encode() in file.read_bytes() for file in files)
+    assert not any(WORDS[-1].encode() in held_in(file) for file in files)
 
 
 async def test_a_secret_is_redacted_before_the_message_is_cut(project, monkeypatch):

@@ -11,6 +11,7 @@ import pytest
 from tests.support.harness import running
 from tests.support.script import Answer, shell
 from tests.support.server import Broken, Fault
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.harbor
 
@@ -81,7 +82,7 @@ def test_a_task_is_solved_and_accounted_for(harbor, serve, sleep):
     assert sum(step["source"] == "agent" for step in trajectory(trial)["steps"]) == 4
     kept = [path for path in (trial / "agent").rglob("*") if path.is_file()]
     assert trial / "agent/.memex/memex.db" in kept
-    assert not any(b"made-up-key" in path.read_bytes() for path in kept)
+    assert not any(b"made-up-key" in held_in(path) for path in kept)
 
 
 def test_a_timeout_stops_the_run_and_keeps_its_record(harbor, serve):

@@ -15,6 +15,7 @@ from memex_cli.session.attachments import images_with
 from memex_cli.tools.mcp.results import outcome_of
 from tests.support.pictures import picture, sent
 from tests.support.script import assert_paired, call, shell, text_of, together
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.usefixtures("no_checkpoints")
 SEEING = {"traits": {"sees_images": True}}
@@ -72,11 +73,9 @@ async def test_more_images_in_a_step_than_the_budget_holds_give_way(project):
 async def test_forget_leaves_no_byte_of_it_or_of_its_copy(project):
     project.write("shot.png", with_words("the vault is behind the painting"))
     await project.run(READ, call("read_experience", index="s1.5"), **SEEING)
-    assert b"vault" in project.repository.store.read_bytes()
+    assert b"vault" in held_in(project.repository.store)
     project.memex("forget", "s1.5", "--yes")
-    assert all(
-        b"vault" not in p.read_bytes() for p in project.repository.store.parent.glob("*.db*")
-    )
+    assert all(b"vault" not in held_in(p) for p in project.repository.store.parent.glob("*.db*"))
     run = await project.run(session=1, task="Go on.", **SEEING)
     assert run.stop.reason == "done" and not sent(run.requests[-1])
 
@@ -93,7 +92,7 @@ async def test_one_that_is_damaged_in_the_store_does_not_stop_a_resume(project):
     project.write("shot.png", picture())
     run = await project.run(READ, **SEEING)
     with closing(sqlite3.connect(project.repository.store)) as db, db:
-        db.execute("update chunks set raw = x'00' where blob = ?", [run.outputs[0].blob])
+        db.execute("update chunks set data = x'00' where blob = ?", [run.outputs[0].blob])
     run = await project.run(session=1, task="Go on.", **SEEING)
     assert "damaged in the store" in text_of(run.requests[-1]) and not sent(run.requests[-1])
 

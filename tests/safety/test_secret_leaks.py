@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from tests.support.script import Answer, call, shell, text_of
+from tests.support.traces import held_in
 
 UUID = "7c1e9a52-3b6d-4f08-9d47-e25a0c8b61f3"
 PASSWORD = "Heron" + "-Cobalt-58"
@@ -14,7 +15,7 @@ def exposed(project, home, *runs):
     """All that was sent, and all that memex has written but for its checkpoints."""
     folders = (project.repository.store.parent, home)
     files = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
-    written = b"".join(path.read_bytes() for path in files).decode("latin-1")
+    written = b"".join(held_in(path) for path in files).decode("latin-1")
     return written + "".join(text_of(request) for run in runs for request in run.requests)
 
 

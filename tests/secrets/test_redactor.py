@@ -11,6 +11,7 @@ from benchmarks.secret_forms import LISTS, read_forms
 from memex_cli.events import Reply
 from memex_cli.secrets.redactor import RedactedStream, Redactor
 from tests.support.script import Answer, call, releasing, shell, text_of
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 rng = random.Random(0)
@@ -171,9 +172,7 @@ async def test_secrets_reach_no_store_file_and_no_request(project, monkeypatch):
     assert run.data(0) + run.data(2) == b"[REDACTED:github-token]\n"
     assert "2 secrets redacted" in run.outputs[1].header
     files = [path for path in run.store_path.parent.rglob("*") if path.is_file()]
-    seen = b"".join(path.read_bytes() for path in files).decode("latin-1") + text_of(
-        run.requests[-1]
-    )
+    seen = b"".join(held_in(path) for path in files).decode("latin-1") + text_of(run.requests[-1])
     assert not any(part in seen for part in (TOKEN[4:15], TOKEN[15:], known, *BODY[:-1]))
 
 

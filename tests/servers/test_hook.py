@@ -360,7 +360,7 @@ def test_records_of_an_unknown_type_are_named_once(host, hook):
     assert faults() == "Passed over Claude Code's records of unknown types: voice."
 
 
-def test_compacting_is_left_to_a_hook_that_nobody_waits_for(project, host, hook, monkeypatch):
+def test_the_context_of_a_clients_session_has_a_bound(project, host, hook, monkeypatch):
     monkeypatch.setenv("MEMEX_BUDGET", "8000")
 
     def after(event, calls):
@@ -371,6 +371,5 @@ def test_compacting_is_left_to_a_hook_that_nobody_waits_for(project, host, hook,
             return len(store.of_type(1, Compacted)), fold(store.window(1)).is_full
 
     host.ask("Build.")
-    assert after("Stop", 25) == (0, True)
-    assert after("PostToolUse", 1) == (1, False)
-    assert after("Stop", 60)[0] > 1  # With no such hook, the context still has a bound.
+    assert after("Stop", 25) == (1, False)
+    assert after("Stop", 60)[0] > 1

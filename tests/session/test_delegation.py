@@ -23,6 +23,7 @@ from tests.support.script import (
     text_of,
     together,
 )
+from tests.support.traces import held_in
 from tests.tui.chatting import chatting
 from tests.tui.test_chat import no_pause  # noqa: F401
 from tests.workspace.test_instructions import save
@@ -83,7 +84,7 @@ def test_forget_takes_the_family(project):
     play(project, [delegate("ALPHA")], {"ALPHA": [shell("echo wxqZ-needle | rev")]})
     project.memex("forget", "s1", "--yes")
     assert [one["state"] for one in project.memex("sessions", "--json").json] == ["erased"] * 2
-    assert b"Zqxw" not in project.repository.store.read_bytes()
+    assert b"Zqxw" not in held_in(project.repository.store)
 
 
 @needs_sandbox

@@ -42,7 +42,7 @@ def test_equal_outputs_are_stored_once(store):
     data = "\n".join(hashlib.md5(b"%d" % n).hexdigest() for n in range(2000)).encode()
     events = store.append(1, *[result(data)] * 20)
     with sqlite3.connect(store.path) as db:
-        assert db.execute("select sum(length(text)) from chunks").fetchone() == (len(data),)
+        assert db.execute("select sum(size) from chunks").fetchone() == (len(data),)
     assert len({event.index for event in events}) == 20
 
 

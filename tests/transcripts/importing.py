@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from memex_cli.core.fold import fold
+from memex_cli.core.recorder import Recorder
 from memex_cli.events import ToolResult, UserMessage
+from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session.importer import Importer
 from memex_cli.store import Store
@@ -30,6 +32,13 @@ class Importing:
 
     def outputs(self, session=1):
         return [self.store.evidence(result).decode() for result in self.results(session)]
+
+    async def resumed(self, session=1):
+        """Return the context once a resumed run has written the handover."""
+        recorder = Recorder(self.store, session, Redactor({}))
+        recorder.record(*await Indexed(self.store).before_request(recorder.context))
+        assert not recorder.context.compaction.is_deferred
+        return self.context(session)
 
     def context(self, session=1):
         return text_of(fold(self.store.window(session)).request())

@@ -185,7 +185,9 @@ async def test_the_clients_compaction_names_all_that_it_dropped(importing):
     *own, clients = importing.store.of_type(1, Compacted)
     assert own and clients.cause == "client" and len(clients.sources) == 1 + 2 * 20
     assert [one.text for one in importing.store.of_type(1, Summary, Notice)] == ["So far, so good."]
-    assert all(words in importing.context() for words in ("Build.", "so good", "preserved"))
+    assert "preserved" in importing.context() and "Build." not in importing.context()
+    context = await importing.resumed()
+    assert all(words in context for words in ("Build.", "so good", "preserved"))
 
 
 @pytest.mark.slow

@@ -128,7 +128,7 @@ async def test_compactions_are_recorded_with_or_without_their_summary(importing)
     )
     first, *rest = importing.store.of_type(1, Summary, Compacted)
     assert first.text == "So far." and [len(one.sources) for one in rest] == [2, 1]
-    assert "Build." in importing.context()
+    assert "Build." in await importing.resumed()
 
 
 async def test_turns_that_were_rolled_back_leave_the_context(importing):

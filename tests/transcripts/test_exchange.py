@@ -1,6 +1,5 @@
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -25,8 +24,10 @@ from memex_cli.secrets.redactor import Redactor
 from memex_cli.session import importer
 from memex_cli.session.importer import Importer
 from memex_cli.store import OUTSIDE
+from memex_cli.store.turns import Turns
 from memex_cli.transcripts import Transcript
 from tests.support.script import Answer, assert_paired, call, shell, text_of, together
+from tests.support.traces import held_in
 from tests.transcripts.samples import DOCUMENTS, LINES, claude, text, written
 from tests.tui.driving import inspecting
 
@@ -105,7 +106,7 @@ async def test_a_long_recording_is_redacted_and_compacted_and_can_be_inspected_a
     steps = [one for n in range(40) for one in step(n, f"{n} key={TOKEN} \ud800\n" + "word " * 500)]
     await add(project, record(tmp_path / "a.jsonl", *steps, step(99)[0]))
     folder = project.repository.store.parent
-    assert not any(TOKEN.encode() in path.read_bytes() for path in folder.glob("memex.db*"))
+    assert not any(TOKEN.encode() in held_in(path) for path in folder.glob("memex.db*"))
     with project.store() as store:
         assert store.of_type(1, Compacted) and store.session(1).started == 1767323045
     async with inspecting(project) as user:
@@ -165,7 +166,7 @@ def test_an_import_does_not_bring_back_what_was_erased(project, tmp_path, target
     project.memex("import", record(tmp_path / "a.jsonl", *step(1, "private words")))
     project.memex("forget", target, "--yes")
     project.memex("import", record(tmp_path / "a.jsonl", *step(1, "private words"), *step(2)))
-    assert b"private words" not in project.repository.store.read_bytes()
+    assert b"private words" not in held_in(project.repository.store)
 
 
 async def test_nothing_is_half_imported(project, tmp_path):
@@ -192,15 +193,16 @@ async def test_a_long_import_lets_others_write_and_goes_on_after_a_stop(
         if next(left, None) is None:
             raise KeyboardInterrupt
 
-    async def pause(seconds):
+    async def pause(turns):
         with project.store() as other:
             remembered.extend(other.append(OUTSIDE, Remembered("Meanwhile.", "user")))
 
-    monkeypatch.setattr(importer, "_TURN_SECONDS", 0)
-    monkeypatch.setattr(importer, "asyncio", SimpleNamespace(sleep=pause))
+    monkeypatch.setattr(importer, "_SHORT", 0)
+    monkeypatch.setattr(Turns, "is_over", True)
+    monkeypatch.setattr(Turns, "pause", pause)
     with project.store() as store, pytest.raises(KeyboardInterrupt):
         await Importer(store, Redactor({}), 8000).add(Transcript(path), progress)
-    assert len(remembered) == stop // 2
+    assert len(remembered) == 1 + stop // 2
     assert (await add(project, path)).session == 1
     assert outputs(project) == ["built 1", "built 2", "built 3"]
     assert (await add(project, path)).added == 0

@@ -86,7 +86,7 @@ async def test_an_idle_inspector_lets_the_write_ahead_log_stay_bounded(project):
 async def test_damage_is_marked_and_the_rest_is_shown(project):
     logs.write(project, *logs.opening(), *logs.steps(4))
     logs.tamper(project, "update events set body = 'x' || body where number = 5")
-    logs.tamper(project, "update chunks set text = 'other' where text = 'output 3'")
+    logs.tamper(project, "update chunks set data = 'other' where cast(data as text) = 'output 3'")
     async with inspecting(project, size=SMALL) as user:
         assert "output 1" in user.reads and "output 2" in user.reads
         await user.go_to(2)

@@ -48,7 +48,7 @@ class Compactor(Policy):
             self.observe(event)
             self._observed = event.index.number
         events: list[Event] = []
-        # After an overflow the call could not fit, and after an erasure it would not be cached.
+        # After an overflow the call could not fit, and after the others it would not be cached.
         if self.summariser and cause in ("budget", "user"):
             events = await self.summariser.ask(context, wish)
         for event in events:
@@ -59,6 +59,8 @@ class Compactor(Policy):
         plan = dataclasses.replace(plan, write=partial(self._with_carried, plan.write, wish))
         if cause == "user":  # `/compact` keeps no earlier step.
             plan = dataclasses.replace(plan, recent=0)
+        elif cause == "resume":  # It is only for the handover, so all steps that fit stay.
+            plan = dataclasses.replace(plan, recent=None)
 
         compaction, after = self._cut_to_fit(context, cause, plan)
         if _is_worth_a_reset(compaction, context, after):
@@ -85,8 +87,10 @@ class Compactor(Policy):
     # The hooks
 
     async def before_request(self, context: Context) -> Sequence[Event]:
-        has_lost_handover = context.compaction and context.compaction.erased
-        cause = "erasure" if has_lost_handover else self.is_due(context)
+        last = context.compaction
+        if last and (last.erased or last.is_deferred):
+            return await self.compact(context, "erasure" if last.erased else "resume")
+        cause = self.is_due(context)
         return await self.compact(context, cause) if cause else ()
 
     async def on_overflow(self, context: Context) -> Sequence[Event]:
@@ -132,8 +136,8 @@ class Compactor(Policy):
 
 def _is_worth_a_reset(compaction: Compacted, before: Context, after: Context) -> bool:
     """Whether a compaction hides something or saves room, to pay for the cache that it voids."""
-    if before.wants_compaction or compaction.cause == "erasure":  # Due, whatever they save.
-        return True
+    if before.wants_compaction or compaction.cause in ("erasure", "resume"):
+        return True  # These are due, whatever they save.
     hides = bool(compaction.sources) and after.entries != before.entries
     return hides or after.size < before.size
 

@@ -40,11 +40,6 @@ class Exchange:
         return self.event == "SessionStart" and not self.follows_compaction
 
     @property
-    def is_awaited(self) -> bool:
-        """Whether the client waits for this hook. The plugin runs the others in the background."""
-        return not (self.opens_session or self.event in AFTER_CALL)
-
-    @property
     def output(self) -> str:
         """The answer in the one shape that both clients take. It cannot block or approve."""
         fields = {"hookEventName": self.event, "additionalContext": self.answer}

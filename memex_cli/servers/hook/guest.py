@@ -112,8 +112,7 @@ class _Guest:
             return
         is_live = not (is_due or self.exchange.event == "SessionEnd")
         budget = self.settings.budget or USUAL_BUDGET
-        importer = Importer(self.store, self.redactor, budget, is_live, self.exchange.is_awaited)
-        report = await importer.add(transcript)
+        report = await Importer(self.store, self.redactor, budget, is_live).add(transcript)
         # A sub-agent may be at work even after its parent's turn.
         faults = (_faults(one, is_live or one is not report) for one in report.family())
         self.exchange.faults += dict.fromkeys(chain.from_iterable(faults))

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from memex_cli.events import Index, WithOutput
+from memex_cli.store import fulltext
 from memex_cli.store.store import Store
 
 
 def faults_of(store: Store) -> list[str]:
     with store.reading() as db:
         checked = db.execute("pragma integrity_check(5)").fetchall()
-        for index in ("chunks_fts", "words_fts"):
+        for index in fulltext.TABLES:
             db.execute(f"select count(*) from {index} where {index} match 'the'").fetchall()
         sessions = db.execute("select id, cut from sessions").fetchall()
     # SQLite 3.44.0 to 3.45.0 try to write as they check a full-text index, and report that.

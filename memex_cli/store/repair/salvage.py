@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from memex_cli import events
 from memex_cli.errors import StoreError
 from memex_cli.events import Damaged, Event, Forked, Index, WithOutput
-from memex_cli.store import connection, rows
+from memex_cli.store import blobs, connection, rows
 from memex_cli.store.repair.pages import Pages
 from memex_cli.store.store import Session, Store
 
@@ -81,6 +81,9 @@ class _Found:
             # The index by type tells of events whose own rows are gone.
             case [int(session), bytes(kind), int(number), int()] if kind in _TYPES:
                 self._types[session][number] = kind.decode()
+            case [None, bytes(digest), int(), int(size), bytes(data)] if row:
+                self._chunks[digest][row] = blobs.unpacked(size, data)
+            # A chunk of format 5 or earlier. Damage may have kept the store from being upgraded.
             case [None, bytes(digest), int(), bytes(text), None | bytes() as raw] if row:
                 self._chunks[digest][row] = raw or text
             case [None, None | int() as parent, int(cut), float(started), bytes(), *_] if row:

@@ -22,6 +22,7 @@ _CAUSES: dict[Cause, str] = {
     "user": "you asked for it",
     "erasure": "the last handover was erased",
     "client": "the other agent compacted",
+    "resume": "an imported session was resumed",
 }
 
 

@@ -13,6 +13,7 @@ from memex_cli.memory.compaction.touches import Replacement, Touch
 from memex_cli.tools.outline import span_of
 from tests.lab.recordings import as_claude, idle, step
 from tests.support.script import Answer, ScriptedModel, call, shell, text_of, together
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 COMPRESS = call("compress_experience", summary="So far, so good.")
@@ -140,7 +141,7 @@ def test_what_was_forgotten_does_not_come_back_from_the_disk(project, handover):
     run = project.play(session=1)
     assert run.of(Compacted)[0].cause == "erasure" and "def work_2" in handover(run)["working set"]
     project.play(*FILL, call("compress_experience", summary="Show: a.py"), session=1)
-    assert b"zqxjk" not in project.repository.store.read_bytes()
+    assert b"zqxjk" not in held_in(project.repository.store)
 
 
 def test_an_import_leaves_out_a_file_that_a_command_may_have_changed(project, tmp_path):

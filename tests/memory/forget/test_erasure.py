@@ -11,6 +11,7 @@ from memex_cli.events import BankEdit, Block, Compacted, Reminder, Reply, Summar
 from memex_cli.store import erasure
 from tests.support.harness import needs_sandbox
 from tests.support.script import Answer, ScriptedModel, call, shell, together
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -23,7 +24,7 @@ def traces(folder, mark=MARK):
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert files
     pieces = [mark.encode(), mark[:5].encode()]
-    return [path.name for path in files if any(piece in path.read_bytes() for piece in pieces)]
+    return [path.name for path in files if any(piece in held_in(path) for piece in pieces)]
 
 
 def forget(project, target):

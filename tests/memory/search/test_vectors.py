@@ -1,14 +1,14 @@
-import sqlite3
-from contextlib import closing
 
 import pytest
 
+from memex_cli.memory.forget.tombstones import tombstone
 from memex_cli.memory.search import hybrid as searchers
 from memex_cli.memory.search.hybrid import HybridSearch
 from memex_cli.store import Store, blobs, connection, passages, vectors
 from memex_cli.store.repair import salvage
 from tests.support import embedder
 from tests.support.records import apart, indices, result, rows
+from tests.support.traces import held_in
 
 embedder.require_runtime()
 
@@ -35,13 +35,8 @@ def put(store, text):
 
 
 def erase(store, blob):
-    with closing(sqlite3.connect(store.path)) as db, db:
-        db.execute("pragma secure_delete = on")
-        db.execute("delete from chunks where blob = ?", [blob])
-        db.execute("delete from blobs where hash = ?", [blob])
-        db.execute("delete from searchable where blob = ?", [blob])
-        for table in ("chunks_fts", "words_fts"):
-            db.execute(f"insert into {table} ({table}) values ('optimize')")
+    with Store(store.path) as other:
+        other.rewrite([(event, tombstone(event)) for event in other.holding(blob=blob)])
 
 
 def test_a_text_is_embedded_once_by_the_first_search_even_a_readers(store, model, embedded):
@@ -120,7 +115,7 @@ def test_erasure_takes_vectors_and_terms_from_the_file_and_from_memory(store, se
     [matrix] = searchers._engines[searcher._setting]._matrices.values()
     assert matrix.passages(secret.output.blob) is None
     store._db.execute("pragma wal_checkpoint(truncate)").fetchall()
-    assert not any(b"xylophon" in file.read_bytes() for file in store.path.parent.iterdir())
+    assert not any(b"xylophon" in held_in(file) for file in store.path.parent.iterdir())
 
 
 def test_a_text_erased_while_it_is_embedded_leaves_nothing(store, searcher, monkeypatch):

@@ -12,6 +12,7 @@ from memex_cli.store.repair.pages import PAGE
 from memex_cli.store.repair.salvage import salvage
 from tests.support.script import Answer, call, shell, together
 from tests.support.server import Fault
+from tests.support.traces import held_in
 
 pytestmark = pytest.mark.usefixtures("no_sandbox")
 
@@ -150,7 +151,7 @@ def test_forgetting_a_damaged_result_erases_its_output(project):
     project.play(shell("printf 'unusual %s' words"))
     spoil(project, 5)
     project.memex("forget", "s1", "--yes")
-    assert b"unusual words" not in project.repository.store.read_bytes()
+    assert b"unusual words" not in held_in(project.repository.store)
 
 
 @pytest.mark.parametrize(

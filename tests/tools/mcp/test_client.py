@@ -20,6 +20,7 @@ from memex_cli.tools.mcp import stdio
 from tests.support import mcp_server
 from tests.support.harness import running, wait_until
 from tests.support.script import ScriptedModel, call, shell
+from tests.support.traces import held_in
 
 SECRET = "open-sesame-please"  # Neither its shape nor its variable's name gives it away.
 
@@ -62,7 +63,7 @@ def configure(text):
 
 
 def stored(project):
-    return b"".join(p.read_bytes() for p in project.repository.store.parent.glob("memex.db*"))
+    return b"".join(held_in(p) for p in project.repository.store.parent.glob("memex.db*"))
 
 
 async def test_a_result_is_archived_and_found_like_any_other(project, fake):

@@ -22,6 +22,7 @@ from tests.support import mcp_server
 from tests.support.harness import needs_sandbox
 from tests.support.oauth_server import Guarded
 from tests.support.script import ScriptedModel, call, shell
+from tests.support.traces import held_in
 
 ECHO = call("mcp__wiki__echo")
 ADVICE = "The MCP server wiki needs a login: run `memex login wiki`."
@@ -105,7 +106,7 @@ async def test_a_token_that_the_server_quotes_is_not_archived(
     await log_in(wiki.url)
     run = await project.run(ECHO, call("mcp__wiki__reply"), mcp={"wiki": McpServer(url=wiki.url)})
     assert all(b"you sent [REDACTED:token]" in run.data(place) for place in (0, 1))
-    stored = b"".join(p.read_bytes() for p in project.repository.store.parent.glob("memex.db*"))
+    stored = b"".join(held_in(p) for p in project.repository.store.parent.glob("memex.db*"))
     assert not any(token.encode() in stored for token in wiki.issued)
 
 
