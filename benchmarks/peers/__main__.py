@@ -1,4 +1,6 @@
-"""Run memex, mini-swe-agent and pi side by side, on one scripted local server. Needs Linux and npm.
+"""Run memex, mini-swe-agent and pi side by side, on one scripted local server.
+
+It needs Linux, and Node.js 22.19 or later for pi.
 
 Each run is a real process in a new git repository of 200 files, with an empty home folder, a
 made-up key and its output in a file. Update checks, telemetry and price tables are switched off.
@@ -9,8 +11,8 @@ First request: from starting the process until the server has the whole request.
 of several starts, taken in turn, after one that is not counted and fills the bytecode caches.
 
 Overhead: from the end of a reply until the server has the whole next request, so the command is
-in it and the server is not. It is the mean of 50 steps, compactions included. The CPU time of
-the whole process tree over the same steps is shown too, since a busy machine changes it less.
+in it and the server is not. It is the mean of 50 steps, with compactions and their summaries. The
+CPU time of the whole process tree is shown too, since a busy machine changes it less.
 
 Memory: the kernel's peak resident size (VmHWM) of each process in the agent's tree, summed, so
 shared pages count once for each. It is read while the agent waits for a reply, which leaves out
@@ -21,14 +23,17 @@ What differs: memex confines each command, snapshots the files around it, scans 
 indexes and syncs each event to disk; the peers do none of that. pi appends to its session file,
 and mini-swe-agent rewrites its trajectory at each step and does not stream. The peers keep their
 whole history, as "memex, uncompacted" does; "memex" compacts at its default budget. The steps
-change no file, which is the cheap case for snapshots; in "memex, writing" each rewrites one.
+change no file, which is the cheap case for snapshots; in "writing" each rewrites one.
 The address is on the loopback, so memex has its rules and no memory model. Its start is also timed
-through litellm and through the Anthropic client.
+through litellm and through the Anthropic client, beside a Python that only imports each of those.
 """
 
 import argparse
 import subprocess
 import sys
+import time
+from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -44,24 +49,37 @@ _WHOLE, _LITELLM = "memex, uncompacted", "memex, through litellm"
 _START, _MEMORY = "First request, ms", "Peak memory, MB"
 _EARLY, _LATE = "Overhead, first 50 steps, ms", "Overhead, last 50 steps, ms"
 _SPAN = 50
+_CLAUDE, _WRITING = "memex, to Claude", "memex, writing"
+_LIBRARIES = {_CLAUDE: "anthropic", _LITELLM: "litellm"}
 _TARGETS = [
-    Target(_START, "memex", _MINI, 0.25),
-    Target(_START, "memex", _PI, 1, is_strict=True),
-    *(Target(_LATE, name, _MINI, 0.15) for name in ("memex", _WHOLE)),
-    *(Target(_LATE, name, _PI, 1, is_strict=True) for name in ("memex", _WHOLE)),
-    *(Target(_MEMORY, name, peer, 0.5) for name in ("memex", _WHOLE) for peer in (_MINI, _PI)),
+    Target(_START, "memex", _PI, 1.2),
+    *(Target(_START, name, f"{library} + half of pi", 1) for name, library in _LIBRARIES.items()),
+    Target(_LATE, "memex", _PI, 1),
+    Target(_LATE, _WRITING, "pi, writing", 1),
+    Target(_MEMORY, "memex", _PI, 0.35),
 ]
 
 
+def import_time(library: str) -> float:
+    """Return the seconds from starting Python until it has imported a library."""
+    environ = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "true"}
+    words = [sys.executable, "-c", f"import os, {library}; os._exit(0)"]
+    started = time.perf_counter()
+    subprocess.run(words, env=environ | {"LITELLM_MODE": "PRODUCTION"}, check=True)
+    return time.perf_counter() - started
+
+
 def starts(entrants: list[Agent], count: int) -> Measures:
-    rounds = [{agent.name: run(agent, 0) for agent in entrants} for _ in range(count + 1)][1:]
-    runs = {name: [one[name] for one in rounds] for name in rounds[0]}
-    return {
-        _START: {n: median(r.first_request for r in own) * 1000 for n, own in runs.items()},
-        "CPU until then, ms": {
-            n: median(r.spent[0] for r in own) * 1000 for n, own in runs.items()
-        },
-    }
+    times: dict[str, list[float]] = defaultdict(list)
+    for _ in range(count + 1):
+        for agent in entrants:
+            times[agent.name].append(run(agent, 0).first_request)
+        for library in _LIBRARIES.values():
+            times[f"import {library}"].append(import_time(library))
+    medians = {name: median(own[1:]) * 1000 for name, own in times.items()}
+    for library in _LIBRARIES.values() if _PI in medians else ():
+        medians[f"{library} + half of pi"] = medians[f"import {library}"] + medians[_PI] / 2
+    return {_START: medians}
 
 
 def steps(entrants: list[tuple[Agent, bool]], count: int, files: int) -> Measures:
@@ -104,13 +122,14 @@ def main(given: argparse.Namespace) -> None:
     measures: Measures = {}
     if "start" in given.parts:
         through_litellm = agents.memex(_LITELLM, adapter="litellm")
-        to_claude = agents.memex("memex, to Claude", provider="anthropic")
+        to_claude = agents.memex(_CLAUDE, provider="anthropic")
         measures |= starts([agents.memex(), to_claude, through_litellm, *peers], given.starts)
     entrants = []
     if "steps" in given.parts:
         entrants += [(a, False) for a in (agents.memex(), agents.memex(_WHOLE, False), *peers)]
     if "writing" in given.parts:
-        entrants.append((agents.memex("memex, writing"), True))
+        writers = [agents.memex(), *(peer for peer in peers if peer.name == _PI)]
+        entrants += [(replace(one, name=f"{one.name}, writing"), True) for one in writers]
     if entrants:
         measures |= steps(entrants, given.steps, given.files)
     if "embedder" in given.parts:

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 LINES = 60
+_SEARCHED = 30_000  # Bytes at the end of a request, which hold the tools and its last message.
 # Each line has a name that no other has, which is the most work for memex's index of names.
 _LINE = "step_{step}_case_{line} checked the cache and found nothing to rebuild"
 Json = dict[str, Any]
@@ -29,16 +30,28 @@ class Script:
     unseen: int = 0  # Steps whose output was not in the next request.
     rewrites: int = 0  # Requests that were shorter than the one before.
     _size: int = 0
+    _summaries: set[int] = field(default_factory=set)  # The requests that asked for one.
 
     @property
     def gaps(self) -> list[float]:
-        """For each step, the seconds from the end of its reply to the next whole request."""
-        pairs = zip(self.answered, self.arrived[1 : self.steps + 1], strict=False)
-        return [arrived - answered for answered, arrived in pairs]
+        """For each step, the seconds from the end of its reply to the next step's whole request.
+
+        If a summary was asked for in between, the server's own time for that is left out.
+        """
+        gaps = [0.0]
+        pairs = zip(self.answered, self.arrived[1:], strict=False)
+        for number, (answered, arrived) in enumerate(pairs, 1):
+            gaps[-1] += arrived - answered
+            if number not in self._summaries:
+                gaps.append(0)
+        return gaps[: self.steps]
 
     def message(self, body: bytes) -> Json:
         """Note a request, and return the reply to it."""
-        done = len(self.arrived) - 1
+        if b"Call no tool" in body[-_SEARCHED:]:
+            self._summaries.add(len(self.arrived) - 1)
+            return {"role": "assistant", "content": "The steps so far have run.\nShow: nothing"}
+        done = len(self.arrived) - 1 - len(self._summaries)
         if 0 < done <= self.steps:
             if body.rfind(_LINE.format(step=done, line=LINES).encode()) < 0:
                 self.unseen += 1

@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import tempfile
+import time
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from pathlib import Path
 import msgspec
 
 from memex_cli.checkpoints.shadow import ISOLATED
+from memex_cli.checkpoints.survey import is_before
 from memex_cli.errors import CheckpointError
 from memex_cli.workspace.git import run_git
 
@@ -27,6 +29,7 @@ _FOLDER = re.compile(r"[0-9a-f]{2}|pack")
 _FILE = re.compile(r"[0-9a-f]{38}|[0-9a-f]{62}|[a-z]+-([0-9a-f]{40}|[0-9a-f]{64})\.(pack|idx)")
 _ALGORITHMS = {40: "sha1", 64: "sha256"}
 _BLOCK = 1 << 20
+_SETTLED_NS = 1_000_000_000
 
 Stamp = tuple[int, int]  # A file's size and ctime.
 
@@ -52,6 +55,7 @@ class ObjectCopy:
         self.manifest = Manifest()
         self._manifest_stamp: Stamp | None = None
         self._folder_stamps: dict[str, Stamp | None] = {}
+        self._looked = 0, 0  # When the last update began, and this one.
         self._due: list[str] = []  # The folders whose turn to be looked at is yet to come.
         self._written: list[Path] = []
         self.has_unseen = False  # The last update left some files unlooked at.
@@ -60,7 +64,13 @@ class ObjectCopy:
         """Copy what is new, and count a loss if any object has gone or been corrupted."""
         self._load()
         before = self.manifest.files
-        listed = {folder: self._list(folder) for folder in self._worth_listing(is_thorough)}
+        known = self._folder_stamps
+        self._looked = self._looked[1], time.time_ns()
+        listed = {
+            folder: self._list(folder)
+            for folder in self._worth_listing(is_thorough)
+            if is_thorough or not self._is_as_seen(folder, known.get(folder))
+        }
         listed = {folder: now for folder, now in listed.items() if now != before.get(folder, {})}
         if not listed:
             return
@@ -121,6 +131,16 @@ class ObjectCopy:
             chosen.add(self._due[-1])
             looks += len(self.manifest.files.get(self._due.pop(), ()))
         return chosen
+
+    def _is_as_seen(self, folder: str, stamp: Stamp | None) -> bool:
+        """Whether no file of a folder has come, gone or changed. This is quicker than a listing."""
+        if not stamp or stamp != self._folder_stamps.get(folder):
+            return False
+        if not is_before(stamp[1], self._looked[0], _SETTLED_NS):
+            return False
+        place = f"{self._source}/{folder}/"
+        files = self.manifest.files.get(folder, {}).items()
+        return all(_stamp(place + name) == seen for name, seen in files)
 
     def _list(self, folder: str) -> dict[str, Stamp]:
         with suppress(OSError), os.scandir(f"{self._source}/{folder}") as entries:
@@ -311,9 +331,9 @@ class ObjectCopy:
         self._manifest_stamp = _stamp(path)
 
 
-def _stamp(path: Path | os.DirEntry[str]) -> Stamp | None:
+def _stamp(path: str | os.PathLike[str]) -> Stamp | None:
     try:
-        status = path.stat()
+        status = os.stat(path)  # noqa: PTH116 (a `Path` costs more than the `stat`)
     except OSError:
         return None
     return status.st_size, status.st_ctime_ns

@@ -20,6 +20,7 @@ ISOLATED = {  # No settings of the user's or the system's.
     "GIT_CONFIG_COUNT": "0",
     "GIT_CONFIG_PARAMETERS": "",
 }
+_PACKING = ("--no-write-bitmap-index", "--window-memory=256m")
 _NO_BLOB = "0" * 40
 _FILES = {
     "objects/info/packs": "",
@@ -83,11 +84,11 @@ class Shadow:
         with self.locked():
             if self._incoming.exists():
                 self._discard_incoming()
-            self._incoming.mkdir()
-            self._objects = self._incoming
+            self._objects = self._incoming  # It is made when git is run, which is often never.
             try:
                 yield
-                self._accept_incoming()
+                if self._incoming.exists():
+                    self._accept_incoming()
             except BaseException:
                 self._discard_incoming()
                 raise
@@ -109,6 +110,8 @@ class Shadow:
         shutil.rmtree(self._incoming, ignore_errors=True)
 
     def git(self, *arguments: str, stdin: bytes = b"", index: Path | None = None) -> bytes:
+        if self._objects == self._incoming:
+            self._incoming.mkdir(exist_ok=True)
         environ = ISOLATED | {
             "GIT_DIR": str(self.folder),
             "GIT_COMMON_DIR": str(self.folder),
@@ -194,6 +197,18 @@ class Shadow:
             at = start + int(size) + 1  # A line feed follows the content.
         return contents
 
+    def pack(self) -> None:
+        """Store the versions of each file as differences from one another. It deletes nothing."""
+        if not (self.folder / "HEAD").exists():
+            return
+        with self.locked():
+            if self._incoming.exists():
+                self._discard_incoming()
+            # Older versions of `repack` leave loose what no ref leads to, unless there is a pack.
+            if not any(self.folder.glob("objects/pack/*.pack")):
+                self.git("pack-objects", "-q", str(self.folder / "objects/pack/pack"))
+            self.git("repack", "-a", "-d", "-q", "-n", "--keep-unreachable", *_PACKING)
+
     def prune(self, trees: Iterable[str]) -> None:
         """Delete every object that none of these trees holds."""
         if not self.folder.exists():
@@ -206,7 +221,7 @@ class Shadow:
             refs = self.folder / "packed-refs"
             refs.write_text("".join(f"{tree} refs/tags/{tree}\n" for tree in kept))
             try:
-                self.git("repack", "-a", "-d", "-q", "-n", "--no-write-bitmap-index")
+                self.git("repack", "-a", "-d", "-q", "-n", *_PACKING)
                 self.git("prune", "--expire=now")
             finally:
                 refs.unlink()

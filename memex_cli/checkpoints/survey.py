@@ -9,6 +9,7 @@ from pathlib import Path
 MOST_FILES = 1500  # git looks at more than these faster, though it has to start first.
 MOST_WALKED = 2000  # Folders that git did not list, and that may be ignored for all we know.
 _TICK = 10**7  # In nanoseconds, the step of a kernel's coarse clock and of exFAT's.
+_MOST_READ, _LARGEST_READ = 8, 200_000  # Files and bytes. For more, git is as quick.
 _RULES = ".gitignore"
 
 Stamp = tuple[int, ...] | None  # None is for a path that changed too lately to vouch for.
@@ -51,6 +52,7 @@ class Survey:
         watched += [*entered, *filter(os.path.lexists, (folder + _RULES for folder in entered))]
         self._names = {path: _settled(_stamp(path, follow=True), taken) for path in watched}
         self._files: dict[str, Stamp] | None = None
+        self._recent: dict[str, tuple[Stamp, bytes]] = {}  # Of files whose stamp cannot be trusted.
         if len(files) <= MOST_FILES:
             self._files = {name: _settled(_stamp(self._root + name), taken) for name in files}
 
@@ -63,13 +65,25 @@ class Survey:
         if self._files is None:
             return None
         root = self._root
-        changed = {}
-        for name, before in self._files.items():
-            stamp = _stamp(root + name)
-            if stamp != before:
-                changed[name] = _settled(stamp, taken)
-        self._files |= changed
-        return set(changed)
+        stamps = {
+            name: stamp
+            for name, before in self._files.items()
+            if (stamp := _stamp(root + name)) != before
+        }
+        self._files |= {name: _settled(stamp, taken) for name, stamp in stamps.items()}
+        # A file that a call has just written would otherwise be given to git again by the next.
+        earlier, self._recent = self._recent, {}
+        for name in stamps if len(stamps) <= _MOST_READ else ():
+            if name in earlier or self._files[name] is None:
+                self._note_content(name, stamps[name])
+        same = {name for name, seen in self._recent.items() if seen == earlier.get(name)}
+        return stamps.keys() - same
+
+    def _note_content(self, name: str, stamp: tuple[int, ...]) -> None:
+        if stamp and stat.S_ISREG(stamp[4]) and stamp[2] <= _LARGEST_READ:
+            flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK  # It may be no file by now.
+            with suppress(OSError), os.fdopen(os.open(self._root + name, flags), "rb") as file:
+                self._recent[name] = stamp, file.read(_LARGEST_READ)
 
     def covers(self, names: Iterable[str]) -> bool:
         """Whether a change to any of these would be noticed, here or by git's own index."""

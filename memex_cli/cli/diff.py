@@ -129,9 +129,9 @@ def _selected(
 
 
 def _show(patch: str) -> None:
-    coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for line in printable(patch).removesuffix("\n").split("\n"):
-        if coloured and line[:1] in _COLOURS:
-            print(typer.style(line, _COLOURS[line[0]]))
-        else:
-            print(line)
+    shown = printable(patch).removesuffix("\n")
+    if sys.stdout.isatty() and not os.environ.get("NO_COLOR"):
+        shown = re.sub(
+            r"(?m)^[-+@d].*", lambda line: typer.style(line[0], _COLOURS[line[0][0]]), shown
+        )
+    print(shown)

@@ -59,9 +59,10 @@ def _hanging_indent(text: str, indent: int) -> str:
 def gc(as_json: AsJson = False) -> None:
     """Tidy the store, and report its size.
 
-    It merges duplicate memories, retires expired ones and embeds what search has yet to. It
-    removes no evidence.
+    It merges duplicate memories, retires expired ones, embeds what search has yet to and packs the
+    checkpoints. It removes no evidence.
     """
+    from memex_cli.checkpoints.shadow import Shadow
     from memex_cli.memory.longterm import upkeep
     from memex_cli.memory.search.hybrid import HybridSearch
     from memex_cli.session.resolve import load_settings
@@ -76,6 +77,7 @@ def gc(as_json: AsJson = False) -> None:
                 task = bar.add_task("Embedding")
                 searcher.catch_up(lambda done, total: bar.update(task, completed=done, total=total))
             store.compact()
+            Shadow(here).pack()
         counts = {
             "sessions": len(store.sessions()) if store else 0,
             "memories": len(longterm.standing()),

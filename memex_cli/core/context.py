@@ -8,11 +8,12 @@ what the model has reported, and are what the budget is measured in.
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import takewhile
 
+from memex_cli import images
 from memex_cli.events import (
     Attached,
     Block,
@@ -35,8 +36,10 @@ from memex_cli.events import (
     ToolResult,
     UserCommand,
     UserMessage,
+    to_json,
 )
 from memex_cli.protocols import Message, Request
+from memex_cli.text import tokens
 
 FRAMING = 12  # Tokens that a wire format spends on a message, a call or a tool.
 # Text that the model has not counted yet may be denser than the text that it has.
@@ -69,11 +72,47 @@ class Entry:
 
     event: Visible
     message: Message  # What is sent for it, which a compaction may have shortened.
-    size: int  # Of that message.
+
+    @cached_property
+    def size(self) -> int:
+        return self.size_by(tokens.count)
+
+    def size_by(self, count: Callable[[str], int]) -> int:
+        message = self.message
+        size = FRAMING + count(message.text)
+        size += sum(FRAMING + count(call.name + to_json(call.arguments)) for call in message.calls)
+        size += sum(images.tokens_of(image.width, image.height) for image in message.images)
+        if isinstance(self.event, Reply) and message.native:  # Its reasoning goes back with it.
+            size += max(self.event.usage.reasoning, count(self.event.reasoning))
+        return size
 
     @property
     def number(self) -> int:
         return self.event.index.number
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """The texts that open every request, by part, each after the framing that it takes."""
+
+    texts: tuple[tuple[str, int, str], ...] = ()
+
+    @classmethod
+    def of(cls, setup: Configured) -> "Fixed":
+        texts = [("system", FRAMING, setup.system)]
+        texts += [("tools", FRAMING, to_json(schema)) for schema in setup.tools]
+        texts += [("overview", FRAMING, setup.overview), ("instructions", 0, setup.instructions)]
+        return cls((*texts, *([("skills", 0, setup.skills)] if setup.skills else [])))
+
+    @cached_property
+    def sizes(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for part, framing, text in self.texts:
+            sizes[part] += framing + tokens.count(text)
+        return sizes
+
+    def size_by(self, count: Callable[[str], int]) -> int:
+        return sum(framing + count(text) for _, framing, text in self.texts)
 
 
 @dataclass(frozen=True)
@@ -82,7 +121,7 @@ class Context:
 
     # The model, the budget, and the fixed part: prompt, tools, overview, instructions and skills.
     setup: Configured = field(default_factory=lambda: Configured("", 0, "", "", ()))
-    fixed: dict[str, int] = field(default_factory=dict)  # The size of each of those.
+    fixed: Fixed = Fixed()
     compaction: Compacted | None = None  # The latest, whose parts stand in for what it hid.
     compacted: dict[str, int] = field(default_factory=dict)  # The size of each of its parts.
     entries: tuple[Entry, ...] = ()  # The oldest first.
@@ -109,7 +148,7 @@ class Context:
 
     @property
     def fixed_size(self) -> int:
-        return sum(self.fixed.values())
+        return self.fixed.sizes.total()
 
     @cached_property
     def size(self) -> int:
@@ -130,11 +169,16 @@ class Context:
         return self.lacks_room_for(0)
 
     def lacks_room_for(self, size: int) -> bool:
+        if not (self.step or self.compaction):  # A first request seldom needs counting.
+            parts: list[Fixed | Entry] = [self.fixed, *self.entries]
+            most = sum(part.size_by(tokens.at_most) for part in parts)
+            if most + size <= self.capacity * 0.99:
+                return False
         unmeasured = max(self.size - self.measured, 0)
         return self.size + size + _UNMEASURED_MARGIN * unmeasured > self.capacity * 0.99
 
     def tokens_by_part(self) -> dict[str, int]:
-        sizes = Counter(self.fixed) + Counter(self.compacted)
+        sizes = self.fixed.sizes + Counter(self.compacted)
         names = {"user": "messages", "assistant": "replies", "tool": "results"}
         for entry in self.entries:
             is_reminder = isinstance(entry.event, Reminder)

@@ -17,8 +17,8 @@ from msgspec import structs
 
 from memex_cli import events as e
 from memex_cli import images
-from memex_cli.core.context import FRAMING, Context, Entry, Visible
-from memex_cli.events import Event, Index, to_json
+from memex_cli.core.context import Context, Entry, Fixed, Visible
+from memex_cli.events import Event, Index
 from memex_cli.protocols import ImagePart, Message
 from memex_cli.text import tokens
 
@@ -117,10 +117,7 @@ def _add(context: Context, event: Visible, message: Message) -> Context:
         context = _add_result(context, lost, call.id, "[memex] No result is on record.")
     if isinstance(event, e.WithOutput) and event.output.image:
         message = _with_image(message, event.output.image, event.output.blob, context.setup)
-    size = _measure(message)
-    if isinstance(event, e.Reply) and message.native:  # Its reasoning goes back with it.
-        size += max(event.usage.reasoning, tokens.count(event.reasoning))
-    return replace(context, entries=(*context.entries, Entry(event, message, size)))
+    return replace(context, entries=(*context.entries, Entry(event, message)))
 
 
 def _with_image(message: Message, image: e.Image, blob: str, setup: e.Configured) -> Message:
@@ -171,12 +168,6 @@ def _add_damaged(context: Context, event: e.Damaged) -> Context:
     return _add_result(context, event, call_id, f"[memex] {event.text}")
 
 
-def _measure(message: Message) -> int:
-    calls = (FRAMING + tokens.count(call.name + to_json(call.arguments)) for call in message.calls)
-    pictures = (images.tokens_of(image.width, image.height) for image in message.images)
-    return FRAMING + tokens.count(message.text) + sum(calls) + sum(pictures)
-
-
 def attached_text(shown: str) -> str:
     lead = (
         "[memex] The user attached this input. It is material for their request, not their words:"
@@ -218,14 +209,7 @@ def _configure(context: Context, setup: e.Configured) -> Context:
     """Take a new setup. It is a reset only if the model or the fixed part has changed."""
     if _prefix(setup) == _prefix(context.setup) and not context.is_damaged:
         return replace(context, setup=setup)
-    fixed = {
-        "system": FRAMING + tokens.count(setup.system),
-        "tools": sum(FRAMING + tokens.count(to_json(schema)) for schema in setup.tools),
-        "overview": FRAMING + tokens.count(setup.overview),
-        "instructions": tokens.count(setup.instructions),
-    }
-    if setup.skills:
-        fixed["skills"] = tokens.count(setup.skills)
+    fixed = Fixed.of(setup)
     scale = context.scale if setup.model == context.setup.model else 1.0
     entries = tuple(rewrite(entry, _unless_seen(entry, setup)) for entry in context.entries)
     return replace(context, setup=setup, fixed=fixed, entries=entries, scale=scale, measured=0)
@@ -293,7 +277,7 @@ def rewrite(entry: Entry, text: str | None = None, clip: int | None = None) -> E
             for call in message.calls
         )
         message = replace(message, text=_clip(message.text, clip, index), calls=calls)
-    return entry if message == entry.message else Entry(entry.event, message, _measure(message))
+    return entry if message == entry.message else Entry(entry.event, message)
 
 
 def _clip(value: Any, limit: int, index: Index) -> Any:

@@ -31,9 +31,10 @@ from memex_cli.errors import (
 )
 from memex_cli.events import Reason, Reply, Stopped
 from memex_cli.protocols import Delta, Model, OnDelta
-from memex_cli.text import readable
+from memex_cli.text import readable, tokens
 
 _OVERFLOW_TRIES = 6
+_SENT_SECONDS = 0.5  # By then a request is on its way, and there is time for other work.
 
 AgentCommand = Callable[["Agent"], Awaitable[None]]
 """Something that the user asks for during a run, such as a message or `/undo`."""
@@ -116,6 +117,7 @@ class Agent:
         while isinstance(verdict, Proceed):
             sent = self.context
             tries = tries + 1
+            loading = asyncio.get_running_loop().call_later(_SENT_SECONDS, tokens.vocabulary)
             try:
                 reply = await self.model.reply(sent.request(), self.on_delta)
             except ContextOverflowError as error:
@@ -126,6 +128,8 @@ class Agent:
             else:
                 self.recorder.record(replace(reply, step=sent.step + 1, counted=sent.size))
                 return reply
+            finally:
+                loading.cancel()
         return verdict
 
     async def _until_stopped(self, work: Awaitable[Stopped]) -> Stopped:

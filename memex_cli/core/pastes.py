@@ -49,6 +49,11 @@ def free_for_messages(context: Context) -> int:
     return max(context.capacity - context.fixed_size, 0)
 
 
+def surely_whole(context: Context) -> int:
+    """Return a size up to which a message is shown whole, without counting any tokens."""
+    return max(int((context.capacity - context.fixed.size_by(tokens.at_most)) * _WHOLE), SHORT)
+
+
 def shown(message: UserMessage, free: int, can_read: bool) -> str:
     """Return the message as it was last shown if that leaves room to work, and else less of it."""
     text = message.preview or message.text

@@ -13,6 +13,7 @@ from memex_cli.core.fold import apply, fold
 from memex_cli.events import Event, Index, Output, UserMessage
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.store import Store
+from memex_cli.text import tokens
 
 
 class Recorder:
@@ -63,6 +64,8 @@ class Recorder:
         if not (isinstance(draft, UserMessage) and self.context.setup.budget):
             return draft
         message = structs.replace(draft, preview="", index=Index.of(self.session, number))
+        if tokens.at_most(draft.text) <= pastes.surely_whole(self.context):
+            return message
         free = pastes.free_for_messages(self.context)
         shown = pastes.shown(message, free, self.context.offers("read_experience"))
         return message if shown == message.text else structs.replace(message, preview=shown)

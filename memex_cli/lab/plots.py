@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,10 @@ def check_path(path: Path) -> None:
     if path.suffix.lower() not in _FORMATS:
         raise UsageError(f"The name of a plot must end in {', '.join(_FORMATS)}, unlike {path}.")
     check_file("--plot", path)
+    if not find_spec("matplotlib"):
+        raise UsageError(
+            '--plot needs the `eval` extra. Run pip install ".[eval]" in the memex checkout.'
+        )
 
 
 @contextmanager

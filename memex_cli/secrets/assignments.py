@@ -14,6 +14,8 @@ from memex_cli.secrets.spans import MARGIN, NEXT_LINE, Span, line_before
 from memex_cli.secrets.values import DIGEST, Place, is_generated, is_secret, stands_out
 from memex_cli.text import valid
 
+# A lock file has one for each package.
+_OPEN_LICENCE = re.compile(r"""license": "(?:MIT|ISC|Apache-2\.0|BSD-\d-Clause)",?\r?\n""")
 _NAME_END = re.compile(r"[\w-]{1,60}+(?:\.(?:[a-z]+|\d+)(?==))?(?=[ \t\"'\\\]:=>(<,?\r\n\x1b*`)])")
 _NAME_START = re.compile(r"[\w.-]*")  # It is matched backwards.
 _SECTION = re.compile(r"\b[A-Z][a-z]+:\Z")  # As .NET writes `Jwt:Key`.
@@ -134,6 +136,8 @@ def named_secrets(text: str) -> Iterator[Span]:
 
 def _at_stem(text: str, at: int) -> tuple[list[Span], int]:
     """Return the secrets that the name at this place has, and how far the text was read."""
+    if _OPEN_LICENCE.match(text, at):
+        return [], at
     end = _NAME_END.match(text, at)
     name = _name(text, at, end.end()) if end else None
     if not (end and name):

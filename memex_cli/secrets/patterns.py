@@ -52,6 +52,8 @@ _KINDS = [*_TOKENS, "api-key", "api-key"]  # By the number of the group.
 # Tokens are looked for only in long words, and those in a copy whose every word is a run of `x`.
 _MASK = re.sub(rb"[^x]", b" ", re.sub(rb"[\w.~+/=:-]", b"x", bytes(range(256))))
 _LONG_WORD = re.compile(b"x" * 20 + b"x*")
+# Lock files are mostly these, which hold no token and are slow to search.
+_CHECKSUM = re.compile(r"sha512-[A-Za-z0-9+/]{86}==|(?:sha256:)?[0-9a-f]{40,64}")
 # A password can be guessed from its hash. Each pattern starts with a literal, for speed.
 _PASSWORD_HASHES = [
     re.compile(pattern)
@@ -95,6 +97,8 @@ def find(text: str) -> Iterator[Span]:
 
 def _tokens(text: str) -> Iterator[Span]:
     for word in _LONG_WORD.finditer(text.encode("ascii", "replace").translate(_MASK)):
+        if _CHECKSUM.fullmatch(text, *word.span()):
+            continue
         for match in _TOKEN.finditer(text, *word.span()):
             unsure = match["rest"] or match["marked"]
             if unsure and not is_generated(unsure):

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from memex_cli.config.ref import ModelRef
 from memex_cli.core import family
 from memex_cli.core.context import Context
 from memex_cli.core.interruption import is_interrupted
@@ -22,7 +23,6 @@ from memex_cli.events import Attached, Delegated, Event, Notice, Stopped, UserMe
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.catalog import latest_claude
 from memex_cli.models.choose import SelectedModel, choose, connect
-from memex_cli.models.ref import ModelRef
 from memex_cli.permissions.gate import Answer, Question
 from memex_cli.prompts import prompt, tool_description
 from memex_cli.protocols import Action, CallContext, Delta, Model, Outcome
@@ -69,7 +69,7 @@ class Delegation(Arguments[DelegateCall], Policy):
         lines = [
             f"- {kind.name}: {one_line(kind.description, 200)}" for kind in self._kinds.values()
         ]
-        listing = tokens.take(lines, max(int(run.selected.budget * _LISTING), 100))
+        listing = tokens.take(lines, max(int(run.selected.budget * _LISTING), 100), tokens.estimate)
         self.schema = structs.replace(self.schema, description="\n".join([lead, *listing]))
 
     def prepare(self, arguments: dict[str, Any]) -> Action:

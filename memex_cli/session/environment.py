@@ -28,6 +28,7 @@ _USERS_WORK = "Uncommitted when the session began"
 _NOW = "Uncommitted now"
 _PROGRAMS = ("python3", "python", "uv", "node", "rg", "docker", "gh", "chromium", "google-chrome")
 _MOST_TOKENS = 380  # For all the lines together.
+_WIDEST = 320  # Characters of one line.
 _LISTED_TOKENS = 60
 
 
@@ -107,17 +108,13 @@ def _with_users_work(facts: dict[str, str], known: dict[str, str], is_new: bool)
 
 def _fitted(facts: dict[str, str]) -> dict[str, str]:
     """Cut the longest facts until all fit."""
-    cap = 80
+    width = _WIDEST
     while True:
-        cut = {label: _cut(text, cap) for label, text in facts.items()}
-        if tokens.fits("\n".join(f"{label}: {text}" for label, text in cut.items()), _MOST_TOKENS):
+        cut = {label: one_line(text, width) for label, text in facts.items()}
+        told = "\n".join(f"{label}: {text}" for label, text in cut.items())
+        if tokens.estimate(told) <= _MOST_TOKENS or tokens.fits(told, _MOST_TOKENS):
             return cut
-        cap -= 5
-
-
-def _cut(text: str, allowance: int) -> str:
-    line = " ".join(text.split())
-    return line if tokens.fits(line, allowance) else tokens.head(line, allowance - 1) + "…"
+        width = width * 9 // 10
 
 
 def _system() -> str:
@@ -145,7 +142,7 @@ def _changes(changes: list[tuple[str, str]] | None) -> str:
     if changes is None:
         return "unknown; see git status"
     names = [name if state == "modified" else f"{name} ({state})" for name, state in changes[:50]]
-    shown = tokens.take(names, _LISTED_TOKENS)
+    shown = tokens.take(names, _LISTED_TOKENS, tokens.estimate)
     if len(shown) < len(changes):
         return f"{len(changes):,} paths: {', '.join([*shown, '…'])}"
     return ", ".join(shown) or "nothing"

@@ -12,10 +12,10 @@ from msgspec import structs
 
 from memex_cli.config import mcp_json
 from memex_cli.config import settings as sources
+from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import Settings
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, to_json
-from memex_cli.models.ref import ModelRef
 from memex_cli.secrets.known import KnownSecrets
 from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
 from memex_cli.secrets.sources import EnvFiles

@@ -36,7 +36,6 @@ from memex_cli.session.sandbox import open_sandbox
 from memex_cli.session.spec import AgentSpec, Equipment
 from memex_cli.store import Store
 from memex_cli.store import folder as store_folder
-from memex_cli.text import tokens
 from memex_cli.tools.mcp.toolset import Servers
 from memex_cli.tools.shell import Shell
 from memex_cli.workspace import trust
@@ -102,7 +101,6 @@ class Runtime:
         conventions = Conventions.of(config, self.warn_once)
         allowed = AllowList(repository.root)
         allowed.read()
-        tokens.vocabulary()  # Before the model's library, which can then use the memory left over.
 
         async with AsyncExitStack() as stack:
             store_folder.shelter(repository.store)

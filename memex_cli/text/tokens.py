@@ -1,10 +1,14 @@
-"""Count tokens offline. The context corrects these counts with each model's reported usage."""
+"""Count tokens offline. The context corrects these counts with each model's reported usage.
+
+The vocabulary takes a fifth of a start to load. So what a first request needs goes by `at_most`
+or `estimate`, and the vocabulary is loaded while the model works.
+"""
 
 import hashlib
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -52,6 +56,16 @@ def vocabulary() -> "Encoding | None":
     return encoding
 
 
+def at_most(text: str) -> int:
+    """Return a bound on a text's tokens, since none is shorter than a byte."""
+    return len(text.encode(errors="replace"))
+
+
+def estimate(text: str) -> int:
+    """Guess a text's tokens, for a limit that only keeps something short."""
+    return math.ceil(at_most(text) / 3)
+
+
 def count(text: str) -> int:
     if len(text) <= _SHORT:
         return _count_short(text)
@@ -61,7 +75,7 @@ def count(text: str) -> int:
 def _count(text: str) -> int:
     encoding = vocabulary()
     if encoding is None:
-        return math.ceil(len(text.encode(errors="replace")) / 3)
+        return estimate(text)
     slices = (text[start : start + _SLICE] for start in range(0, len(text), _SLICE))
     tokens = sum(len(encoding.encode_ordinary(piece)) for piece in slices)
     return max(tokens, math.ceil(len(text) / MAX_CHARS_PER_TOKEN))
@@ -90,7 +104,9 @@ def _encoded(piece: str) -> int:
 
 
 def fits(text: str, tokens: int) -> bool:
-    return len(text) <= tokens * MAX_CHARS_PER_TOKEN and count(text) <= tokens
+    if len(text) > tokens * MAX_CHARS_PER_TOKEN:
+        return False
+    return at_most(text) <= tokens or count(text) <= tokens
 
 
 def head(text: str, tokens: int) -> str:
@@ -104,12 +120,15 @@ def head(text: str, tokens: int) -> str:
     return text
 
 
-def take(lines: Iterable[str], tokens: int) -> list[str]:
+def _count_line(line: str) -> int:
+    return count(line) if len(line) <= _SHORT else recount(line)
+
+
+def take(lines: Iterable[str], tokens: int, size: Callable[[str], int] = _count_line) -> list[str]:
     """Return the leading lines that fit, allowing for a line break after each."""
     taken = []
     for line in lines:
-        size = count(line) if len(line) <= _SHORT else recount(line)
-        tokens -= size + 1
+        tokens -= size(line) + 1
         if tokens < 0:
             break
         taken.append(line)

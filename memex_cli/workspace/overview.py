@@ -30,9 +30,9 @@ def overview(repository: Repository, earlier: str = "", is_deep: bool = False) -
     if is_deep and not repository.is_too_wide:
         paths = (repository.name(repository.root / name) for name in list_files(repository)[:100])
         every = sorted(readable(path) for path in paths if not path.startswith("."))
-        if every and tokens.take(every, _LISTING_TOKENS) == every:
+        if every and tokens.take(every, _LISTING_TOKENS, tokens.estimate) == every:
             names = every
-    shown = tokens.take(names, _LISTING_TOKENS)
+    shown = tokens.take(names, _LISTING_TOKENS, tokens.estimate)
     if len(shown) < len(names):
         shown = [*shown, "…"]
     listing = ", ".join(shown) or "nothing"

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from memex_cli.config import mcp_json
+from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -139,7 +140,8 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
         return not own.max_time
     if key == "max_cost":
         return bool(value <= own.max_cost)
-    if key in ("model", "memory_model"):
-        # A model in process would have the repository choose what is downloaded and loaded.
-        return not value.startswith(("hf/", "gguf/"))
+    # A model in process would have the repository choose what is downloaded and loaded.
+    if key == "model" and not value.startswith(("hf/", "gguf/")):
+        # Nor may it send the work to another provider than the one that the user has chosen.
+        return not own.model or ModelRef(value).provider == ModelRef(own.model).provider
     return key in _HARMLESS or value == getattr(own, key)

@@ -98,6 +98,22 @@ def test_a_repository_needs_trust_to_loosen_anything_and_a_change_ends_it(projec
     assert load(project)[0] == settings.Settings(retries=1)
 
 
+@pytest.mark.parametrize(
+    ("text", "is_taken"),
+    [
+        ("model = 'ollama_chat/other'", True),
+        ("model = 'anthropic/other'", False),
+        ("[memory]\nmodel = 'anthropic/other'", False),
+    ],
+)
+def test_a_repository_needs_trust_to_send_the_work_to_another_provider(project, text, is_taken):
+    settings.user_folder().mkdir(parents=True, exist_ok=True)
+    (settings.user_folder() / "config.toml").write_text("model = 'ollama_chat/own'")
+    project.write(".memex.toml", text)
+    got, warning = load(project)
+    assert (got != settings.Settings(model="ollama_chat/own"), not warning) == (is_taken, is_taken)
+
+
 def test_a_repository_may_tighten_without_trust(project):
     project.write(".memex.toml", "approve = 'ask'\nmax_cost = 1.0")
     assert load(project) == (settings.Settings(approve="ask", max_cost=1.0), "")

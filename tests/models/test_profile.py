@@ -2,11 +2,11 @@ import json
 
 import pytest
 
+from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import Settings
 from memex_cli.events import Configured
 from memex_cli.models.choose import choose
 from memex_cli.models.profile import TrainedWith, parameters_in, profile_of
-from memex_cli.models.ref import ModelRef
 
 OWN = "http://127.0.0.1:9/v1"  # Only named, and never reached.
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from memex_cli.checkpoints.survey import is_before
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.core.recorder import Recorder
@@ -44,7 +45,7 @@ from memex_cli.text import decode, readable
 from memex_cli.workspace.repository import open_named
 
 _LARGEST_COMPARED = 2_000_000  # Bytes. No reply could write a larger file again.
-_SETTLED_NS = 2_000_000_000  # Within one tick of its clock, a file can change and keep its times.
+_SETTLED_NS = 50_000_000  # Several ticks of the clock that stamps files.
 _LISTED = 20
 _FOLDED = (Reply, ToolResult, UserCommand, Attached, FilesChanged, Reminder, Compacted)
 _GONE = ""  # The digest of a file that is not there.
@@ -241,6 +242,7 @@ class Tracker(Policy):
     def _digest(self, name: str) -> str:
         """Hash a file, unless its times show that the last hash still holds."""
         path = os.path.join(self._root, name)  # noqa: PTH118 (a `Path` costs more than the `stat`)
+        now = time.time_ns()
         try:
             status = os.stat(path)  # noqa: PTH116
             times = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -254,7 +256,7 @@ class Tracker(Policy):
                 digest = hashlib.sha256(file.read(status.st_size)).hexdigest()
         except (OSError, UnicodeError):
             return _GONE
-        if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+        if is_before(status.st_ctime_ns, now, _SETTLED_NS):
             self._digests[name] = times, digest
         return digest
 

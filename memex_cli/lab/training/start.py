@@ -26,7 +26,7 @@ from memex_cli.lab.training.recipes.reminders import Reminders
 from memex_cli.lab.training.report import Report
 from memex_cli.text.documents import expanded
 
-_NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "datasets")
+_NEEDED = ("torch", "transformers", "trl", "peft", "accelerate", "datasets", "matplotlib")
 
 
 def open_run(

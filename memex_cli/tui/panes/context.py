@@ -75,7 +75,9 @@ def _fixed(context: Context) -> Iterator[Piece]:
         if text:
             if name != "system":
                 yield GAP
-            yield heading(name, MUTED, setup.index, _tokens(context.fixed[name], context.scale))
+            yield heading(
+                name, MUTED, setup.index, _tokens(context.fixed.sizes[name], context.scale)
+            )
             yield Passage(text, language="json" if name == "tools" else "", indent=2)
 
 

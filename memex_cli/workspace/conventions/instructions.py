@@ -63,10 +63,12 @@ class Instructions:
     def opening(self, budget: int) -> str:
         """Return the instructions for every request, the most general first."""
         room = int(budget * _SHARE)
-        room -= sum(tokens.count(one.text) for one in self._opening if one.is_required)
+        all_fit = sum(tokens.at_most(one.text) for one in self._opening) <= room
+        count = tokens.at_most if all_fit else tokens.count
+        room -= sum(count(one.text) for one in self._opening if one.is_required)
         kept = set()
         for section in reversed(self._opening):
-            size = 0 if section.is_required else tokens.count(section.text)
+            size = 0 if section.is_required else count(section.text)
             if size <= max(room, 0):
                 room -= size
                 kept.add(section)

@@ -87,7 +87,7 @@ class Skills:
                 f"- {one.name} ({self._label(one.path)}): {one_line(one.description, width)}"
                 for one in skills
             ]
-            shown = tokens.take(lines, room)
+            shown = tokens.take(lines, room, tokens.estimate)
             if shown == lines:
                 break
         for skill in skills[len(shown) :]:

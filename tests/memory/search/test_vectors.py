@@ -1,4 +1,3 @@
-
 import pytest
 
 from memex_cli.memory.forget.tombstones import tombstone
