@@ -11,6 +11,7 @@ import typer
 from memex_cli.cli.here import open_memories, repository
 from memex_cli.cli.options import AsJson
 from memex_cli.cli.output import progress_bar, remark, say, say_json, table
+from memex_cli.errors import CheckpointError
 from memex_cli.text import byte_size
 
 
@@ -77,7 +78,10 @@ def gc(as_json: AsJson = False) -> None:
                 task = bar.add_task("Embedding")
                 searcher.catch_up(lambda done, total: bar.update(task, completed=done, total=total))
             store.compact()
-            Shadow(here).pack()
+            try:
+                Shadow(here).pack()
+            except CheckpointError as error:
+                remark(f"The checkpoints were left unpacked. {error}")
         counts = {
             "sessions": len(store.sessions()) if store else 0,
             "memories": len(longterm.standing()),

@@ -18,6 +18,7 @@ from memex_cli.errors import UsageError
 from memex_cli.events import Configured, ToolSchema
 from memex_cli.hooks.policy import Hooks
 from memex_cli.memory.compaction.compactor import Compactor
+from memex_cli.memory.compaction.deferred import OwedHandover
 from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.tools.checklist import OpenItems, UpdatePlan
 from memex_cli.models.seeing import WithImages
@@ -102,6 +103,7 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
         *([WindDown(limits, recorder.store)] if profile.name == "standard" else []),
         OpenItems(recorder.store, recorder.context.next_index.number if spec.is_conversing else 0),
         JobNews(run.shell, recorder),
+        OwedHandover(recorder.store),
         compaction,
         run.gate.refusals,
     ]

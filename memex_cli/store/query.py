@@ -33,7 +33,8 @@ class Needle:
         return len(self.words[0]) >= 3
 
     def count(self, lowered: str) -> int:
-        words = [word.lower() for word in self.words]
+        """Count it in a text that has been `folded`."""
+        words = sorted(map(folded, self.words), key=len, reverse=True)  # One may begin another.
         if len(words) == 1 or not all(word in lowered for word in words):
             return min(map(lowered.count, words))
         found = list(re.finditer("|".join(map(re.escape, words)), lowered))
@@ -143,6 +144,13 @@ class Query:
             return around(lines[number], lowered[number].find(rarest), _SNIPPET_WIDTH).strip()
 
         return ranked[0], "\n".join(dict.fromkeys(clip(number) for number in sorted(set(best))))
+
+
+def folded(text: str) -> str:
+    """Lower a text as the trigram index does, which has one sigma wherever a word ends."""
+    return text.lower().replace(
+        "\N{GREEK SMALL LETTER FINAL SIGMA}", "\N{GREEK SMALL LETTER SIGMA}"
+    )
 
 
 def quote(text: str) -> str:

@@ -1,7 +1,7 @@
 """Rank records by BM25, over trigrams for parts of identifiers and over stems for prose."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlite_utils import Database
@@ -77,16 +77,23 @@ join events e on e.id = s.event and (
 where s.blob in (select blob from chunks where id in (select value from json_each(:chunks)))
 order by e.id desc limit :limit
 """
-_CHUNKS_WITHIN = f"""
+_CHUNKS_IN_SCOPE = f"""
 select c.id from events e
 cross join searchable s on s.event = e.id
 cross join chunks c on c.blob = s.blob
-where e.session in (
-    select id from sessions where :scope is null
-    union select json_extract(value, '$[0]') from json_each(:scope)
-) and {_WITHIN}
+where e.session in (select json_extract(value, '$[0]') from json_each(:scope)) and {_WITHIN}
+"""
+_IS_WITHIN = f"""
+select 1 from chunks c
+cross join searchable s on s.blob = c.blob
+cross join events e on e.id = s.event
+where c.id = :chunk and {_WITHIN} limit 1
 """
 _BY_WORDS = "select rowid as id, -rank as score from words_fts where words_fts match :query"
+_LEADING = (
+    10_000  # Chunks. To look up the records of all that match takes seconds in a large store.
+)
+_BY_LEADING_WORDS = f"{_BY_WORDS} order by score desc, id desc limit {_LEADING}"
 _BY_SCORES = "select cast(key as integer) as id, value as score from json_each(:query)"
 
 
@@ -168,6 +175,8 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     for sql, expression in _queries(db, parsed, within):
         values = {"query": expression, "limit": pool(limit), **within.values()}
         rows = db.execute(_BEST.format(found=sql), values).fetchall()
+        if sql == _BY_LEADING_WORDS and len(rows) < pool(limit):  # Those that count may come later.
+            rows = db.execute(_BEST.format(found=_BY_WORDS), values).fetchall()
         for session, number, chunk, blob, is_output, score, _ in rows:
             if chunk not in chunks:
                 line, text = blobs.chunk(db, chunk)
@@ -185,15 +194,22 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
 
 def _queries(db: Database, parsed: Query, within: Within) -> Iterator[tuple[str, str]]:
     """Yield each ranking as SQL, and the value of its `:query`."""
+    [(chunks,)] = db.execute("select coalesce(max(id), 0) from chunks")
     if parsed.words():
-        yield _BY_WORDS, parsed.words()
-    among = None
-    if within.scope is not None or within.types:
-        among = {chunk for (chunk,) in db.execute(_CHUNKS_WITHIN, within.values())}
+        yield _BY_LEADING_WORDS if chunks > _LEADING else _BY_WORDS, parsed.words()
+    among = _test_of_chunks(db, within)
     yield _BY_SCORES, to_json(substrings.scores(db, parsed.terms(), among))
     # Exact matches are asked for apart, or many loose ones could crowd them out.
     for needles in filter(None, (parsed.phrase(), parsed.identifiers())):
         yield _BY_SCORES, to_json(substrings.scores(db, needles, among, parsed.exactness))
+
+
+def _test_of_chunks(db: Database, within: Within) -> Callable[[int], object]:
+    """Return a test of whether a chunk is to be searched. A lineage's are few enough to list."""
+    values = within.values()
+    if within.scope is not None:
+        return {chunk for (chunk,) in db.execute(_CHUNKS_IN_SCOPE, values)}.__contains__
+    return lambda chunk: db.execute(_IS_WITHIN, {"chunk": chunk, **values}).fetchall()
 
 
 def has_records(db: Database, within: Within) -> bool:

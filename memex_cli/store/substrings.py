@@ -6,13 +6,13 @@ size. So it only names candidates, and their text settles each.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 from sqlite_utils import Database
 
 from memex_cli.store import blobs
-from memex_cli.store.query import Needle, quote
+from memex_cli.store.query import Needle, folded, quote
 
 _ENOUGH = 1000  # Chunks that hold a needle. Those with the rarest are read first, then the newest.
 _OF_ONE_BLOB = 50  # So that one huge output cannot be all of those.
@@ -27,46 +27,56 @@ from (select size from chunks where size <= 4096 order by id desc limit 1000)
 def scores(
     db: Database,
     needles: Sequence[Needle],
-    among: Container[int] | None,
+    among: Callable[[int], object],
     accepts: Callable[[str], object] = bool,
 ) -> dict[int, float]:
-    """Score the chunks that hold any of the needles, and whose text it `accepts`."""
+    """Score the chunks `among` those wanted that hold a needle, and whose text it `accepts`."""
     total, usual = db.execute(_TOTALS).fetchone()
     weights: dict[Needle, float] = {}
     hopes: dict[int, float] = defaultdict(float)
     for needle in needles:
-        found = list(candidates(db, needle))
+        if needle.is_indexed:
+            found = _candidates(db, needle)
+        else:
+            found = holding(db, needle, _ENOUGH, _OF_ONE_BLOB, among)
         rarity = math.log(((total or 0) - len(found) + 0.5) / (len(found) + 0.5))
-        weights[needle] = max(rarity, 1e-6) if needle.is_indexed else 1
-        for number in found if among is None else filter(among.__contains__, found):
-            hopes[number] += weights[needle]
+        weight = weights[needle] = max(rarity, 1e-6)
+        for number in found:
+            hopes[number] += weight
 
     def score(text: str) -> float:
-        lowered = text.lower()
+        lowered = folded(text)
         damping = _K1 * (1 - _B + _B * len(text) / (usual or 1))
         counts = ((weight, needle.count(lowered)) for needle, weight in weights.items())
         total = sum(weight * n * (_K1 + 1) / (n + damping) for weight, n in counts)
         return total if total and accepts(text) else 0
 
     ranked = sorted(sorted(hopes, reverse=True), key=hopes.__getitem__, reverse=True)
-    return dict(islice(_scored(db, ranked, score, _OF_ONE_BLOB), _ENOUGH))
+    return dict(islice(_scored(db, filter(among, ranked), score, _OF_ONE_BLOB), _ENOUGH))
 
 
-def holding(db: Database, needle: Needle, most: int) -> list[int]:
-    """List a chunk of each of the newest blobs that hold a needle."""
-    found = _scored(db, list(candidates(db, needle)), lambda text: needle.count(text.lower()), 1)
+def holding(
+    db: Database,
+    needle: Needle,
+    most: int,
+    of_one_blob: int = 1,
+    among: Callable[[int], object] = bool,
+) -> list[int]:
+    """List the newest chunks that hold a needle."""
+    numbers = filter(among, _candidates(db, needle))
+    found = _scored(db, numbers, lambda text: needle.count(folded(text)), of_one_blob)
     return [number for number, _ in islice(found, most)]
 
 
-def candidates(db: Database, needle: Needle) -> Iterator[int]:
-    """Yield the chunks that may hold a needle, newest first. One that is too short is in any."""
+def _candidates(db: Database, needle: Needle) -> list[int]:
+    """List the chunks that may hold a needle, newest first. One that is too short may be in any."""
     trigrams = [quote(trigram) for word in needle.words for trigram in _trigrams(word)]
     if trigrams:
         sql = "select rowid from chunks_fts where chunks_fts match ? order by rowid desc"
         rows = db.execute(sql, [" ".join(trigrams)])
     else:
-        rows = db.execute("select rowid from words_fts order by rowid desc")
-    return (number for (number,) in rows)
+        rows = db.execute("select rowid from chunks_fts order by rowid desc")
+    return [number for (number,) in rows]
 
 
 def _trigrams(word: str) -> list[str]:
@@ -75,7 +85,7 @@ def _trigrams(word: str) -> list[str]:
 
 
 def _scored(
-    db: Database, numbers: Sequence[int], score: Callable[[str], float], of_one_blob: int
+    db: Database, numbers: Iterable[int], score: Callable[[str], float], of_one_blob: int
 ) -> Iterator[tuple[int, float]]:
     sql = "select blob, size, cast(data as blob) from chunks where id = ?"
     taken: Counter[str] = Counter()

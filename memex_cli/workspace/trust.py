@@ -140,8 +140,21 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
         return not own.max_time
     if key == "max_cost":
         return bool(value <= own.max_cost)
-    # A model in process would have the repository choose what is downloaded and loaded.
-    if key == "model" and not value.startswith(("hf/", "gguf/")):
-        # Nor may it send the work to another provider than the one that the user has chosen.
-        return not own.model or ModelRef(value).provider == ModelRef(own.model).provider
+    if key == "model" and value != own.model:
+        return _is_harmless_model(value.strip(), own.model)
     return key in _HARMLESS or value == getattr(own, key)
+
+
+def _is_harmless_model(name: str, own: str | None) -> bool:
+    """Whether a model sends the work nowhere but where the user has chosen to.
+
+    With none of their own, that is a provider whose key they have set.
+    """
+    # With the first two, the repository would choose what is downloaded and loaded.
+    if name.startswith(("hf/", "gguf/")) or name.lower().endswith("cloud"):  # Ollama's cloud.
+        return False
+    return not own or _provider(name) == _provider(own)
+
+
+def _provider(name: str) -> str:
+    return ModelRef(name).provider.removesuffix("_chat")

@@ -102,6 +102,8 @@ def test_a_repository_needs_trust_to_loosen_anything_and_a_change_ends_it(projec
     ("text", "is_taken"),
     [
         ("model = 'ollama_chat/other'", True),
+        ("model = 'ollama/other'", True),
+        ("model = 'ollama/other:120b-cloud'", False),
         ("model = 'anthropic/other'", False),
         ("[memory]\nmodel = 'anthropic/other'", False),
     ],

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from memex_cli.events import UserMessage
 from memex_cli.memory.forget.tombstones import tombstone
-from memex_cli.store import Store, turns
+from memex_cli.store import Store, search, turns
 from memex_cli.store.turns import Turns
 from tests.support.records import result
 from tests.support.traces import held_in
@@ -102,3 +102,26 @@ async def test_a_long_write_pauses_for_longer_while_others_write(store, monkeypa
         slept.append(0)
         await taking.pause()
     assert [seconds > 0.5 for seconds in slept] == [False, True, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [("test_tests", "testTests"), ("user_username", "usernameUser"), ("ΟΔΟΣ", "ΟΔΟΣΤΡΩΜΑ")],
+)
+def test_parts_are_found_that_begin_another_or_end_in_a_sigma(store, query, text):
+    [event] = store.append(1, result(text))
+    assert [hit.index for hit in store.search(query)] == [event.index]
+
+
+def test_a_rare_short_word_outweighs_a_common_one(store):
+    [wanted] = store.append(1, result("错误 超时"))
+    store.append(1, *(result(f"错误 {n}") for n in range(1100)))
+    assert store.search("超时 错误")[0].index == wanted.index
+
+
+def test_a_match_by_stems_is_found_past_the_leading_chunks(store, monkeypatch):
+    monkeypatch.setattr(search, "_LEADING", 5)
+    monkeypatch.setattr(search, "_BY_LEADING_WORDS", f"{search._BY_WORDS} order by 2 desc limit 5")
+    [wanted] = store.append(1, result("it was painted long ago, and by many hands"))
+    store.append(store.create_session(), *(result(f"painted {n}") for n in range(20)))
+    assert [hit.index for hit in store.search("painting", store.lineage(1))] == [wanted.index]

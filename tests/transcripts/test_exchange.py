@@ -118,6 +118,19 @@ async def test_a_long_recording_is_redacted_and_compacted_and_can_be_inspected_a
     assert "Build it." in text_of(run.requests[0]) and run.outputs[0].status == "not run"
 
 
+@pytest.mark.parametrize("policy", ["indexed", "full", "summary"])
+async def test_the_handover_is_written_when_it_is_resumed(project, tmp_path, policy):
+    steps = [one for n in range(16) for one in step(n, "word " * 500)]
+    await add(project, record(tmp_path / "a.jsonl", *steps))
+    with project.store() as store:
+        assert {one.is_deferred for one in store.of_type(1, Compacted)} == {True}
+    rows = project.memex("train", "export", "--format", "prompt-completion").events
+    assert rows and all("Build it." in json.dumps(row) for row in rows)
+    run = await project.run(session=1, task="Go on.", policy=policy, budget=16_000)
+    assert [one.cause for one in run.of(Compacted)] == ["resume"]
+    assert "Build it." in text_of(run.requests[0])
+
+
 @pytest.mark.parametrize("cut", range(1, 8))
 async def test_a_recording_that_grows_adds_only_what_is_new(project, tmp_path, cut):
     saying = claude("assistant", text("Two things."), id="m2")

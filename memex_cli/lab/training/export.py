@@ -39,6 +39,8 @@ def _steps(store: Store, session: int) -> Iterator[Step]:
     for event in store.events(session):
         is_own = isinstance(event, Reply) and event.index.session == session
         # What was erased is a tombstone, which is nothing to learn from.
+        # Nor is a step of an imported session whose request lacks its handover.
+        is_own = is_own and not (context.compaction and context.compaction.is_deferred)
         if is_own and isinstance(event, Reply) and not event.erased and _is_sound(event):
             yield context.request(), event
         context = apply(context, event)

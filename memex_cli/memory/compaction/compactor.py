@@ -87,10 +87,8 @@ class Compactor(Policy):
     # The hooks
 
     async def before_request(self, context: Context) -> Sequence[Event]:
-        last = context.compaction
-        if last and (last.erased or last.is_deferred):
-            return await self.compact(context, "erasure" if last.erased else "resume")
-        cause = self.is_due(context)
+        has_lost_handover = context.compaction and context.compaction.erased
+        cause = "erasure" if has_lost_handover else self.is_due(context)
         return await self.compact(context, cause) if cause else ()
 
     async def on_overflow(self, context: Context) -> Sequence[Event]:

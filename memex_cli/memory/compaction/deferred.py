@@ -4,14 +4,32 @@ Nearly no imported session is resumed, and its handovers would take longer to wr
 to keep, than the recording itself. The cut alone keeps each read of its context short.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from memex_cli.core.context import Context, size_of
 from memex_cli.core.fold import apply
-from memex_cli.events import DEFERRED, Cause, Compacted, Index, Part
+from memex_cli.core.policy import Policy
+from memex_cli.events import DEFERRED, Cause, Compacted, Event, Index, Part
+from memex_cli.store import Store
 
 _KEPT = 0.25  # Of the budget, for the latest steps.
 _NOTE = "[memex] Earlier steps are in the archive. Their handover is written on resuming."
+
+
+class OwedHandover(Policy):
+    """Writes the handover that an import has left out, whatever policy compacts from then on."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def before_request(self, context: Context) -> Sequence[Event]:
+        if context.compaction and context.compaction.is_deferred:
+            from memex_cli.memory.compaction.indexed import Indexed  # An import has no use for it.
+
+            return await Indexed(self._store).compact(context, "resume")
+        return ()
 
 
 def at_budget(context: Context) -> Compacted:

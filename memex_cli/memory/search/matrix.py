@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import compress, islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,12 +54,10 @@ class Matrix:
             self._clear(epoch)
         links = vectors.links(db, self._last_event)
         if links:
-            types = self._types
-            numbers = [
-                (self._slot(blob), session, number, types.setdefault(kind, len(types)))
-                for _, blob, session, number, kind in links
-            ]
-            self._links = np.concatenate([self._links, np.array(numbers).T], axis=1)
+            _, blobs, sessions, numbers, kinds = zip(*links, strict=True)
+            types = [self._types.setdefault(kind, len(self._types)) for kind in kinds]
+            added_links = np.array([self._slots_of(blobs), sessions, numbers, types])
+            self._links = np.concatenate([self._links, added_links], axis=1)
             self._last_event = links[-1][0]
             self._count_new_slots()
         added = vectors.added(db, self._model, self._last_vector)
@@ -68,9 +67,11 @@ class Matrix:
 
     def add(self, made: Iterable[tuple[str, bytes]]) -> None:
         """Take in vectors. Any that are cut short count as missing, and so are made again."""
-        whole = {self._slot(blob): data for blob, data in made if len(data) % self._width == 0}
+        whole = {blob: data for blob, data in made if len(data) % self._width == 0}
+        slots = self._slots_of(whole)
         self._count_new_slots()
-        new = {slot: data for slot, data in whole.items() if self._counts[slot] < 0}
+        are_new = (self._counts[slots] < 0).tolist()
+        new = dict(compress(zip(slots, whole.values(), strict=True), are_new))
         if not new:
             return
         counts = np.array([len(data) // self._width for data in new.values()])
@@ -82,11 +83,12 @@ class Matrix:
         self._rows = np.concatenate([self._rows, rows])
         self._counts[list(new)] = counts
 
-    def _slot(self, blob: str) -> int:
-        if blob not in self._slots:
-            self._slots[blob] = len(self._blobs)
-            self._blobs.append(blob)
-        return self._slots[blob]
+    def _slots_of(self, blobs: Iterable[str]) -> list[int]:
+        """Return each blob's slot, giving new blobs the next ones."""
+        slots = self._slots
+        found = [slots.setdefault(blob, len(slots)) for blob in blobs]
+        self._blobs += reversed([*islice(reversed(slots), len(slots) - len(self._blobs))])
+        return found
 
     def _count_new_slots(self) -> None:
         unseen = len(self._blobs) - len(self._counts)

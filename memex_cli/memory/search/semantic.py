@@ -3,8 +3,9 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from memex_cli.errors import StoreError
 from memex_cli.memory.search import packing
 from memex_cli.memory.search.matrix import Matrix, Near
 from memex_cli.models.embeddings.embedder import Embedder
+from memex_cli.startup import uncollected
 from memex_cli.store import Store, passages, vectors
 from memex_cli.store.query import Query
 from memex_cli.store.search import PROSE, Within
@@ -46,17 +48,19 @@ class Engine:
         Prose comes first in that, since it gains most; and within each kind, the favoured.
         """
         with self._lock:
-            if store.path not in self._matrices:
+            is_first = store.path not in self._matrices
+            if is_first:
                 self._matrices[store.path] = Matrix(self._model, self.embedder.width)
             matrix = self._matrices[store.path]
-            with store.reading() as db:
+            with store.reading() as db, uncollected() if is_first else nullcontext():
                 matrix.refresh(db)
             kinds = [kind for kind in PROSE if kind in within.types or not within.types]
             prose = Within(within.scope, kinds) if kinds else None
             missing = matrix.missing(within)
-            first = set(matrix.missing(prose)) if prose and missing else set()
+            first = matrix.missing(prose) if prose and missing else []
             urgent = [blob for blob in favoured if matrix.passages(blob) is None]
-            waiting = sorted(dict.fromkeys([*urgent, *missing]), key=lambda blob: blob not in first)
+            urgent_prose = filter(set(first).__contains__, urgent)
+            waiting = chain(urgent_prose, first, urgent, missing)
             made = self._embed_briefly(store, waiting)
             matrix.add(made.items())
             self._keep(store, made)
@@ -64,7 +68,7 @@ class Engine:
             near = matrix.cosines(vector, favoured) | matrix.nearest(vector, within, count)
             return Nearest(
                 near | (matrix.nearest(vector, prose, count) if prose else {}),
-                sum(blob not in made for blob in missing),
+                len(missing) - sum(map(made.__contains__, missing)),
                 any(map(self.embedder.knows, Query(query).prose())),
             )
 
@@ -121,7 +125,8 @@ class Engine:
         made: dict[str, bytes] = {}
         deadline = time.monotonic() + ALLOWANCE_SECONDS
         for blob in blobs:
-            made[blob] = self._embed(store, blob)
+            if blob not in made:
+                made[blob] = self._embed(store, blob)
             if time.monotonic() >= deadline:
                 break
         return made
