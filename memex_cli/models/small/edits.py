@@ -3,6 +3,8 @@
 import re
 import warnings
 
+from memex_cli.tools.edits import indent_of
+
 _LONGEST_LINE = 300  # Characters.
 _MOST_NEIGHBOURS = 6
 _LONGEST_FUNCTION = 16  # Lines.
@@ -76,8 +78,8 @@ def fitted(path: str, text: str, old: str, new: str) -> str:
     """Indent `new` to stand where `old` does, whichever margin the model wrote it from."""
     line_start = text.rfind("\n", 0, text.find(old)) + 1
     line = text[line_start:]
-    margin = _margin(line)
-    quoted_margin = _margin(old)
+    margin = indent_of(line)
+    quoted_margin = indent_of(old)
     if not line.lstrip().startswith(old.lstrip().partition("\n")[0]):  # It quoted an expression.
         lead = line[: line.find(old)].lstrip()
         return new.strip().removeprefix(lead)
@@ -85,18 +87,14 @@ def fitted(path: str, text: str, old: str, new: str) -> str:
         return new
     first, *rest = new.split("\n")
     as_written = "\n".join([quoted_margin + first.lstrip(" \t"), *rest])
-    if _margin(first) or not margin:
-        is_plausible = bool(quoted_margin) or _margin(first) != margin
+    if indent_of(first) or not margin:
+        is_plausible = bool(quoted_margin) or indent_of(first) != margin
         return new if is_plausible and not breaks(path, text, old, new) else as_written
     indented = [margin + one if one else "" for one in rest]
     shifted = "\n".join([quoted_margin + first, *indented])
-    starts_at_left = any(one.strip() and not _margin(one) for one in rest)
+    starts_at_left = any(one.strip() and not indent_of(one) for one in rest)
     choices = [shifted, as_written] if starts_at_left else [as_written, shifted]
     return next((one for one in choices if not breaks(path, text, old, one)), choices[0])
-
-
-def _margin(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" \t"))]
 
 
 def breaks(path: str, text: str, old: str, new: str) -> str:
