@@ -65,6 +65,11 @@ def count_lines(text: str) -> int:
     return count
 
 
+def backticks(text: str, least: int = 3) -> str:
+    """Return a Markdown fence that no run of backticks in the text can close."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
 def is_address(text: str) -> bool:
     if " " in text or not text.isprintable():  # `urlsplit` overlooks these, and clients do not.
         return False

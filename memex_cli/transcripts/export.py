@@ -1,6 +1,5 @@
 """Write a session as ATIF, or as Markdown for people."""
 
-import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
@@ -39,7 +38,7 @@ from memex_cli.events.describe import describe, label_of
 from memex_cli.events.usage import Bill
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.store import Session, Store
-from memex_cli.text import one_line, printable, readable, valid
+from memex_cli.text import backticks, one_line, printable, readable, valid
 from memex_cli.transcripts.items import Json
 
 _Aside = (
@@ -247,16 +246,12 @@ def _format_arguments(arguments: Json) -> str:
     return "\n".join(lines)
 
 
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
 def _fence(text: str) -> str:
     shown = printable(text).removesuffix("\n")
-    return f"{_ticks(text, 3)}text\n{shown}\n{_ticks(text, 3)}"
+    return f"{backticks(text)}text\n{shown}\n{backticks(text)}"
 
 
 def _span(text: str) -> str:
     shown = printable(one_line(text, 200))
     pad = " " if "`" in shown or not shown else ""
-    return f"{_ticks(shown, 1)}{pad}{shown}{pad}{_ticks(shown, 1)}"
+    return f"{backticks(shown, 1)}{pad}{shown}{pad}{backticks(shown, 1)}"

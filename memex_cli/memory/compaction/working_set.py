@@ -22,7 +22,7 @@ from memex_cli.memory.compaction.known_text import Fragment, KnownText, file_lin
 from memex_cli.memory.compaction.touches import Touch
 from memex_cli.memory.compaction.wishes import NOTHING, Wish, wishes_in
 from memex_cli.prompts import prompt
-from memex_cli.text import count_lines, readable, tokens
+from memex_cli.text import backticks, count_lines, readable, tokens
 
 _FILES = 40
 _SHORTEST, _LONGEST = 12, 28  # Lines of a block.
@@ -267,7 +267,7 @@ class WorkingSet:
             place = ", whole"
         else:
             place = f", lines {first}:{last} of {self._lengths[name]}"
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+        fence = backticks(text)
         return f"{name}{place}\n{fence}\n{text}\n{fence}"
 
 

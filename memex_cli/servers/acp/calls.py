@@ -10,7 +10,7 @@ from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.errors import MemexError
 from memex_cli.events import Call, FilesChanged, Output, WithOutput
 from memex_cli.secrets.redactor import Redactor
-from memex_cli.text import decode, one_line, printable, readable
+from memex_cli.text import backticks, decode, one_line, printable, readable
 from memex_cli.verdicts import has_gone_wrong, outcome_of
 from memex_cli.workspace.repository import Repository
 
@@ -50,7 +50,7 @@ def title_of(tool: str, subject: str) -> str:
 
 def fenced(text: str, language: str = "") -> str:
     """Keep text from being read as Markdown, which could hide some of it or fetch an image."""
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    fence = backticks(text)
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 
