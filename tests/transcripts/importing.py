@@ -7,6 +7,7 @@ from memex_cli.core.fold import fold
 from memex_cli.core.recorder import Recorder
 from memex_cli.events import ToolResult, UserMessage
 from memex_cli.memory.compaction.indexed import Indexed
+from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session.importer import Importer
 from memex_cli.store import Store
@@ -36,7 +37,8 @@ class Importing:
     async def resumed(self, session=1):
         """Return the context once a resumed run has written the handover."""
         recorder = Recorder(self.store, session, Redactor({}))
-        recorder.record(*await Indexed(self.store).before_request(recorder.context))
+        compactor = Indexed(self.store, None, Disk(lambda name: ""))
+        recorder.record(*await compactor.before_request(recorder.context))
         assert not recorder.context.compaction.is_deferred
         return self.context(session)
 

@@ -49,16 +49,9 @@ _SUMMARY_IN_CALL = 80  # Characters of its own summary that the compressing call
 
 class Indexed(Compactor):
     def __init__(
-        self,
-        store: Store,
-        summariser: Summariser | None = None,
-        disk: Disk | None = None,
-        advice: str = "",
+        self, store: Store, summariser: Summariser | None, disk: Disk, advice: str = ""
     ) -> None:
-        """With no `summariser` it calls no model, and with no `disk` it goes by the log.
-
-        `advice` ends each handover.
-        """
+        """With no `summariser` it calls no model. `advice` ends each handover."""
         super().__init__(store, summariser)
         self._advice = advice
         self._touches = Touches()

@@ -2,8 +2,7 @@
 
 Each file's known text is cut into blocks, the blocks are ranked, and the best that fit are shown.
 If the model has asked for code in its summary, that is shown instead.
-A live run takes their text from the disk. An import has no disk, so there a file that a command
-may have changed is left out until it is read again.
+Their text is taken from the disk.
 """
 
 import math
@@ -75,7 +74,7 @@ class _Block:
 
 
 class WorkingSet:
-    def __init__(self, disk: Disk | None) -> None:
+    def __init__(self, disk: Disk) -> None:
         self._disk = disk
         self._files: dict[str, KnownText] = {}  # The most recently touched last.
         self._step = 0
@@ -152,7 +151,7 @@ class WorkingSet:
 
     def write(self, in_view: str, room: int) -> list[Part]:
         """Show the best blocks that fit, leaving out those that the model can see anyway."""
-        title = prompt("working_set" if self._disk else "working_set_logged")
+        title = prompt("working_set")
         room -= tokens.recount(title) + 1
         if room <= 0:
             return []
@@ -194,7 +193,7 @@ class WorkingSet:
 
     def _unopened(self) -> dict[str, KnownText]:
         """Return the files that the model has asked for and never opened, if it may have them."""
-        if not (self._disk and self._disk.is_open):
+        if not self._disk.is_open:
             return {}
         paths = (posixpath.normpath(wish.path) for wish in self._wishes)
         return {
@@ -205,8 +204,6 @@ class WorkingSet:
 
     def _fragments(self, name: str, known: KnownText) -> tuple[list[Fragment], dict[int, int]]:
         """Return a file's text, and by their numbers the lines that each wish asks for."""
-        if not self._disk:
-            return known.as_logged(), {}
         text = self._disk.read(name)
         self._lengths[name] = count_lines(text)
         lines = file_lines(text)
@@ -261,9 +258,7 @@ class WorkingSet:
         """Show neighbouring blocks as one, in a fence that nothing in them can close."""
         name, first, last = blocks[0].name, blocks[0].fragment.start, blocks[-1].fragment.end - 1
         text = "\n".join(block.text for block in blocks)
-        if not self._disk:
-            place = f", from about line {first}" if first else ", a part"
-        elif (first, last) == (1, self._lengths[name]):
+        if (first, last) == (1, self._lengths[name]):
             place = ", whole"
         else:
             place = f", lines {first}:{last} of {self._lengths[name]}"

@@ -11,7 +11,6 @@ from memex_cli.events import Compacted, Index
 from memex_cli.memory.compaction.known_text import KnownText
 from memex_cli.memory.compaction.touches import Replacement, Touch
 from memex_cli.tools.outline import span_of
-from tests.lab.recordings import as_claude, idle, step
 from tests.support.script import Answer, ScriptedModel, call, shell, text_of, together
 from tests.support.traces import held_in
 
@@ -142,21 +141,6 @@ def test_what_was_forgotten_does_not_come_back_from_the_disk(project, handover):
     assert run.of(Compacted)[0].cause == "erasure" and "def work_2" in handover(run)["working set"]
     project.play(*FILL, call("compress_experience", summary="Show: a.py"), session=1)
     assert b"zqxjk" not in held_in(project.repository.store)
-
-
-def test_an_import_leaves_out_a_file_that_a_command_may_have_changed(project, tmp_path):
-    numbered = "".join(f"{n:>6}→{line}\n" for n, line in enumerate(functions(2).split("\n"), 1))
-    steps = [
-        *(step("Read", numbered, file_path=f"/r/{name}.py") for name in "abc"),
-        step("Edit", file_path="/r/a.py", old_string="value + 1", new_string="value * 9"),
-        step("Bash", command="sed -i s/value/x/ b.py"),
-        step("Bash", command="python -c \"open('c.py', 'w').write('')\""),
-        *idle(14, lines=900),
-    ]
-    project.memex("import", str(as_claude(tmp_path / "run.jsonl", steps)))
-    with project.store() as store:
-        code = store.latest(1, Compacted).text.partition("as you last saw it")[2]
-    assert functions(2).replace("value + 1", "value * 9") in code and code.count("def work_0") == 1
 
 
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 59), st.integers(1, 30)), max_size=12))
