@@ -16,8 +16,9 @@ from benchmarks.command import command, existing, note
 from benchmarks.isolation import scratch_project
 from benchmarks.recount import Count, recount
 from memex_cli.events import Reply, ToolResult, UserMessage
+from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.secrets.redactor import Redactor
-from memex_cli.session.importer import catch_up
+from memex_cli.session.importer import Importer
 from memex_cli.store import Store
 from memex_cli.transcripts import Transcript
 from tests.transcripts.samples import claude, jsonl, text
@@ -94,13 +95,14 @@ async def cost_of_a_turn(steps: int) -> tuple[float, float]:
     with scratch_project() as project, project.store() as store:
         path = project.root / "run.jsonl"
         write_recording(path, steps, 30)
-        await catch_up(path, store, Redactor({}))
+        importer = partial(Importer, store, Redactor({}), USUAL_BUDGET, is_live=True)
+        await importer().add(Transcript(path))
         costs = []
         for n in range(steps, steps + TURNS):
             with path.open("a") as file:
                 file.write(step(n, 30))
             started = time.process_time()
-            await catch_up(path, store, Redactor({}))
+            await importer().add(Transcript(path))
             costs.append((time.process_time() - started) * 1000)
         return median(costs), max(costs)
 

@@ -19,6 +19,7 @@ from memex_cli.events import Configured, ToolSchema
 from memex_cli.hooks.policy import Hooks
 from memex_cli.memory.compaction.compactor import Compactor
 from memex_cli.memory.compaction.deferred import OwedHandover
+from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.tools.checklist import OpenItems, UpdatePlan
 from memex_cli.models.seeing import WithImages
@@ -85,7 +86,8 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     hooks = await _hooks(spec, run, toolset.tools)
     # memex opens no file by itself that a policy or a hook might have kept from the model.
     is_guarded = spec.policies or spec.first_policies or run.dispatcher.of("PreToolUse", "Read")
-    compaction = memory.compaction(model, Disk(partial(_current_text, run, files), not is_guarded))
+    disk = Disk(partial(_current_text, run, files), not is_guarded)
+    compaction = memory.compaction(model, disk)
     if isinstance(compaction, Compactor):
         compaction.before_compaction = hooks.before_compaction
     conventions = run.conventions
@@ -103,7 +105,7 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
         *([WindDown(limits, recorder.store)] if profile.name == "standard" else []),
         OpenItems(recorder.store, recorder.context.next_index.number if spec.is_conversing else 0),
         JobNews(run.shell, recorder),
-        OwedHandover(recorder.store),
+        OwedHandover(Indexed(recorder.store, None, disk)),
         compaction,
         run.gate.refusals,
     ]

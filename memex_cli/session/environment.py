@@ -28,6 +28,7 @@ _USERS_WORK = "Uncommitted when the session began"
 _NOW = "Uncommitted now"
 _PROGRAMS = ("python3", "python", "uv", "node", "rg", "docker", "gh", "chromium", "google-chrome")
 _MOST_TOKENS = 380  # For all the lines together.
+_UNCOUNTED = 850  # Bytes. With the labels' plain words, so few are fewer tokens than that.
 _WIDEST = 320  # Characters of one line.
 _LISTED_TOKENS = 60
 
@@ -112,7 +113,7 @@ def _fitted(facts: dict[str, str]) -> dict[str, str]:
     while True:
         cut = {label: one_line(text, width) for label, text in facts.items()}
         told = "\n".join(f"{label}: {text}" for label, text in cut.items())
-        if tokens.estimate(told) <= _MOST_TOKENS or tokens.fits(told, _MOST_TOKENS):
+        if tokens.at_most(told) <= _UNCOUNTED or tokens.fits(told, _MOST_TOKENS):
             return cut
         width = width * 9 // 10
 

@@ -7,7 +7,6 @@ sub-agent's recording becomes a child session. `overlap` tells what is new.
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -34,7 +33,6 @@ from memex_cli.events import (
 from memex_cli.events.usage import Bill, Spending
 from memex_cli.memory.compaction import deferred
 from memex_cli.memory.longterm.episodes import episode_of
-from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session.overlap import Comparison
 from memex_cli.store import Store
@@ -67,24 +65,11 @@ class Report:
             yield from child.family()
 
 
-async def catch_up(
-    path: Path, store: Store, redactor: Redactor, budget: int = USUAL_BUDGET, is_live: bool = True
-) -> int | None:
-    """Import what a transcript has gained, and return its session: None if it has no message yet.
-
-    While it `is_live`, an unfinished last step waits for the next call, and no episode is recorded.
-    The session changes when the user rewinds. A missing or unreadable file is a `UsageError`.
-    """
-    report = await Importer(store, redactor, budget, is_live).add(Transcript(path))
-    if report.is_refused:
-        raise UsageError(report.note)
-    return report.session
-
-
 class Importer:
     def __init__(
         self, store: Store, redactor: Redactor, budget: int, is_live: bool = False
     ) -> None:
+        """If it `is_live`, an unfinished last step waits, and no episode is recorded."""
         self.store = store
         self.redactor = redactor
         self.budget = budget

@@ -22,9 +22,8 @@ from memex_cli.events.usage import Bill
 from memex_cli.memory.forget.tombstones import tombstone
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session import overlap
-from memex_cli.session.importer import catch_up
 from memex_cli.store import Store
-from memex_cli.transcripts import claude_code, reading
+from memex_cli.transcripts import Transcript, claude_code, reading
 from tests.transcripts.importing import Importing
 from tests.transcripts.samples import (
     CODEX_USAGE,
@@ -136,7 +135,8 @@ async def test_an_import_in_pieces_equals_a_fresh_one(importing, tmp_path, name,
     for count in [*range(1, len(lines), stride), len(lines)]:
         half_written = b"".join(lines[count : count + 1])[:30]
         importing.path.write_bytes(b"".join(lines[:count]) + half_written)
-        session = await catch_up(importing.path, importing.store, Redactor({}), 8000)
+        live = importer.Importer(importing.store, Redactor({}), 8000, is_live=True)
+        session = (await live.add(Transcript(importing.path))).session
     with Store(tmp_path / "fresh" / "memex.db") as fresh:
         report = await Importing(fresh, tmp_path / "copy.jsonl")(GROWING[name])
         assert (gist(importing.store), session) == (gist(fresh), report.session)
@@ -260,7 +260,7 @@ async def test_two_imports_at_once_add_each_event_once(importing, monkeypatch):
 
 async def test_a_missing_transcript_is_an_error(importing):
     with pytest.raises(UsageError, match="no file"):
-        await catch_up(importing.path, importing.store, Redactor({}))
+        Transcript(importing.path)
 
 
 @pytest.mark.parametrize("rewinds", [False, True])

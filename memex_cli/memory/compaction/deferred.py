@@ -5,6 +5,7 @@ to keep, than the recording itself. The cut alone keeps each read of its context
 """
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,7 +13,9 @@ from memex_cli.core.context import Context, size_of
 from memex_cli.core.fold import apply
 from memex_cli.core.policy import Policy
 from memex_cli.events import DEFERRED, Cause, Compacted, Event, Index, Part
-from memex_cli.store import Store
+
+if TYPE_CHECKING:
+    from memex_cli.memory.compaction.compactor import Compactor
 
 _KEPT = 0.25  # Of the budget, for the latest steps.
 _NOTE = "[memex] Earlier steps are in the archive. Their handover is written on resuming."
@@ -21,14 +24,12 @@ _NOTE = "[memex] Earlier steps are in the archive. Their handover is written on 
 class OwedHandover(Policy):
     """Writes the handover that an import has left out, whatever policy compacts from then on."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, compactor: "Compactor") -> None:
+        self._compactor = compactor
 
     async def before_request(self, context: Context) -> Sequence[Event]:
         if context.compaction and context.compaction.is_deferred:
-            from memex_cli.memory.compaction.indexed import Indexed  # An import has no use for it.
-
-            return await Indexed(self._store).compact(context, "resume")
+            return await self._compactor.compact(context, "resume")
         return ()
 
 
