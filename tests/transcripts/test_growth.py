@@ -22,6 +22,7 @@ from memex_cli.events.usage import Bill
 from memex_cli.memory.forget.tombstones import tombstone
 from memex_cli.secrets.redactor import Redactor
 from memex_cli.session import overlap
+from memex_cli.session.importer import Importer
 from memex_cli.store import Store
 from memex_cli.transcripts import Transcript, claude_code, reading
 from tests.transcripts.importing import Importing
@@ -135,7 +136,7 @@ async def test_an_import_in_pieces_equals_a_fresh_one(importing, tmp_path, name,
     for count in [*range(1, len(lines), stride), len(lines)]:
         half_written = b"".join(lines[count : count + 1])[:30]
         importing.path.write_bytes(b"".join(lines[:count]) + half_written)
-        live = importer.Importer(importing.store, Redactor({}), 8000, is_live=True)
+        live = Importer(importing.store, Redactor({}), 8000, is_live=True)
         session = (await live.add(Transcript(importing.path))).session
     with Store(tmp_path / "fresh" / "memex.db") as fresh:
         report = await Importing(fresh, tmp_path / "copy.jsonl")(GROWING[name])
