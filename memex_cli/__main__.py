@@ -15,8 +15,9 @@ def main() -> None:
             hangup.listen()
             from memex_cli import startup
 
-            startup.import_sqlite_utils()
-            from memex_cli.cli import app
+            with startup.uncollected():
+                startup.import_sqlite_utils()
+                from memex_cli.cli import app
 
             app.main()
         finally:

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
-import psutil
 from platformdirs import user_cache_path
 
 _Stamp = tuple[int, int]
@@ -82,6 +81,8 @@ class Spare:
 
 def discard_abandoned() -> None:
     """Delete the spares of processes that died."""
+    import psutil
+
     for spare in _spares().glob("[0-9]*-*"):
         if not psutil.pid_exists(int(spare.name.partition("-")[0])):
             shutil.rmtree(spare, ignore_errors=True)

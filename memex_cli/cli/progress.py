@@ -1,11 +1,9 @@
 """Show a run as it goes, on standard error. Only the answer goes to standard output."""
 
+import os
+import sys
 from collections.abc import Callable
-
-from rich.console import Console, Group
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+from typing import TYPE_CHECKING
 
 from memex_cli.cli.ending import Ending
 from memex_cli.cli.output import remark, say
@@ -43,7 +41,9 @@ from memex_cli.text import byte_size, one_line, plural, printable
 from memex_cli.tools.jobs import Job
 from memex_cli.verdicts import has_gone_wrong, outcome_of, verdict_of
 
-_STREAMED_LINES = 6
+if TYPE_CHECKING:
+    from memex_cli.cli.styled import Terminal
+
 _FAILURE_LINES = 3
 _REMINDER_LINES = 8
 
@@ -53,10 +53,12 @@ class Progress:
         self._ending = Ending(command)
         self._command = command
         self._quiet = quiet
-        self._console = Console(stderr=True, highlight=False, markup=False, emoji=False)
-        self._spinner = Spinner("dots", style="cyan")
-        self._live: Live | None = None
-        self._doing = self._streamed = self._answer = ""
+        self._terminal: Terminal | None = None
+        if os.isatty(2) or os.environ.get("FORCE_COLOR"):  # Else rich would only cost time.
+            from memex_cli.cli import styled
+
+            self._terminal = styled.Terminal(self._job_lines)
+        self._answer = ""
         self._awaited: list[str] = []  # The ids of the reply's calls that have no result yet.
         self._running: dict[str, CallStarted] = {}  # Those of them that have started.
         self._announced = ""  # The one whose heading is already printed.
@@ -71,13 +73,10 @@ class Progress:
     def _print(self, *pieces: str | tuple[str, str], fit: bool = False) -> None:
         """Print one line. With `fit`, a terminal gets no more of it than its width."""
         styled = [piece if isinstance(piece, tuple) else (piece, "") for piece in pieces]
-        if not self._console.is_terminal:  # With no styles to render, rich only costs time.
+        if self._terminal:
+            self._terminal.print(styled, fit)
+        else:
             remark("".join(words for words, _ in styled))
-            return
-        text = Text.assemble(*((printable(words), style) for words, style in styled))
-        if fit:
-            text.truncate(self._console.width, overflow="ellipsis")
-        self._console.print(text, soft_wrap=True)
 
     def warn(self, message: str) -> None:
         self._print((message, "yellow"))
@@ -104,41 +103,30 @@ class Progress:
 
     # What is under way
 
-    def _show(self, doing: str) -> None:
-        self._doing = doing
-        if self._live is None and self._console.is_interactive and not self._quiet:
-            self._live = Live(
-                console=self._console,
-                get_renderable=self._render,
-                transient=True,
-                redirect_stdout=False,
-            )
-            self._live.start()
+    def _show(self, doing: str, streamed: str = "") -> None:
+        if self._terminal and not self._quiet:
+            self._terminal.show(doing, streamed)
 
-    def _render(self) -> Group:
-        lines = Text(printable(self._streamed), "dim").wrap(self._console, self._console.width)
-        self._spinner.text = Text(one_line(printable(self._doing), self._console.width - 3), "dim")
-        latest = list(lines)[-_STREAMED_LINES:] if self._streamed else []
-        for index, job in self._jobs():
-            if index.number > self._last:
-                printed = job.latest_lines(_STREAMED_LINES)
-                latest = [Text(f"    {line}", "dim", no_wrap=True) for line in printed]
-        return Group(*latest, self._spinner)
+    def _forget_streamed(self) -> None:
+        if self._terminal:
+            self._terminal.forget_streamed()
+
+    def _job_lines(self, count: int) -> list[str] | None:
+        awaited = [job for index, job in self._jobs() if index.number > self._last]
+        return awaited[-1].latest_lines(count) if awaited else None
 
     def close(self) -> None:
-        if self._live:
-            self._live.stop()
-            self._live = None
+        if self._terminal:
+            self._terminal.close()
 
     def on_delta(self, delta: Delta) -> None:
         if delta.kind in ("retry", "warning"):
-            self._streamed = ""
+            self._forget_streamed()
             self.warn(delta.text)
         elif delta.kind == "status":
             self._show(delta.text)
         else:
-            self._streamed = (self._streamed + delta.text)[-1500:]
-            self._show("thinking" if delta.kind == "reasoning" else "writing")
+            self._show("thinking" if delta.kind == "reasoning" else "writing", delta.text)
 
     def question(self, title: str, details: list[str], prompt: str) -> None:
         self.close()
@@ -146,12 +134,15 @@ class Progress:
             self._print((title, "bold yellow"))
         for line in details:
             self._print((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
-        self._console.print(Text(prompt, "bold"), end="")
+        if self._terminal:
+            self._terminal.print([(prompt, "bold")], end="")
+        else:
+            print(printable(prompt), end="", file=sys.stderr, flush=True)
 
     # What has happened
 
     def on_event(self, event: Event) -> None:
-        self._streamed = ""
+        self._forget_streamed()
         self._last = event.index.number if event.index else self._last
         self._ending.observe(event)
         match event:

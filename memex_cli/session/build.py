@@ -13,6 +13,7 @@ from memex_cli.core.guards import AskAgain
 from memex_cli.core.limits import Limits, Share, WindDown
 from memex_cli.core.loop import Agent
 from memex_cli.core.policies import Policies
+from memex_cli.core.policy import Policy
 from memex_cli.core.tracking.tracker import Tracker
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, ToolSchema
@@ -23,9 +24,8 @@ from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.tools.checklist import OpenItems, UpdatePlan
 from memex_cli.models.seeing import WithImages
-from memex_cli.models.small import setup as small
 from memex_cli.prompts import prompt
-from memex_cli.protocols import Tool
+from memex_cli.protocols import Model, Tool
 from memex_cli.session.delegation import Delegation
 from memex_cli.session.environment import TellEnvironment
 from memex_cli.session.guidance import Guidance
@@ -73,16 +73,21 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
     check = None
     if settings.check and not settings.plan:
         check = Check(settings.check, recorder, run.shell, run.checkpoints, spec.is_conversing)
-    actor, aids = small.guided(
-        model,
-        profile,
-        recorder=recorder,
-        sandbox=sandbox,
-        files=files,
-        checkpoints=run.checkpoints,
-        check=check,
-        on_delta=run.on_delta,
-    )
+    actor: Model = model
+    aids: list[Policy] = []
+    if profile.constraint != "none":
+        from memex_cli.models.small.guiding import guided
+
+        actor, aids = guided(
+            model,
+            profile,
+            recorder=recorder,
+            sandbox=sandbox,
+            files=files,
+            checkpoints=run.checkpoints,
+            check=check,
+            on_delta=run.on_delta,
+        )
     hooks = await _hooks(spec, run, toolset.tools)
     # memex opens no file by itself that a policy or a hook might have kept from the model.
     is_guarded = spec.policies or spec.first_policies or run.dispatcher.of("PreToolUse", "Read")

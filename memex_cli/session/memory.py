@@ -20,10 +20,8 @@ from memex_cli.memory.compaction.indexed import Indexed
 from memex_cli.memory.compaction.summary import Summariser
 from memex_cli.memory.compaction.working_set import Disk
 from memex_cli.memory.longterm.episodes import Episodes
-from memex_cli.memory.longterm.learner import Learner, Learning
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.memory.longterm.recollection import Recollection
-from memex_cli.memory.reminders.memory_agent import MemoryAgent
 from memex_cli.memory.reminders.rules import RulePass
 from memex_cli.memory.search.hybrid import HybridSearch
 from memex_cli.memory.side_model import SideModel
@@ -173,6 +171,9 @@ class MemorySetup:
                 RulePass(store, skipped, self._longterm),
             ]
         if side:
+            from memex_cli.memory.longterm.learner import Learner, Learning
+            from memex_cli.memory.reminders.memory_agent import MemoryAgent
+
             learner = Learner(self.recorder, self._longterm, side, searcher(store), limits.reached)
             found += [MemoryAgent(store, side, settings, limits.reached), Learning(learner)]
         if self.selected.profile.is_small and settings.policy == "indexed":

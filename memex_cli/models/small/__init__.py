@@ -5,5 +5,5 @@ to a short thought and one valid call of the plain `tools`. `choices` narrows th
 that make sense for what is in `view`, `edits` tries an edit before it is made, and `guide` puts all
 this between the loop and the model. With `--check`, `checking` runs the check after each change and
 `subject` tells whether the tests may change. `look_first` points at the archive. A reply
-is written in a `notation`: tags or JSON. `setup` puts it all together for a run.
+is written in a `notation`: tags or JSON. `setup` and `guiding` put it all together for a run.
 """
