@@ -157,7 +157,8 @@ def _explain(error: Exception) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
-    return f"Unexpected {type(error).__name__}: {error}. Run again with --debug for a traceback."
+    what = f"{type(error).__name__}: {error}".rstrip(".")
+    return f"Unexpected {what}. Run again with --debug for a traceback."
 
 
 def _flush() -> None:

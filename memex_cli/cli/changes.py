@@ -1,5 +1,6 @@
 """`memex undo` and `memex fork`."""
 
+import re
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,6 +55,8 @@ def undo(
 
     if turn and index:
         raise UsageError("Give either an index or --turn.")
+    if index and not session and re.fullmatch(r"s\d+", index):  # As `diff` and `export` take it.
+        index, session = None, index
     with read_store() as reader, Store(reader.path) as store:
         named = reader.session(session).id if session else None
         home = reader.home(index, named) if index else reader.session(named).id

@@ -64,7 +64,7 @@ class Ending:
         if stop.reason != "done":
             yield ((stop.message, "red" if stop.reason == "failed" else "yellow"),)
         if self._refused:
-            advice = "--approve, --network and --add-dir set what is allowed."
+            advice = "--approve, --network, --add-dir and --plan set what is allowed."
             yield ((f"{plural(self._refused, 'call')} refused. {advice}", "yellow"),)
         yield ("Files changed: ", "bold"), some(self._files) or "none"
         yield from self._warnings(stop)

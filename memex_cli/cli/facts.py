@@ -102,7 +102,9 @@ def facts(
         return
     for memory in memories:
         say(f"{memory.index:<5} " + memory.event.text.replace("\n", "\n      "))
-        say(f"      {memory.event.kind}; {memory.provenance}")
+        expires = None if memory.ending else memory.event.expires
+        until = time.strftime("; until %Y-%m-%d %H:%M", time.localtime(expires)) if expires else ""
+        say(f"      {memory.event.kind}; {memory.provenance}{until}")
     if not memories:
         remark('Nothing is remembered yet. Try: memex remember "Run the tests with make check"')
 

@@ -55,7 +55,8 @@ def _chosen(name: str, servers: "dict[str, McpServer]") -> "McpServer":
     if name in servers:
         raise UsageError(f"The MCP server {name} has no url, so there is nothing to log in to.")
     known = f" Those with a url are: {', '.join(remote)}." if remote else ""
-    raise UsageError(f"There is no MCP server {name!r}.{guess(name, remote) or known}")
+    advice = guess(name, remote) or known or " One that the repository names needs `memex trust`."
+    raise UsageError(f"There is no MCP server {name!r}.{advice}")
 
 
 async def _show(address: str) -> None:

@@ -25,6 +25,7 @@ from memex_cli.events import (
     JobEnded,
     Notice,
     Output,
+    Pinned,
     Recalled,
     Reminder,
     Reply,
@@ -220,6 +221,8 @@ class Progress:
                 )
                 for line in event.text.split("\n")[:_REMINDER_LINES]:
                     self._print((f"    {line}", "yellow"))
+            case Pinned():
+                self._print("  ", (describe(event), "magenta"), fit=True)
             case _ if not isinstance(event, Bookkeeping | Compacted | Stopped):
                 self._print("  ", (f"{label_of(event)} {describe(event)}", "magenta"), fit=True)
 

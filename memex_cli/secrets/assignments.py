@@ -48,16 +48,16 @@ _SCHEME = r"(?:(?i:bearer|basic|token|bot|api-?key|key|ssws|splunk|oauth)[ ](?=\
 # A string need not be closed, since a stream may have been cut in it.
 _QUOTED = re.compile(
     rf"""[bruNL@]?(?: (?P<escaped>\\{{1,3}}["'])|(?P<quote>["'`])(?:(?P=quote){{2}})? ){_SCHEME}
-         (?P<value>(?(escaped)[^\\\n]|(?:(?!(?P=quote))[^\\\r\n]|\\[^n\n])){{0,8000}}+)""",
+         (?P<value>(?>(?(escaped)[^\\\n]|(?:(?!(?P=quote))[^\\\r\n]|\\[^n\n])){{0,8000}}))""",
     re.VERBOSE,
 )
 _CHARACTER = r"""(?:[^\s"'`\\\x1b\0]|\\[^nrt"'\s\\]|(?<=\w)'(?=\w))"""
-_WORD = re.compile(rf"{_SCHEME}(?P<value>{_CHARACTER}{{0,8000}}+)")
+_WORD = re.compile(rf"{_SCHEME}(?P<value>(?>{_CHARACTER}{{0,8000}}))")
 # Within a line, a value ends where the list that holds it goes on.
 _ITEM = re.compile(
-    rf"{_SCHEME}(?P<value>(?:(?![,;&][\w.-]{{1,40}}+[=:]|&&|</){_CHARACTER}){{0,8000}}+)"
+    rf"{_SCHEME}(?P<value>(?>(?:(?![,;&][\w.-]{{1,40}}+[=:]|&&|</){_CHARACTER}){{0,8000}}))"
 )
-_MORE_WORDS = re.compile(r"(?: [\w!@%&*'.?-]{1,40}+){1,23}+(?=[ \t]*(?:[\r\n]|\Z| #))")
+_MORE_WORDS = re.compile(r"(?>(?: [\w!@%&*'.?-]{1,40}+){1,23})(?=[ \t]*(?:[\r\n]|\Z| #))")
 _GROUPS = re.compile(r"[a-z]{4}(?: [a-z]{4}){3}(?=\r?\n|\Z)")  # An app password for mail.
 _UP_TO = {
     "<": re.compile(r"(?P<value>[^<\n\]]{0,8000}+)(?=</|\]\]>|<?\Z)"),

@@ -14,10 +14,10 @@ _REACH = 120  # Characters.
 _VALUE = r"""(?P<value>[^\s"'`,;()\[\]{}<>\\|]{8,8000}+)(?![(\[{<\\]\w)"""
 # Between a name and its value may stand signs, a number, a few short words or a nested `value:`.
 _NEARBY = re.compile(
-    rf"""(?: [ \t"'`*:=>()\[\]{{}}|\\]
+    rf"""(?>(?: [ \t"'`*:=>()\[\]{{}}|\\]
            | (?<=[ (\[])(?!import|as\b)(?:[A-Za-z]{{1,7}}|\d{{1,2}})\b(?=[ :=)\]])
            | (?<=[:\[]){NEXT_LINE}
-             (?:-[ ]|(?<=-)[ ]|(?:value|default|plain\w*):[ ]|(?=["'])) ){{1,12}}+
+             (?:-[ ]|(?<=-)[ ]|(?:value|default|plain\w*):[ ]|(?=["'])) ){{1,12}})
          {_VALUE}""",
     re.VERBOSE,
 )
@@ -49,7 +49,7 @@ _DISGUISED = re.compile(r"(?=.*\W)(?:.*[A-Za-z]\d[a-z].*|[A-Z].*[!@#$^*].*)")
 _ID_OR_PATH = re.compile(r"[a-z]{2,10}_[A-Za-z0-9]+|.*/.*")
 _NEXT_WORD = re.compile(r" ([a-z]{2,12})\b")
 _OWN_NAME = re.compile(r"""([A-Za-z_-]+)\\?["']?[ ]?[:= ][ ]*\\?["']?\Z""")
-_TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,}+")
+_TYPE = re.compile(r"_*(?:[A-Z]{1,4}\d?)?(?>(?:[A-Z][a-z]{2,}+[A-Z]{0,3}?\d?){2,})")
 
 
 def near(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -69,14 +69,16 @@ _KEY_BEGIN = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----"
 _KEY_END = re.compile(r"-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 KEY_LENGTH = 16_000
 _KEY_LINE = re.compile(r"[A-Za-z0-9+/=]{40,}")
-_KEY_ALONE = re.compile(r"(?:\s|\\[nr])*+((?:(?:\s|\\[nr]?)*+[A-Za-z0-9+/=]++)++)(?:\s|\\[nr])*+")
+_KEY_ALONE = re.compile(
+    r"(?>(?:\s|\\[nr])*)((?>(?:(?>(?:\s|\\[nr]?)*)[A-Za-z0-9+/=]++)+))(?>(?:\s|\\[nr])*)"
+)
 # Lines may carry a margin (a number, a diff's sign, a file's name) or be escaped as in JSON.
 _KEY_REST = re.compile(
     r"(?:[^\n]{0,6}?(?:\n|\\n)[^\n]{0,200}?[A-Za-z0-9+/=]{16,}+)*"
     r"(?:\r?\n[A-Za-z0-9+/=]+(?=\r?\n(?:-|\Z))|\r?\n[A-Za-z0-9+/]+=+)?"
 )
 _OTHER_KEYS = [
-    re.compile(rf"{start}\r?\n((?:[A-Za-z0-9+/=]++\r?(?:\n|\Z))++)")
+    re.compile(rf"{start}\r?\n((?>(?:[A-Za-z0-9+/=]++\r?(?:\n|\Z))+))")
     for start in (r"Private-Lines: \d+", "-----BEGIN OpenVPN Static key V1-----")  # PuTTY's first.
 ]
 
@@ -109,7 +111,7 @@ def _tokens(text: str) -> Iterator[Span]:
 
 def _is_words(token: str) -> bool:
     """Tell a name such as `sk-folding-cube-spinner` from a key."""
-    return bool(re.fullmatch(r"sk-(?!ant-|proj-)[a-z]++(?:[-_]++[a-z]++\d?)++", token))
+    return bool(re.fullmatch(r"sk-(?!ant-|proj-)[a-z]++(?>(?:[-_]++[a-z]++\d?)+)", token))
 
 
 def _is_within_data(text: str, start: int, word_start: int) -> bool:

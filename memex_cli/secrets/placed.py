@@ -80,7 +80,7 @@ _LOGS_IN = ("connect", "login", "logon", "auth", "bind", "pdo(", "mysqli(", "seq
 _CALL = re.compile(r"\w{0,30}+\([^,()\n]{1,200}+,([^()\n]{8,400}+)")
 _ARGUMENT = re.compile(r"""(?<![=:])(?<![=:] )["']([^"'\s]{8,200}+)""")
 _INSERT = re.compile(r"\(([^()]{1,1000}+)\)\s*+(?:VALUES|values)\s*+")
-_TUPLE = re.compile(r",?\s*+\(((?:'[^']{0,400}+'|\(\)|[^'()]){1,4000}+)\)?")
+_TUPLE = re.compile(r",?\s*+\(((?>(?:'[^']{0,400}+'|\(\)|[^'()]){1,4000}))\)?")
 _FIELD = re.compile(r"(?:\A|,)\s*+(?:'([^']*+)'?|[^,']*+)")
 
 _FLAG = re.compile(

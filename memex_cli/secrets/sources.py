@@ -35,7 +35,7 @@ _PRINTS_A_SECRET = re.compile(
 )
 # Each of these prints the value of the name in its group.
 _PRINTS_A_NAME = re.compile(
-    r"""\bprintenv((?:[ ]\w+)++)
+    r"""\bprintenv((?>(?:[ ]\w+)+))
       | \b(?:echo|printf)[ ](?:-n[ ]|["']%s(?:\\n)?["'][ ])?"?\$\{?(\w+)\}?"?[ ]*(?:\Z|["'|])
       | \b(?:jq|yq)[ ][^|]{0,200}?\.([\w-]+)["']?(?:[ ]|\Z)
       | \b(?:config(?:ure)?[ :](?:--)?get|output[ ]-raw)[ ]\S*?([\w-]+)(?:[ ]|\Z)

@@ -26,7 +26,7 @@ _FILLER = r"i|please|ahead|on|it|out|the|this|that|plan|and|now|good|great|thank
 
 def is_acceptance(message: str) -> bool:
     """Whether a message says yes to a plan, and nothing else."""
-    is_bare = re.fullmatch(rf"(?i)(?:[\s.,!]|\b(?:{_YES}|{_FILLER})\b)*+", message)
+    is_bare = re.fullmatch(rf"(?i)(?>(?:[\s.,!]|\b(?:{_YES}|{_FILLER})\b)*)", message)
     return bool(is_bare and re.search(rf"(?i)\b(?:{_YES})\b", message))
 
 

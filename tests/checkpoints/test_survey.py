@@ -156,3 +156,12 @@ def test_with_too_many_folders_git_is_asked_as_ever(varied, monkeypatch, calls):
     calls.clear()
     varied.write("empty/within/new", "")
     assert snapshots.take().tree != before.tree and "ls-files" in calls
+
+
+def test_a_file_that_is_too_recent_to_trust_is_told_by_its_content(project, monkeypatch):
+    project.write("a", "one")
+    monkeypatch.setattr(survey, "_stamp", lambda path, follow=False: (5, 5, 3, 1, 0o100644))
+    watching = Survey(project.root, ["a"], [], taken=5)
+    assert [watching.changed_files(5) for _ in range(2)] == [{"a"}, set()]
+    project.write("a", "two")  # Within one tick of the clock.
+    assert [watching.changed_files(5) for _ in range(2)] == [{"a"}, set()]

@@ -1,5 +1,6 @@
 """`diff`, `undo` and `fork`."""
 
+import random
 import subprocess
 
 import pytest
@@ -135,3 +136,16 @@ def test_a_raw_patch_says_that_it_lacks_a_change_to_a_secret(project):
     project.write("c.txt", "t=ghp_" + "a1B2" * 9 + "\n")
     project.play(shell("sed s/a1B2/c3D4/g c.txt >new; mv new c.txt"))
     assert "does not reproduce the files" in project.memex("diff", "--raw").err
+
+
+def test_gc_packs_the_checkpoints_and_an_earlier_session_still_undoes(project, monkeypatch):
+    monkeypatch.setenv("MEMEX_EMBEDDER", "off")
+    text = "".join(f"{random.Random(n).randbytes(30).hex()}\n" for n in range(2000))
+    project.write("data.txt", text)
+    project.play(*(shell(f"echo {n} >> data.txt") for n in range(6)))
+    project.play(shell("echo later > other.txt"))
+    for _ in range(2):
+        assert project.memex("gc", "--json").json["bytes"]["checkpoints"] < len(text)
+    project.memex("undo", "s1", "--yes")
+    assert project.read("data.txt").decode() == f"{text}0\n1\n2\n3\n4\n"
+    assert project.read("other.txt") == b"later\n"

@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 
 from memex_cli.cli.app import COMMANDS, app
 from memex_cli.startup import uncollected
+from memex_cli.text import tokens
+from tests.support.script import ScriptedModel
 
 
 def sample(
@@ -67,3 +69,14 @@ def test_the_collector_is_back_on_after_a_failed_start():
         assert not gc.isenabled()
         raise ImportError
     assert gc.isenabled()
+
+
+async def test_the_first_request_does_not_wait_for_the_vocabulary(project, monkeypatch):
+    project.write("AGENTS.md", "Run the tests with make.\n")
+    script, counted_after = ScriptedModel([]), []
+    for name in ("count", "recount"):
+        monkeypatch.setattr(
+            tokens, name, lambda text: counted_after.append(len(script.requests)) or 1
+        )
+    await project.run(script=script, budget=64_000, sandbox="off")
+    assert min(counted_after) == 1

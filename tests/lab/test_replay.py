@@ -7,6 +7,8 @@ import pytest
 
 from memex_cli.config.settings import PolicyName
 from memex_cli.core.policies import Policies
+from memex_cli.errors import UsageError
+from memex_cli.lab import plots
 from memex_cli.lab.replay.arms import arm
 from memex_cli.lab.replay.comparison import Comparison
 from memex_cli.lab.replay.feeding import feed, new_session
@@ -195,3 +197,9 @@ def test_a_closed_pipe_is_no_crash_and_loses_no_plot(folder):
     process.stdout.close()
     assert b"memex:" not in process.stderr.read() and process.wait() == 1
     assert b"<svg" in folder.read("p.svg")
+
+
+def test_a_plot_names_the_extra_that_it_needs(tmp_path, monkeypatch):
+    monkeypatch.setattr(plots, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"\.\[eval\]"):
+        plots.check_path(tmp_path / "p.png")

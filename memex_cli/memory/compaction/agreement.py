@@ -13,8 +13,8 @@ _OFFER = re.compile(
 )
 _PLAN = re.compile(r"\b(?:plan|propos\w+|options?|steps)\b", re.IGNORECASE)
 _BARE = re.compile(
-    r"(?:\W|\d|\b(?:y|yes|yeah|yep|sure|ok|okay|please|go|on|ahead|do|it|that|steps?|options?|and"
-    r"|sounds|good|lgtm|proceed)\b)*+",
+    r"(?>(?:\W|\d|\b(?:y|yes|yeah|yep|sure|ok|okay|please|go|on|ahead|do|it|that|steps?|options?"
+    r"|and|sounds|good|lgtm|proceed)\b)*)",
     re.IGNORECASE,
 )
 _YES = re.compile(

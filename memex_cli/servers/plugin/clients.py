@@ -23,7 +23,7 @@ _COMMAND_SECONDS = 60
 # A table up to its last key, past blank lines and comments. Those after that are the next one's.
 _TRUST = re.compile(
     rf"""^[ \t]*\[hooks\.state\.["']{PLUGIN}:.*\n?"""
-    r"(?:(?:\s|#.*)*+[^\s\[].*\n?)*(?:\r?\n)?",
+    r"(?:(?>(?:\s|#.*)*)[^\s\[].*\n?)*(?:\r?\n)?",
     re.M,
 )
 

@@ -5,10 +5,13 @@ from hypothesis import strategies as st
 from memex_cli.config.settings import Settings
 from memex_cli.events import CallStarted, Reply, Summary, ToolResult, UserMessage
 from memex_cli.memory.search.hybrid import HybridSearch
+from memex_cli.store import vectors
 from tests.lab.recordings import as_claude, idle
 from tests.support import embedder
+from tests.support.harness import running, wait_until
 from tests.support.records import apart, indices, result
 from tests.support.script import Answer, call, shell
+from tests.transcripts.samples import claude, jsonl, text
 
 embedder.require_runtime()
 
@@ -184,3 +187,14 @@ def test_the_real_model_matches_a_paraphrase_and_not_a_stranger(store):
     assert indices(searcher.search("out of disk storage error")) == [disk.index]
     for stranger in ("recipe with bananas", "qwertyuiop", "Errno_77", "9f8e7d6c5b4a"):
         assert searcher.search(stranger) == []
+
+
+def test_a_large_import_is_embedded_in_the_background(project, model, tmp_path, monkeypatch):
+    monkeypatch.setenv("MEMEX_EMBEDDER", str(model))
+    project.write("numpy.py", "raise SystemExit('a module of the repository was run')")
+    said = [claude("user", text(f"password {n}")) for n in range(60)]
+    (tmp_path / "a.jsonl").write_text(jsonl(said))
+    assert "60 messages in the background" in project.memex("import", tmp_path / "a.jsonl").err
+    wait_until(lambda: not running(str(project.repository.store)))
+    with project.store() as store, store.reading() as db:
+        assert vectors.bare_prose(db) == 0
