@@ -117,7 +117,7 @@ def test_each_of_many_quick_edits_is_seen(varied):
 
 
 def test_a_file_that_changed_within_a_tick_of_the_clock_is_not_vouched_for(tmp_path):
-    (tmp_path / "a").touch()
+    (tmp_path / "a").write_bytes(bytes(1_000_000))  # Too large to be told by its content.
     changed = (tmp_path / "a").stat().st_ctime_ns
     early = Survey(tmp_path, ["a"], [], changed + 1)
     assert not early.has_same_names()

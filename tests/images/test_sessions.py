@@ -40,8 +40,8 @@ async def test_it_is_sent_counted_and_archived_whole_but_not_indexed(project):
     assert "PNG image, 64x48" in project.memex("show", "s1.5").out
     assert "zeppelin" not in project.memex("export").out
     with closing(sqlite3.connect(project.repository.store)) as db:
-        for index in ("chunks_fts", "words_fts"):
-            assert not db.execute(f"select * from {index} where text match 'zeppelin'").fetchall()
+        for index, term in (("chunks_fts", "zep"), ("words_fts", "zeppelin")):
+            assert not db.execute(f"select * from {index} where {index} match '{term}'").fetchall()
     assert "s1.5" in project.memex("search", "shot.png").out
 
 

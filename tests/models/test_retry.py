@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from memex_cli.cli import progress
+from memex_cli.cli import progress, styled
 from memex_cli.config.settings import Settings
 from memex_cli.errors import ModelError
 from memex_cli.events import Reply
@@ -87,7 +87,8 @@ async def test_the_wait_can_be_interrupted():
 def test_a_terminal_shows_the_countdown(monkeypatch):
     screen = io.StringIO()
     console = Console(file=screen, force_terminal=True, force_interactive=True)
-    monkeypatch.setattr(progress, "Console", lambda **options: console)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setattr(styled, "Console", lambda **options: console)
     shown = progress.Progress("memex", quiet=False)
     shown.on_delta(Delta("status", "trying the model again in 9 s"))
     shown.close()

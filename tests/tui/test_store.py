@@ -73,13 +73,13 @@ async def test_an_idle_inspector_lets_the_write_ahead_log_stay_bounded(project):
         await user.press("escape")
         with project.store() as store:
             for number in range(2, 102):
-                store.append(1, *logs.step(number, f"{rng.random()} same\n" * 85_000))
+                store.append(1, *logs.step(number, rng.randbytes(400_000).hex("\n", 40)))
                 sizes.append(wal.stat().st_size)
                 user.screen.poll()
         assert max(sizes) < 16e6
         await user.settle()
         assert user.step == 101 and "Move 101." in user.sees
-    assert project.repository.store.stat().st_size > 200e6
+    assert project.repository.store.stat().st_size > 80e6
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import random
 import shutil
 import sqlite3
 from contextlib import closing
@@ -52,7 +53,8 @@ def filled(path):
     store = Store(path)
     session = store.create_session()
     for n in range(12):
-        output = Output(status="exit 0", data=f"output {n} ".encode() * 600, preview=f"preview {n}")
+        data = random.Random(n).randbytes(5000).hex(" ").encode()[:9000]  # It fills about a page.
+        output = Output(status="exit 0", data=data, preview=f"preview {n}")
         store.append(
             session, UserMessage(f"message {n} " * 50 * n), ToolResult("", "shell", output)
         )
