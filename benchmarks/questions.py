@@ -17,6 +17,7 @@ from memex_cli.events import Notice, Reply, ToolResult, UserCommand, UserMessage
 from memex_cli.memory.search.hybrid import HybridSearch
 from memex_cli.store import Store
 from memex_cli.transcripts import Transcript
+from tests.support.harness import running, wait_until
 
 LABELS = Path(__file__).with_name("labels")
 RECORDED = (UserMessage, Reply, ToolResult, Notice, UserCommand)
@@ -58,6 +59,7 @@ def main(transcripts: list[Transcript], name: str) -> None:
         note("Importing")
         paths = [str(transcript.path) for transcript in transcripts]
         reports = project.memex("import", *paths, "--json", env=os.environ).json
+        wait_until(lambda: not running(str(project.repository.store)), 3600)  # It is embedding.
         sessions = {Path(one["path"]).name: int(one["session"][1:]) for one in reports}
         with project.store() as store:
             indices = {}

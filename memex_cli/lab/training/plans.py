@@ -176,7 +176,7 @@ _CPU_RECIPES: dict[str, dict[str, Any]] = {
         "questions": 3,
         "budget": 500,
         "examples": 32,
-        "steps": 20,
+        "steps": 12,
         "groups": 2,
         "trees": 2,
         "rounds": 1,

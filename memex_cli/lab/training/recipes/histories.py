@@ -4,7 +4,6 @@ import random
 import re
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import get_args
 
 from memex_cli.events import Call, Reply
 from memex_cli.lab.tasks.families import PARTS
@@ -23,7 +22,9 @@ _QUESTION = re.compile(r"What is the (\w+) of (?:the (backup) of )?(\w+)\?|Why d
 _FAULTS = ["a timeout", "a full disk", "a bad key", "a stale lock", "a lost packet", "a typo"]
 _TOLD = re.compile(r"user: Note the (.*)\.\n(\S+) user: It (is .*)")
 _CHANGED = 0.3  # The chance that a later session changes what an earlier one said.
-_HASTE = 0.6  # How often the teacher gives up when it could search again.
+# The teacher favours these kinds, which hold nothing here, over the right one.
+_WRONG: tuple[Kind, ...] = ("working", "experiential") * 2
+_HASTE = 0.8  # How often the teacher gives up when it could search again.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def make_history(seed: int, length: int, hops: int) -> History:
     lasts, in words that a raw search for its subject misses. With two hops, one names the subject
     of another.
     """
-    rng = random.Random(f"history {seed}")
+    rng = random.Random(f"recall {seed}")
     parts = rng.sample(PARTS, min(length + 1, len(PARTS)))
     keys = [(kind, part) for kind in _VALUES for part in parts]
     plot = [("failure", rng.choice(parts)), (rng.choice(list(_VALUES)), parts[1])]
@@ -88,7 +89,7 @@ def _questions(known: dict[tuple[str, str], tuple[str, str]], rng: random.Random
 class Teacher:
     """A script that builds a history's memory well, and searches it badly.
 
-    It picks the kind of memory by chance, and often gives up too soon. It knows the shapes of
+    It mostly picks the wrong kind of memory, and often gives up too soon. It knows the shapes of
     these sentences, and nothing that a request does not hold.
     """
 
@@ -128,17 +129,19 @@ class Teacher:
                 rf"^([fs][\d.]+) \(.*(?:\n>.*)?{said} (now )?([\w ]+)\.", results, re.M
             )
             if not found:
-                return self._search(
-                    request, f"{kind} of {subject}" if asked[1] else f"{subject} fail"
-                )
+                if asked[1]:
+                    return self._search(request, f"{kind} of {subject}", "factual")
+                return self._search(request, f"{subject} fail", "raw")
             cited, _, subject = max(found, key=lambda hit: hit[1])
         return "answer", {"text": subject, "index": cited}
 
-    def _search(self, request: Request, query: str) -> tuple[str, dict[str, str]]:
+    def _search(self, request: Request, query: str, right: Kind) -> tuple[str, dict[str, str]]:
+        kinds = (*_WRONG, right)
         made = [call.arguments for message in request.messages for call in message.calls]
-        fresh = [kind for kind in get_args(Kind) if {"kind": kind, "query": query} not in made]
-        has_missed = len(fresh) < len(get_args(Kind))
+        fresh = [kind for kind in kinds if {"kind": kind, "query": query} not in made]
+        has_missed = len(fresh) < len(kinds)
         is_hasty = has_missed and "unknown" in request.must_call and self.rng.random() < _HASTE
         if is_hasty or not (fresh and "search" in request.must_call):
             return "unknown", {}
-        return "search", {"kind": self.rng.choice(fresh), "query": query}
+        # The query comes first, so that the kind is chosen right after the words that decide it.
+        return "search", {"query": query, "kind": self.rng.choice(fresh)}

@@ -130,11 +130,16 @@ class Recall(Recipe):
             return rows
 
     async def explore(self, seed: int, room: Lockstep) -> Group:
-        """Search a memory that the teacher has built, which spares the model that work."""
+        """Search a memory that the teacher has built, which spares the model that work.
+
+        Questions for the facts and for the raw log take turns. If one sort were commoner, the model
+        would drift to its kind of search for every question, and never try the other again.
+        """
         async with self._built(seed, Teacher(random.Random(seed))) as memory:
+            question = next(q for q in memory.history.questions if q.is_lasting == bool(seed % 2))
             if self._plan.method == "plain":
-                return await self._plain(memory, room)
-            forest = _Forest(memory, memory.history.questions[0], room)
+                return await self._plain(memory, question, room)
+            forest = _Forest(memory, question, room)
             scored = await forest.grow(random.Random(seed))
         rows = [
             replace(row, advantage=advantage)
@@ -146,9 +151,9 @@ class Recall(Recipe):
             rows, mean(node.value(self._plan.alpha) for node in scored if not node.children)
         )
 
-    async def _plain(self, memory: _Memory, room: Lockstep) -> Group:
+    async def _plain(self, memory: _Memory, question: Question, room: Lockstep) -> Group:
         """Score as many whole rollouts as the trees would have leaves, by their answers alone."""
-        plan, question = self._plan, memory.history.questions[0]
+        plan = self._plan
         pupils = [room.pupil() for _ in range(plan.trees * (1 + plan.rounds * plan.branches))]
         paths = await room.together(memory.ask(question, pupil) for pupil in pupils)
         rewards = [path[-1].f1 for path in paths]
