@@ -11,7 +11,7 @@ from sqlite_utils import Database
 
 from memex_cli.errors import DamagedError
 
-_CHUNK = 4096
+CHUNK = 4096
 
 
 def put(db: Database, data: bytes, is_text: bool = True) -> str:
@@ -71,11 +71,11 @@ def _pieces(data: bytes) -> Iterator[tuple[int, bytes]]:
 
 def _boundary(data: bytes, start: int) -> int:
     """End a chunk where it splits no line, else no word, else no character."""
-    end = start + _CHUNK
+    end = start + CHUNK
     if end >= len(data):
         return len(data)
     for separator in (b"\n", b" ", b","):
-        found = data.rfind(separator, start + _CHUNK // 4, end)
+        found = data.rfind(separator, start + CHUNK // 4, end)
         if found >= 0:
             return found + 1
     return next((cut for cut in range(end, end - 4, -1) if data[cut] & 0xC0 != 0x80), end)

@@ -90,9 +90,8 @@ cross join events e on e.id = s.event
 where c.id = :chunk and {_WITHIN} limit 1
 """
 _BY_WORDS = "select rowid as id, -rank as score from words_fts where words_fts match :query"
-_LEADING = (
-    10_000  # Chunks. To look up the records of all that match takes seconds in a large store.
-)
+# To look up the records of all the chunks that match takes seconds in a large store.
+_LEADING = 10_000
 _BY_LEADING_WORDS = f"{_BY_WORDS} order by score desc, id desc limit {_LEADING}"
 _BY_SCORES = "select cast(key as integer) as id, value as score from json_each(:query)"
 

@@ -18,9 +18,9 @@ _ENOUGH = 1000  # Chunks that hold a needle. Those with the rarest are read firs
 _OF_ONE_BLOB = 50  # So that one huge output cannot be all of those.
 _MOST_TRIGRAMS = 24  # Of one word. More would cost more than the candidates that they rule out.
 _K1, _B = 1.2, 0.75
-_TOTALS = """
+_TOTALS = f"""
 select (select max(id) from chunks), avg(size)
-from (select size from chunks where size <= 4096 order by id desc limit 1000)
+from (select size from chunks where size <= {blobs.CHUNK} order by id desc limit 1000)
 """
 
 
