@@ -131,7 +131,9 @@ def test_two_processes_end_with_equal_weights_though_their_rows_differ(project, 
 
 
 def test_equal_rewards_are_explained_and_leave_what_was_trained(project, model):
-    given = {"epochs": 1, "temperature": 1e-6, "patience": 2, "held_out": 0, "reply_tokens": 4}
+    # Four tokens spell no call, so every episode fails, and no penalty tells them apart.
+    given = {"epochs": 1, "patience": 2, "held_out": 0, "reply_tokens": 4}
+    given |= {"context_weight": 0, "format_weight": 0}
     printed = project.memex(*command("experience", model, **given), code=1)
     assert "rewards within every group were equal" in printed.err and "out/sft/model" in printed.err
     assert (project.root / "out/sft/model/model.safetensors").exists()

@@ -154,7 +154,8 @@ def test_plain_grpo_gives_one_row_for_each_whole_rollout(codec):
 
 
 def test_a_tree_gives_one_row_for_each_step_with_only_that_step_masked_in(codec):
-    group = run(Scripted(codec, erratic()), "recall", "explore", trees=3, rounds=2, branches=3)
+    # An even seed asks what one search finds, so a step that gives up has none of the evidence.
+    group = run(Scripted(codec, erratic()), "recall", "explore", 2, trees=3, rounds=2, branches=3)
     said = [(chosen(codec, row), row.advantage) for row in group.rows]
     assert len(said) >= 3 * 7 and all(text.count("</tool_call>") == 1 for text, _ in said)
     gave_up = [advantage for text, advantage in said if "unknown" in text]
