@@ -7,6 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
+from memex_cli.config.providers import IN_PROCESS, PROVIDERS, by_key, has_cloud_tag
 from memex_cli.config.settings import Settings
 from memex_cli.errors import ModelSettingsError, guess
 from memex_cli.models import catalog, servers
@@ -25,17 +26,6 @@ from memex_cli.models.retry import RetryingModel
 from memex_cli.protocols import Model
 
 EMBEDDED = "gguf/ggml-org/SmolLM3-3B-GGUF"
-IN_PROCESS = ("gguf/", "hf/")
-# In order of preference: each provider's key, and the model that having it selects.
-PROVIDERS = {
-    "anthropic": ("ANTHROPIC_API_KEY", "claude-sonnet-5-5"),
-    "openai": ("OPENAI_API_KEY", "gpt-6.2-sol"),
-    "gemini": ("GEMINI_API_KEY", "gemini-3.8-flash"),
-    "deepseek": ("DEEPSEEK_API_KEY", "deepseek-v4-pro"),
-    "mistral": ("MISTRAL_API_KEY", "mistral-large-latest"),
-    "xai": ("XAI_API_KEY", "grok-4.7"),
-    "openrouter": ("OPENROUTER_API_KEY", "openai/gpt-6.2-sol"),
-}
 _SILENCE = 300  # Seconds that a server may send nothing.
 _LOCAL_SILENCE = 1800
 _GGUF_BUDGET = 16_000  # llama.cpp takes the memory for all of it at the start.
@@ -97,7 +87,7 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> SelectedModel:
         if not slash:
             name = _with_provider(name, api_base)
         is_own = servers.is_own(name.partition("/")[0], api_base, environ)
-        if is_own and ollama.has_cloud_tag(name):  # Ollama, through another provider's protocol.
+        if is_own and has_cloud_tag(name):  # Ollama, through another provider's protocol.
             is_own = False
             remote_host = ollama.CLOUD
         info = catalog.look_up(name, is_own)
@@ -186,14 +176,6 @@ def missing_engine(name: str) -> str:
         return f"use another machine or Ollama: llama.cpp has no wheel for {system} on {machine}"
     extra = "embedded" if is_gguf else "local"
     return f'install the `{extra}` extra: run pip install ".[{extra}]" in the memex checkout'
-
-
-def by_key(environ: Mapping[str, str]) -> tuple[str, str]:
-    """Return the model that the first key selects, and why; both are empty if none is set."""
-    for provider, (key, model) in PROVIDERS.items():
-        if environ.get(key):
-            return f"{provider}/{model}", f"{key} is set"
-    return "", ""
 
 
 def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from memex_cli.config.providers import stays_with
 from memex_cli.config.ref import ModelRef
 from memex_cli.core import family
 from memex_cli.core.context import Context
@@ -183,7 +184,7 @@ class Delegation(Arguments[DelegateCall], Policy):
                 run.config.settings, model=name, api_base=address, effort=None
             )
             try:
-                if kind.is_the_projects and ModelRef(name).provider != current.provider:
+                if kind.is_the_projects and not stays_with(name, run.selected.name):
                     raise UsageError(_ELSEWHERE)
                 selected = choose(settings, os.environ)
                 if kind.is_the_projects and selected.remote_host != run.selected.remote_host:

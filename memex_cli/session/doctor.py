@@ -13,6 +13,7 @@ from typing import Literal, get_args
 
 from msgspec import structs
 
+from memex_cli.config import providers
 from memex_cli.config.mcp_servers import McpServer
 from memex_cli.config.settings import Settings, user_store
 from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxError, ToolError
@@ -170,18 +171,18 @@ def _salvaged(check: str, path: Path, fault: str, replace: bool) -> Finding:
 
 def _model(settings: Settings) -> Finding:
     """Check what can be known without a word to any server."""
-    name = settings.model or choose.by_key(os.environ)[0]
+    name = settings.model or providers.by_key(os.environ)[0]
     if not name and not settings.api_base:
         missing = choose.missing_engine(choose.EMBEDDED)
         fallback = "fail" if missing else "the embedded model"
         detail = f"No model is named and no key is set: a run will try Ollama, else {fallback}."
         remedy = f"Set a provider's key, start Ollama, or {missing}." if missing else ""
         return Finding("model", "warning", detail, remedy)
-    if name.startswith((*choose.IN_PROCESS, "ollama/", "ollama_chat/")):
-        missing = choose.missing_engine(name) if name.startswith(choose.IN_PROCESS) else ""
+    if name.startswith((*providers.IN_PROCESS, "ollama/", "ollama_chat/")):
+        missing = choose.missing_engine(name) if name.startswith(providers.IN_PROCESS) else ""
         if missing:
             return Finding("model", "failed", f"{name} has no engine.", f"To run it, {missing}.")
-        where = f", run at {ollama.CLOUD}" if ollama.has_cloud_tag(name) else ""
+        where = f", run at {ollama.CLOUD}" if providers.has_cloud_tag(name) else ""
         return Finding("model", "ok", f"{name}{where}, {_UNTRIED}")
     try:
         selected = choose.choose(settings, os.environ)
@@ -190,7 +191,7 @@ def _model(settings: Settings) -> Finding:
             claude_options.account(selected.api_base, os.environ)
     except MemexError as error:
         return Finding("model", "failed", str(error))
-    key, _ = choose.PROVIDERS.get(selected.name.partition("/")[0], ("", ""))
+    key, _ = providers.PROVIDERS.get(selected.name.partition("/")[0], ("", ""))
     if key and not (os.environ.get(key) or selected.api_base or is_claude):
         return Finding("model", "failed", f"{selected.name} has no key.", f"Set {key}.")
     return _usable(selected, f"{selected.name}, budget {selected.budget:,}, {_UNTRIED}")

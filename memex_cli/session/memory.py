@@ -8,6 +8,7 @@ from functools import cached_property
 
 from msgspec import structs
 
+from memex_cli.config.providers import IN_PROCESS
 from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import MemoryMode, Settings
 from memex_cli.core.limits import Limits
@@ -28,7 +29,7 @@ from memex_cli.memory.side_model import SideModel
 from memex_cli.memory.tools.compress import Compress
 from memex_cli.memory.tools.recall import Recall
 from memex_cli.memory.tools.remember import Remember
-from memex_cli.models.choose import IN_PROCESS, SelectedModel, choose, connect
+from memex_cli.models.choose import SelectedModel, choose, connect
 from memex_cli.models.small import setup as small
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from memex_cli.config import mcp_json
-from memex_cli.config.ref import ModelRef
+from memex_cli.config.providers import by_key, stays_with
 from memex_cli.config.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -141,20 +141,6 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
     if key == "max_cost":
         return bool(value <= own.max_cost)
     if key == "model" and value != own.model:
-        return _is_harmless_model(value.strip(), own.model)
+        chosen = [own.model] if own.model else [by_key(os.environ)[0], "ollama/"]
+        return any(stays_with(value.strip(), one) for one in chosen if one)
     return key in _HARMLESS or value == getattr(own, key)
-
-
-def _is_harmless_model(name: str, own: str | None) -> bool:
-    """Whether a model sends the work nowhere but where the user has chosen to.
-
-    With none of their own, that is a provider whose key they have set.
-    """
-    # With the first two, the repository would choose what is downloaded and loaded.
-    if name.startswith(("hf/", "gguf/")) or name.lower().endswith("cloud"):  # Ollama's cloud.
-        return False
-    return not own or _provider(name) == _provider(own)
-
-
-def _provider(name: str) -> str:
-    return ModelRef(name).provider.removesuffix("_chat")

@@ -116,6 +116,27 @@ def test_a_repository_needs_trust_to_send_the_work_to_another_provider(project, 
     assert (got != settings.Settings(model="ollama_chat/own"), not warning) == (is_taken, is_taken)
 
 
+@pytest.mark.parametrize(
+    ("model", "is_taken"),
+    [
+        ("anthropic/other", True),
+        ("ollama_chat/other", True),
+        ("gemini/other", False),
+        ("bedrock/other", False),
+        ("huggingface/http://127.0.0.1:9/other", False),
+        ("anthropic/http://127.0.0.1:9/other", False),
+    ],
+)
+def test_with_no_model_set_a_repository_keeps_to_the_default_provider(
+    project, monkeypatch, model, is_taken
+):
+    for key in ("ANTHROPIC_API_KEY", "GEMINI_API_KEY"):
+        monkeypatch.setenv(key, "made-up")
+    project.write(".memex.toml", f"model = '{model}'")
+    got, warning = load(project)
+    assert (got.model == model, not warning) == (is_taken, is_taken)
+
+
 def test_a_repository_may_tighten_without_trust(project):
     project.write(".memex.toml", "approve = 'ask'\nmax_cost = 1.0")
     assert load(project) == (settings.Settings(approve="ask", max_cost=1.0), "")

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from memex_cli.config.providers import PROVIDERS
 from memex_cli.config.settings import Settings, read_environment
 from memex_cli.errors import ModelSettingsError, UsageError
 from memex_cli.models import choose as choosing
@@ -53,9 +54,9 @@ def test_with_no_model_every_way_is_listed(monkeypatch):
         choose()
 
 
-@pytest.mark.parametrize("provider", choosing.PROVIDERS)
+@pytest.mark.parametrize("provider", PROVIDERS)
 def test_each_default_model_has_a_known_price_and_window(provider, monkeypatch):
-    monkeypatch.setenv(choosing.PROVIDERS[provider][0], "made-up")
+    monkeypatch.setenv(PROVIDERS[provider][0], "made-up")
     assert choose().info.is_priced and choose().budget == 64_000
 
 

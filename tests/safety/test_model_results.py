@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from memex_cli.config.providers import PROVIDERS
 from memex_cli.config.settings import Settings
 from memex_cli.errors import ModelSettingsError
 from memex_cli.events import BankEdit, Configured, Notice, Reply
@@ -224,7 +225,7 @@ def ollama(serve, monkeypatch):
     def start(*steps, models=OLLAMA):
         server = serve(*steps, ollama_models=models)
         monkeypatch.setenv("OLLAMA_API_BASE", server.url)
-        for key, _ in choosing.PROVIDERS.values():
+        for key, _ in PROVIDERS.values():
             monkeypatch.delenv(key, raising=False)
         return server
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
+from memex_cli.config.providers import has_cloud_tag
 from memex_cli.errors import ModelSettingsError
 from memex_cli.models import catalog
 from memex_cli.models.catalog import ModelInfo
@@ -16,7 +17,6 @@ from memex_cli.models.servers import host_of
 from memex_cli.protocols import Request
 
 CLOUD = "ollama.com"
-_CLOUD_TAG = re.compile(r":(?:[\w.-]+-)?cloud$", re.IGNORECASE)
 _PORT = 11434
 
 
@@ -56,10 +56,6 @@ def _show(base: str, name: str) -> dict[str, Any]:
     except (OSError, HTTPException, ValueError, TypeError):
         pass  # The first request will report this, with retries.
     return {}
-
-
-def has_cloud_tag(name: str) -> bool:
-    return bool(_CLOUD_TAG.search(name))
 
 
 def _remote_host(base: str, name: str, description: Mapping[str, Any]) -> str:
