@@ -4,7 +4,7 @@ Neither holds a copy of the text, so to remove a chunk they must be given just w
 to add it. A change to that needs a migration that calls `rebuild`.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlite_utils import Database
 
@@ -16,9 +16,7 @@ TABLES = ("chunks_fts", "words_fts")
 
 def add(db: Database, digests: Sequence[str]) -> None:
     """Index some blobs. Many at once are far quicker, since any savepoint flushes the indexes."""
-    for table in TABLES:
-        sql = f"insert into {table} (rowid, text) values (?, ?)"
-        db.conn.executemany(sql, _entries(db, table, digests))
+    _insert(db, "insert into {0} (rowid, text) values (?, ?)", digests)
 
 
 def remove(db: Database, digests: Sequence[str]) -> None:
@@ -29,9 +27,7 @@ def remove(db: Database, digests: Sequence[str]) -> None:
     except DamagedError:  # What the indexes were given is no longer known.
         rebuild(db)
         return
-    for table in TABLES:
-        sql = f"insert into {table} ({table}, rowid, text) values ('delete', ?, ?)"
-        db.conn.executemany(sql, _entries(db, table, digests))
+    _insert(db, "insert into {0} ({0}, rowid, text) values ('delete', ?, ?)", digests)
 
 
 def rebuild(db: Database) -> None:
@@ -42,12 +38,15 @@ def rebuild(db: Database) -> None:
     add(db, [digest for (digest,) in db.execute(in_order)])
 
 
-def _entries(db: Database, table: str, digests: Iterable[str]) -> Iterator[tuple[int, str]]:
+def _insert(db: Database, template: str, digests: Iterable[str]) -> None:
+    """Give each chunk of some blobs to both indexes, by a statement that lacks their names."""
+    by_trigrams, by_words = map(template.format, TABLES)
     sql = "select id, size, cast(data as blob) from chunks where blob = ? order by id"
     for digest in digests:
         for number, size, data in db.execute(sql, [digest]):
             text = blobs.text_of(size, data)
-            yield number, _without_flood(text) if table == "words_fts" else text
+            db.conn.execute(by_trigrams, [number, text])
+            db.conn.execute(by_words, [number, _without_flood(text)])
 
 
 def _without_flood(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, pairwise
 
 from memex_cli.text import valid
@@ -32,9 +33,13 @@ class Needle:
         """Whether it is long enough for a trigram, as many Chinese words are not."""
         return len(self.words[0]) >= 3
 
+    @cached_property
+    def _longest_first(self) -> list[str]:
+        return sorted(map(folded, self.words), key=len, reverse=True)  # One may begin another.
+
     def count(self, lowered: str) -> int:
         """Count it in a text that has been `folded`."""
-        words = sorted(map(folded, self.words), key=len, reverse=True)  # One may begin another.
+        words = self._longest_first
         if len(words) == 1 or not all(word in lowered for word in words):
             return min(map(lowered.count, words))
         found = list(re.finditer("|".join(map(re.escape, words)), lowered))

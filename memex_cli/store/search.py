@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlite_utils import Database
 
@@ -171,11 +172,7 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     """Find the best records by their words, with scores that are shares of the highest."""
     found: dict[Key, Match] = {}
     chunks: dict[int, tuple[int, str, int, bool]] = {}
-    for sql, expression in _queries(db, parsed, within):
-        values = {"query": expression, "limit": pool(limit), **within.values()}
-        rows = db.execute(_BEST.format(found=sql), values).fetchall()
-        if sql == _BY_LEADING_WORDS and len(rows) < pool(limit):  # Those that count may come later.
-            rows = db.execute(_BEST.format(found=_BY_WORDS), values).fetchall()
+    for rows in _rankings(db, parsed, within, pool(limit)):
         for session, number, chunk, blob, is_output, score, _ in rows:
             if chunk not in chunks:
                 line, text = blobs.chunk(db, chunk)
@@ -191,16 +188,23 @@ def matches(db: Database, parsed: Query, within: Within, limit: int) -> dict[Key
     return found
 
 
-def _queries(db: Database, parsed: Query, within: Within) -> Iterator[tuple[str, str]]:
-    """Yield each ranking as SQL, and the value of its `:query`."""
+def _rankings(db: Database, parsed: Query, within: Within, limit: int) -> Iterator[list[Any]]:
+    """Yield the rows of `_BEST` by stems, by substrings, and by exact matches."""
+
+    def ranked(found: str, query: str) -> list[Any]:
+        values = {"query": query, "limit": limit, **within.values()}
+        return db.execute(_BEST.format(found=found), values).fetchall()
+
     [(chunks,)] = db.execute("select coalesce(max(id), 0) from chunks")
     if parsed.words():
-        yield _BY_LEADING_WORDS if chunks > _LEADING else _BY_WORDS, parsed.words()
+        leading = ranked(_BY_LEADING_WORDS, parsed.words()) if chunks > _LEADING else []
+        # With too few, those that are within the scope may come later.
+        yield leading if len(leading) >= limit else ranked(_BY_WORDS, parsed.words())
     among = _test_of_chunks(db, within)
-    yield _BY_SCORES, to_json(substrings.scores(db, parsed.terms(), among))
+    yield ranked(_BY_SCORES, to_json(substrings.scores(db, parsed.terms(), among)))
     # Exact matches are asked for apart, or many loose ones could crowd them out.
     for needles in filter(None, (parsed.phrase(), parsed.identifiers())):
-        yield _BY_SCORES, to_json(substrings.scores(db, needles, among, parsed.exactness))
+        yield ranked(_BY_SCORES, to_json(substrings.scores(db, needles, among, parsed.exactness)))
 
 
 def _test_of_chunks(db: Database, within: Within) -> Callable[[int], object]:
