@@ -16,8 +16,9 @@ from memex_cli import events
 from memex_cli.errors import StoreError
 from memex_cli.events import Damaged, Event, Forked, Index, WithOutput
 from memex_cli.store import blobs, connection, rows
+from memex_cli.store.log import Session
 from memex_cli.store.repair.pages import Pages
-from memex_cli.store.store import Session, Store
+from memex_cli.store.store import Store
 
 _TYPES = {events.type_of(kind).encode() for kind in Event.__args__}
 _LARGEST_GAP = 100_000  # A number further than this past the last sound event is itself damage.
