@@ -72,8 +72,8 @@ async def _import_all(transcripts: list["Transcript"], quiet: bool) -> list["Rep
         importer = Importer(store, load_redactor(), settings.budget or USUAL_BUDGET)
         task = bar.add_task("Importing", total=len(transcripts))
 
-        def advance(number: int) -> None:
-            bar.update(task, completed=number + transcripts[number].done)
+        def advance(number: int, share: float) -> None:
+            bar.update(task, completed=number + share)
 
         for number, transcript in enumerate(transcripts):
             report = await importer.add(transcript, partial(advance, number))

@@ -101,10 +101,14 @@ class KnownSecrets:
         """Take in what others have learned since. A line that is damaged is passed over."""
         if not self._path:
             return
-        with self._lock, suppress(OSError), self._path.open("rb") as file:
-            file.seek(self._loaded if self._loaded <= os.fstat(file.fileno()).st_size else 0)
-            data = file.read()
-            self._loaded = file.tell() - len(data.rpartition(b"\n")[2])
+        with self._lock, suppress(OSError):
+            size = self._path.stat().st_size
+            if size == self._loaded:
+                return
+            with self._path.open("rb") as file:
+                file.seek(self._loaded if self._loaded < size else 0)
+                data = file.read()
+                self._loaded = file.tell() - len(data.rpartition(b"\n")[2])
             for outline, length, digest, kind, where in _RECORD.findall(data):
                 self._note(outline, int(length), digest.decode(), kind.decode(), where == b"alone")
 

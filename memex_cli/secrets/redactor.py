@@ -174,6 +174,8 @@ class Redactor:
         return self._walk(value, is_address)
 
     def _walk(self, value: Any, is_address: bool = False) -> Any:
+        if not value:  # As most fields are.
+            return value
         match value:
             case Index():
                 return value

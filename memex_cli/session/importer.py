@@ -79,7 +79,7 @@ class Importer:
     async def add(
         self,
         transcript: Transcript,
-        progress: Callable[[], None] = lambda: None,
+        progress: Callable[[float], None] = lambda share: None,
         parent: int | None = None,
     ) -> Report:
         """Import a recording and its sub-agents', in transactions of about a second each.
@@ -101,7 +101,7 @@ class Importer:
         # A step that is held back may have the call that a sub-agent belongs to.
         if report.session and not (report.note or transcript.steps.is_holding):
             for child in transcript.children():
-                report.children.append(await self.add(child, progress, report.session))
+                report.children.append(await self.add(child, parent=report.session))
         transcript.release()
         return report
 
@@ -122,7 +122,7 @@ class _Import:
         self._claims = ExitStack()
         self._counted = Usage()
 
-    async def run(self, progress: Callable[[], None]) -> Report | None:
+    async def run(self, progress: Callable[[float], None]) -> Report | None:
         """Return None if another process was first, and the recording must be compared again."""
         transcript, comparison = self._transcript, self._comparison
         overlap, redactor = comparison.overlap, self._importer.redactor
@@ -152,7 +152,7 @@ class _Import:
                     turn.enter_context(self._store.atomically())
                 self._record(position, draft)
                 added += 1
-                progress()
+                progress(position / comparison.end)
             self._close()
         return Report(transcript, self._recorder.session, added)
 

@@ -41,6 +41,7 @@ from memex_cli.transcripts.reading import is_seekable
 EDITION = 1  # Raise it when the readers find other events in the same recording.
 _PRINT = 6  # Hex digits for each event.
 _CHECKED = 4096  # Bytes at the start of a file, and before a cursor.
+_LARGEST_KEPT = 16_000_000  # Bytes. A larger recording is read twice, a step at a time.
 _SPOKEN = (UserMessage, Reply, ToolResult, Notice, UserCommand)
 
 
@@ -75,16 +76,17 @@ class Comparison:
         self._marks = self._earlier_marks()
         self._cursor = self._marks[-1].cursor if self._marks else None
         self._prints: list[str] = []
+        self._kept: list[Event] | None = None
         self.overlap: Overlap | None = None
         has_grown = bool(self._cursor and self._has_only_grown(self._marks[-1], self._cursor))
         if has_grown:
             with suppress(OutOfReachError):
-                self._prints = list(map(self._print, self._drafts()))
+                self._read()
                 mark = self._marks[-1]
                 self.overlap = self._sequel(mark, _split(mark.prints)[self.start - mark.start :])
         if not self.overlap:
             self._cursor = None
-            self._prints = list(map(self._print, self._drafts()))
+            self._read()
             if has_grown and (old := self._all_prints(self._marks[-1])):
                 self.overlap = self._sequel(self._marks[-1], old)
             elif self._prints:
@@ -177,7 +179,17 @@ class Comparison:
 
     # Reading
 
+    def _read(self) -> None:
+        """Fingerprint the events from the cursor on, and keep them if the file is small enough."""
+        path = self._transcript.path
+        self._kept = None
+        if is_seekable(path) and path.stat().st_size <= _LARGEST_KEPT:
+            self._kept = list(self._drafts())
+        self._prints = list(map(self._print, self._drafts()))
+
     def _drafts(self) -> Iterator[Event]:
+        if self._kept is not None:
+            return iter(self._kept)
         return self._transcript.drafts(self._cursor, self._is_live)
 
     def _draft_at(self, position: int) -> Event | None:

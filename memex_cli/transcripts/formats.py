@@ -33,7 +33,7 @@ class UnknownFormatError(UsageError):
 
 
 class Transcript:
-    """One recording. The counts, `steps` and `done` are those of the latest reading."""
+    """One recording. The counts and `steps` are those of the latest reading."""
 
     def __init__(self, path: Path, within: tuple[str, Callable[[], Json]] | None = None) -> None:
         """For one of several recordings in a file, `within` is its format, and what loads it."""
@@ -43,7 +43,6 @@ class Transcript:
         self._last_line = 0  # Its number.
         self.unknown: Counter[str] = Counter()
         self.left_out: Counter[str] = Counter()
-        self.done = 0.0  # From 0 to 1.
         self.call_id = ""  # Of a sub-agent's: its parent's call, if the recording names that.
         # An agent may still be writing, so every reading ends where the first whole one did.
         self.length = sys.maxsize
@@ -115,11 +114,9 @@ class Transcript:
 
     def _records(self, start: Cursor) -> Iterator[Line]:
         if self.is_by_lines:
-            size = max(self.path.stat().st_size, 1)
             end = start.offset
             for line in reading.lines(self.path, self.length, start.offset, start.line):
                 end = line.end
-                self.done = min(end / size, 1)
                 yield line
             self.length = end
             return
@@ -131,7 +128,6 @@ class Transcript:
                 f"{self.path} is {self.format}, but its steps cannot be read."
             ) from error
         for number, record in enumerate(records):  # The first stands for the document itself.
-            self.done = number / len(records)
             yield Line(number, number, number, record)
 
     def release(self) -> None:
@@ -231,14 +227,14 @@ class Transcript:
 def _read(reader: BaseReader, line: Line) -> tuple[list[Item], bool]:
     """Return the sound items of a record, and whether those are all."""
     reader.at = line.start
-    items: list[Item] = [Place(time=_time_of(line.record))]
+    items: list[Item] = []
     is_whole = False
     with suppress(*_MISSHAPEN):
         if line.record is not None:
             items.extend(reader.read(line.record))  # What comes before a fault is kept.
             is_whole = True
     sound = list(filter(is_sound, items))
-    return sound, is_whole and len(sound) == len(items)
+    return [Place(time=_time_of(line.record)), *sound], is_whole and len(sound) == len(items)
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -186,7 +186,7 @@ async def test_nothing_is_half_imported(project, tmp_path):
     good, bad = record(tmp_path / "a.jsonl", *step(1), *step(2)), project.write("b.txt", "words")
     assert "no known format" in project.memex("import", good, bad, code=2).err
 
-    def interrupt():
+    def interrupt(share):
         raise KeyboardInterrupt
 
     with project.store() as store:
@@ -202,7 +202,7 @@ async def test_a_long_import_lets_others_write_and_goes_on_after_a_stop(
     path = record(tmp_path / "a.jsonl", *step(1), *step(2), *step(3))
     left, remembered = iter(range(stop - 1)), []
 
-    def progress():
+    def progress(share):
         if next(left, None) is None:
             raise KeyboardInterrupt
 
