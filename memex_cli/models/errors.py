@@ -73,7 +73,7 @@ def classify(error: Exception, model: str, address: str | None, silence: float) 
     overflow = _OVER_ALLOWANCE if status == 429 else _OVERFLOW
     if _is_too_large(error) or overflow.search(text):
         return ContextOverflowError(f"The server said: {said}")
-    if isinstance(error, TimeoutError) or "Timeout" in type(error).__name__:
+    if _is_silence(error):
         return SilenceError(f"{server} sent nothing for {silence:g} s (the model_timeout setting).")
     lasting = _lasting(error, model, said)
     if lasting:
@@ -166,6 +166,12 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
         yield error
         seen.add(id(error))
         error = None if isinstance(error, ModelError) else error.__cause__ or error.__context__
+
+
+def _is_silence(error: Exception) -> bool:
+    """Whether no answer came in time. Clients also call an answer such as 504 a timeout."""
+    timeouts = [cause for cause in _chain(error) if "Timeout" in type(cause).__name__]
+    return error in timeouts and any(not hasattr(one, "status_code") for one in timeouts)
 
 
 def _is_too_large(error: Exception) -> bool:

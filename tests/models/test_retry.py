@@ -53,6 +53,12 @@ async def test_529_on_the_first_request_is_waited_out(project, serve, no_checkpo
     assert run.stop.reason == "done" and sum(slept) > 60
 
 
+@pytest.mark.parametrize("wire", ["anthropic", "litellm-openai", "ollama"])
+async def test_a_gateways_timeout_is_an_outage(project, serve, no_checkpoints, slept, wire):
+    run = await project.run(**serve(*[Fault(504, "Gateway Timeout")] * 4).settings(wire))
+    assert run.stop.reason == "done"
+
+
 @pytest.mark.parametrize("error", [UNREACHABLE, OutageError("Down."), OutageError("Soon.", 1)])
 async def test_a_ten_minute_outage_is_waited_out_with_a_countdown(slept, error):
     deltas, outage = [], []
