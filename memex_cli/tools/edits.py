@@ -27,6 +27,8 @@ def apply_edit(
         matches, is_loose = _find(text, old, lookalikes.pattern_of)
     if not matches:
         raise ToolError(f"`old` is not in the file.{closest(redact(text), old, '`old`')}")
+    if len(matches) == 1 and not everywhere:
+        matches += _overlapping(matches[0])
     # A dash alone, or one of many, may be meant as just that dash.
     if is_alike and (len(matches) > 1 or not any(map(str.isalnum, old))):
         raise ToolError(_only_alike(text, old, matches))
@@ -67,6 +69,12 @@ def _find(text: str, old: str, escape: Callable[[str], str]) -> tuple[list[re.Ma
     if matches or not old.strip():
         return matches, False
     return list(re.finditer(_ignoring_margins(old, escape), text, re.MULTILINE)), True
+
+
+def _overlapping(match: re.Match[str]) -> list[re.Match[str]]:
+    """Return the match that starts within this one and goes on past it, if there is one."""
+    other = match.re.search(match.string, match.start() + 1)
+    return [other] if other and other.end() > match.end() else []
 
 
 def _may_look_alike(text: str, old: str) -> bool:

@@ -69,6 +69,13 @@ async def test_a_bad_edit_says_why_and_changes_nothing(project, step, message):
     assert message in run.outputs[0].preview and project.read("f") == before
 
 
+@pytest.mark.parametrize("old", ["  0,\n  0,\n", "0,\n0,"])
+async def test_matches_that_overlap_are_two_places(project, old):
+    project.write("f", "  0,\n" * 3)
+    run = await project.run(edit(old, old.replace("0", "1", 1)))
+    assert "matches 2 places" in run.outputs[0].shown and project.read("f") == b"  0,\n" * 3
+
+
 async def test_several_edits_and_all(project):
     project.write("f", "a a b\n")
     edits = [{"old": "a", "new": "c"}, {"old": "b", "new": "d"}]
