@@ -1,5 +1,6 @@
 """Make a tool from a struct of arguments: one declaration gives its schema and its checks."""
 
+import re
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -139,10 +140,11 @@ def _coerce_fields(given: dict[str, Any], fields: dict[str, Any]) -> dict[str, A
 
 def _with_lines(given: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
     """Turn the numbers by which other agents' tools take a range into `lines`."""
-    bounds = {key: given[key] for key in _BOUNDS if key in given and key not in fields}
-    is_plain = all(type(number) is int and number >= 0 for number in bounds.values())
-    if not (bounds and is_plain and fields.get("lines", {}).get("description") == _RANGE):
+    written = {key: str(given[key] or 0) for key in _BOUNDS if key in given and key not in fields}
+    is_plain = all(re.fullmatch(r"[0-9]{1,18}", number) for number in written.values())
+    if not (written and is_plain and fields.get("lines", {}).get("description") == _RANGE):
         return given
+    bounds = {key: int(number) for key, number in written.items()}
     rest = {key: item for key, item in given.items() if key not in bounds}
     first = bounds.get("offset") or bounds.get("start_line") or 1
     last = bounds.get("end_line") or ""

@@ -60,6 +60,8 @@ def test_what_a_model_plainly_meant_is_taken():
         ({"limit": 5, "lines": "all"}, "1:5"),
         ({"offset": 0, "lines": "3:4"}, "3:4"),
         ({"start_line": 7}, "7:"),
+        ({"offset": 7, "limit": None}, "7:"),
+        ({"offset": "10", "limit": "5"}, "10:14"),
         ({"start_line": 7, "end_line": 9}, "7:9"),
         ({"view_range": [7, -1]}, "7:-1"),
     ],
