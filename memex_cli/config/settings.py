@@ -278,6 +278,7 @@ def merge(weaker: Mapping[str, Any], stronger: Mapping[str, Any]) -> dict[str, A
 
 def read_environment(environ: Mapping[str, str]) -> dict[str, Any]:
     variables = {f"MEMEX_{key.upper()}": key for key in _HINTS if key != "mcp"}
+    variables["MEMEX_MEMORY_MODE"] = "memory"  # A file calls it `memory.mode`.
     values = {}
     for name, text in environ.items():
         if not name.startswith("MEMEX_") or not text.strip():

@@ -182,3 +182,7 @@ def test_a_variable_means_the_same_with_stray_spaces(key, text):
             return str(error).partition(" must be ")[0]
 
     assert read(f" {text}\r\n") == read(text)
+
+
+def test_a_variable_may_be_named_after_the_key_in_a_file():
+    assert settings.read_environment({"MEMEX_MEMORY_MODE": "off"}) == {"memory": "off"}
