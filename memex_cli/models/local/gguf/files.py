@@ -49,13 +49,14 @@ def locate(name: str) -> Source:
     """Find the model of a name. The hub is asked only about one that is not on the disk."""
     path = expanded(name)
     match = _NAME.fullmatch(name)
-    if path.is_file():
+    may_be_path = name != PUBLISHED  # A clone must not be able to plant the default model.
+    if may_be_path and path.is_file():
         return _on_disk(path)
     if (
         not match
         or name.startswith(".")
         or match["repo"].endswith(".gguf")
-        or path.is_dir()
+        or (may_be_path and path.is_dir())
         or (name.endswith(".gguf") and path.parent.is_dir())
     ):
         raise ModelSettingsError(

@@ -22,6 +22,12 @@ def test_the_default_is_the_published_file_and_then_needs_no_hub(project, hub, t
     assert "Downloading" not in one_step(project)
 
 
+def test_a_repository_cannot_plant_the_default(project, hub, tiny):
+    hub.repos = {PUBLISHED: {"SmolLM3-Q4_K_M.gguf": tiny.read_bytes()}}
+    project.write(PUBLISHED, tiny.read_bytes())
+    assert f"Downloading {PUBLISHED}" in one_step(project)
+
+
 def test_without_it_the_original_is_converted_once_and_deleted(project, hub, original, home):
     hub.repos = {ORIGINAL: {path.name: path.read_bytes() for path in original.iterdir()}}
     assert "Converting" in one_step(project) and not list(home.rglob("*.safetensors"))
