@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from msgspec import Struct
+
 from memex_cli.bash.effects import effects_of
+from memex_cli.errors import ToolError
 from memex_cli.events import Call, Output
 from memex_cli.protocols import Action
+from memex_cli.tools.files import EditCall, WriteCall
+from memex_cli.tools.patch.tool import PatchCall
+from memex_cli.tools.read import ReadCall
+from memex_cli.tools.shell import ShellCall
+from memex_cli.tools.typed import Arguments
 from memex_cli.workspace.conventions.hooks import Hook
 from memex_cli.workspace.repository import Repository
 
@@ -22,7 +30,13 @@ _NAMES = {
 }
 _NAMED_ALIKE = {"delegate": ("Agent", "Task"), "update_plan": ("TodoWrite",)}  # With other keys.
 _KEYS = {"path": "file_path", "old": "old_string", "new": "new_string", "all": "replace_all"}
-_ALIASES = _KEYS | {"old_str": "old_string", "new_str": "new_string"}
+_ARGUMENTS: dict[str, type[Struct]] = {
+    "shell": ShellCall,
+    "read_file": ReadCall,
+    "edit_file": EditCall,
+    "write_file": WriteCall,
+    "apply_patch": PatchCall,
+}
 _CONDITION = re.compile(r"(\w+)\((.*)\)", re.DOTALL)
 
 
@@ -42,10 +56,11 @@ def describe(hook: Hook, call: Call, action: Action, repository: Repository) -> 
 
 
 def _inputs(name: str, call: Call, action: Action, repository: Repository) -> Iterator[Payload]:
-    given = _renamed(call.arguments)
     if call.name not in _NAMES:
         yield call.arguments
-    elif call.name == "shell":  # A model may have written `cmd`, or left the folder to `workdir`.
+        return
+    given = call.arguments | _renamed(_as_read(call))
+    if call.name == "shell":  # A model may have left the folder to `workdir`.
         yield given | {"command": action.subject}
     elif name == "apply_patch":
         yield given | {"command": _patch(call, action)}
@@ -63,8 +78,16 @@ def _inputs(name: str, call: Call, action: Action, repository: Repository) -> It
             yield given | {"file_path": str(repository.resolve(path))}
 
 
+def _as_read(call: Call) -> Payload:
+    """Return a call's arguments as its tool reads them, however the model has spelled them."""
+    try:
+        return Arguments(call.name, _ARGUMENTS[call.name]).coerced(call.arguments)
+    except ToolError:  # A program's own tool has taken the name.
+        return call.arguments
+
+
 def _renamed(arguments: Payload) -> Payload:
-    return arguments | {_ALIASES[key]: value for key, value in arguments.items() if key in _ALIASES}
+    return arguments | {_KEYS[key]: value for key, value in arguments.items() if key in _KEYS}
 
 
 def _edits(given: Payload) -> list[Payload]:
@@ -76,9 +99,9 @@ def _edits(given: Payload) -> list[Payload]:
 
 def _patch(call: Call, action: Action) -> str:
     """Write a call that changes files as Codex would have."""
-    given = _renamed(call.arguments)
+    given = _renamed(_as_read(call))
     if call.name == "apply_patch":
-        return str(given.get("patch") or given.get("input") or "")
+        return str(given.get("patch", ""))
     if call.name == "write_file":
         lines = [f"*** Add File: {action.subject}", *_marked("+", given.get("content"))]
     else:
@@ -116,9 +139,10 @@ def revised(call: Call, given: Payload, updated: Payload) -> Payload:
     changed = {
         key: value for key, value in updated.items() if key in ours and given.get(key) != value
     }
+    if not changed:
+        return call.arguments
     # The command that the hook saw had the folder in it.
-    replaced = {*changed, "cmd", "workdir"} if "command" in changed else set(changed)
-    kept = {k: v for k, v in call.arguments.items() if _ALIASES.get(k, k) not in replaced}
+    kept = {k: v for k, v in _as_read(call).items() if k != "workdir" or "command" not in changed}
     return kept | {ours[key]: value for key, value in changed.items()}
 
 

@@ -45,10 +45,14 @@ class Arguments(Generic[A]):
         description = parameters.pop("description")
         self.schema = ToolSchema(name, description, parameters)
 
+    def coerced(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Return arguments under the schema's own names, and in its types."""
+        return _coerce_fields(arguments, self.schema.parameters["properties"])
+
     def check(self, arguments: dict[str, Any]) -> A:
         schema = self.schema.parameters
         try:
-            return msgspec.convert(_coerce(arguments, schema), self._arguments, strict=False)
+            return msgspec.convert(self.coerced(arguments), self._arguments, strict=False)
         except (msgspec.ValidationError, ToolError) as error:
             names = [f"{n}{'' if n in schema['required'] else '?'}" for n in schema["properties"]]
             problem = str(error).replace("$.", "").removeprefix("Object ").rstrip(".")

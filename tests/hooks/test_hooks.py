@@ -250,3 +250,20 @@ def test_a_hook_gets_no_providers_key_and_leaks_no_secret(project, install, monk
     install(hooks("SessionStart", "echo [$OPENAI_API_KEY] DB_PASSWORD=hunter2hunter2"))
     told = text_of(project.play().requests[0])
     assert "[] DB_PASSWORD=" in told and "hunter2" not in told
+
+
+@pytest.mark.parametrize(
+    "edits", ['[{"old": "one", "new": "eval"}]', {"old_string": "one", "new_string": "eval"}]
+)
+def test_a_guard_sees_edits_however_the_model_gives_them(project, install, edits):
+    guard = """python3 -c 'import json, sys
+sys.exit(2 * ("eval" in json.load(sys.stdin)["tool_input"]["new_string"]))'"""
+    install(hooks("PreToolUse", guard, "Edit"))
+    run = project.play(WRITE, call("edit_file", path="a.txt", edits=edits))
+    assert run.outputs[1].kind == "refused" and project.read("a.txt") == b"one\n"
+
+
+def test_a_hook_can_change_an_argument_that_was_given_under_another_name(project, install):
+    install(hooks("PreToolUse", prints(updatedInput={"file_path": "b.txt"})))
+    project.play(call("write_file", filename="a.txt", content="one"))
+    assert [path.name for path in project.root.glob("*.txt")] == ["b.txt"]
