@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -51,6 +52,10 @@ def describe(hook: Hook, call: Call, action: Action, repository: Repository) -> 
     name = next(filter(hook.matches, names), None)
     if not name or not _meets(hook.condition, names, action, repository):
         return []
+    if call.name == "apply_patch" and name != "apply_patch":
+        parts = (replace(action, subject=path, paths=(path,)) for path in action.paths)
+        met = (one.subject for one in parts if _meets(hook.condition, names, one, repository))
+        action = replace(action, paths=tuple(met))
     inputs = _inputs(name, call, action, repository)
     return [{"tool_name": name, "tool_input": one, "tool_use_id": call.id} for one in inputs]
 

@@ -89,6 +89,7 @@ class Hooks(Policy):
         if not replies:
             return ()
         events = self._events(replies)
+        is_cleared = self._allow(replies, action)
         revised = call
         for reply in replies:
             if reply.decision == "deny":
@@ -102,7 +103,6 @@ class Hooks(Policy):
             events.append(HookRan("PreToolUse", self._cut(told), "It changed the call."))
         doubts = [f"The {one.hook} {one.fault}." for one in replies if one.is_mute]
         doubts += [f"The {r.hook} asks. {r.reason}" for r in replies if r.decision == "ask"]
-        is_cleared = any(reply.decision == "allow" for reply in replies)
         doubt = self._cut(" ".join(doubts))
         return [
             *events,
@@ -157,10 +157,13 @@ class Hooks(Policy):
             is_the_models = question.call.id in self._actions
             runs = self._about("PermissionRequest", question.call) if is_the_models else []
             replies = await self._run(runs)
-            decisions = {reply.decision for reply in replies}
-            if "deny" in decisions:
+            if any(reply.decision == "deny" for reply in replies):
                 return "no"
-            if "allow" in decisions and question.is_routine:
+            if (
+                runs
+                and question.is_routine
+                and self._allow(replies, self._actions[question.call.id])
+            ):
                 return "yes"
             kind = "permission_prompt"
             message = f"memex needs your permission to use {question.call.name}"
@@ -214,6 +217,14 @@ class Hooks(Policy):
         return replies, self.checkpoints.after(watch, step)
 
     # What comes of it
+
+    def _allow(self, replies: list[HookReply], action: Action) -> bool:
+        """Whether hooks allow all of a call. One that was shown one file speaks only for that."""
+        shown = [reply.given["tool_input"] for reply in replies if reply.decision == "allow"]
+        if len(action.paths) < 2 or any("file_path" not in one for one in shown):
+            return bool(shown)
+        paths = map(self.checkpoints.snapshots.repository.resolve, action.paths)
+        return set(map(str, paths)) <= {one["file_path"] for one in shown}
 
     def _events(self, replies: list[HookReply], objection: str = "") -> list[Event]:
         """Record what hooks say. With `objection`, the model is also told of one that blocks."""

@@ -267,3 +267,22 @@ def test_a_hook_can_change_an_argument_that_was_given_under_another_name(project
     install(hooks("PreToolUse", prints(updatedInput={"file_path": "b.txt"})))
     project.play(call("write_file", filename="a.txt", content="one"))
     assert [path.name for path in project.root.glob("*.txt")] == ["b.txt"]
+
+
+@pytest.mark.parametrize("event", ["PreToolUse", "PermissionRequest"])
+@pytest.mark.parametrize(("files", "kind"), [("a.txt", "refused"), ("*.txt", "ran")])
+def test_a_patch_is_allowed_only_if_each_of_its_files_is(project, install, event, files, kind):
+    async def refuse(question):
+        return "no"
+
+    allow = prints(permissionDecision="allow", decision={"behavior": "allow"})
+    install(hooks(event, allow, "Edit", **{"if": f"Edit({files})"}))
+    patch = call("apply_patch", patch=PATCH)
+    run = project.play(patch, traits={"edits_by_patch": True}, approve="ask", ask=refuse)
+    assert run.outputs[0].kind == kind
+
+
+def test_a_condition_picks_among_the_files_of_a_patch(project, install, log):
+    install(hooks("PostToolUse", log.command, "Edit", **{"if": "Edit(b.*)"}))
+    project.play(call("apply_patch", patch=PATCH), traits={"edits_by_patch": True})
+    assert [one["tool_input"]["file_path"][-5:] for one in log.read()] == ["b.txt"]
