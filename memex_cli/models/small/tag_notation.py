@@ -4,13 +4,14 @@
     <edit_file><path>shop.py</path><old>price - tax</old><new>price + tax</new></edit_file>
 
 Nothing is escaped. In JSON, a small model that comes to a quotation mark in its code ends the
-string there, or loses count of the backslashes. Only flat arguments fit, as the plain tools have.
+string there, or loses count of the backslashes. A value that is no text is read as JSON.
 """
 
 import dataclasses
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from memex_cli.events import Call, ToolSchema
@@ -37,7 +38,9 @@ class TagNotation:
 
     def constrain(self, request: Request, allowed: Sequence[ToolSchema], thinks: bool) -> Request:
         thought = f'"Thought: " [^\\n]{{1,{LONGEST_THOUGHT}}} "\\n" ' if thinks else ""
-        calls = " | ".join(_call_rule(name, properties) for name, properties in _variants(allowed))
+        calls = " | ".join(
+            _call_rule(name, properties) for name, properties, _ in _variants(allowed)
+        )
         return dataclasses.replace(request, grammar=f"root ::= {thought}({calls})")
 
     def write(self, call: Call) -> str:
@@ -45,11 +48,16 @@ class TagNotation:
 
     def read(self, text: str, allowed: Sequence[ToolSchema]) -> Written | None:
         thought, rest = _split(text)
-        for name, properties in _variants(allowed):
+        for name, properties, required in _variants(allowed):
             found = re.fullmatch(_call_pattern(name, properties), rest, re.DOTALL)
             if found:
-                values = map(_value, found.groups(), properties.values())
-                return Written(thought, name, dict(zip(properties, values, strict=True)))
+                # The grammar has it write every tag, so an empty one is how it leaves one out.
+                arguments = {
+                    key: _value(written, properties[key])
+                    for key, written in zip(properties, found.groups(), strict=True)
+                    if written or key in required
+                }
+                return Written(thought, name, arguments)
         return None
 
     def words(self, text: str) -> str:
@@ -70,10 +78,10 @@ def _split(text: str) -> tuple[str, str]:
     return found[1] or "", text[found.end() :]
 
 
-def _variants(tools: Sequence[ToolSchema]) -> Iterator[tuple[str, Properties]]:
+def _variants(tools: Sequence[ToolSchema]) -> Iterator[tuple[str, Properties, list[str]]]:
     for tool in tools:
         for variant in tool.parameters.get("anyOf", [tool.parameters]):
-            yield tool.name, variant["properties"]
+            yield tool.name, variant["properties"], variant.get("required", [])
 
 
 def _call_rule(name: str, properties: Properties) -> str:
@@ -131,4 +139,7 @@ def _value_pattern(schema: dict[str, Any]) -> str:
 def _value(written: str, schema: dict[str, Any]) -> Any:
     if "enum" in schema:
         return next(value for value in schema["enum"] if str(value) == written)
+    if not any("string" in one.get("type", "string") for one in schema.get("anyOf", [schema])):
+        with suppress(ValueError, RecursionError):
+            return json.loads(written)
     return written.removeprefix("\n")  # Several lines tend to start below their tag.

@@ -48,3 +48,13 @@ def test_only_the_words_are_streamed():
     whole = "It is fixed.\n\nNow a < b holds."
     drafts = [TagNotation().words(reply[:end]) for end in range(len(reply) + 1)]
     assert drafts[-1] == whole and all(whole.startswith(draft) for draft in drafts)
+
+
+def test_a_servers_tool_gets_the_types_of_its_schema_and_no_blank_options():
+    optional_text = {"anyOf": [text(), {"type": "null"}]}
+    types = {"count": {"type": "integer"}, "files": {"type": "array"}, "branch": optional_text}
+    schema = fields(**types, path=text(), since=optional_text) | {"required": ["path"]}
+    given = {"count": 5, "files": '["a"]', "branch": 12, "path": "", "since": ""}
+    written = TagNotation().write(Call("", "log", given))
+    read = TagNotation().read(written, [ToolSchema("log", "", schema)])
+    assert read.arguments == {"count": 5, "files": ["a"], "branch": "12", "path": ""}
