@@ -13,7 +13,7 @@ from memex_cli.prompts import prompt
 from memex_cli.protocols import Request
 
 _WORDS = re.compile(r'(?:\A\s*\{\s*"thought"|"answer",\s*"arguments":\s*\{\s*"text"):\s*"')
-_STRING = re.compile(r'(?:[^"\\]|\\[^u]|\\u[0-9a-fA-F]{4})*')
+_STRING = re.compile(r'(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 
 
 class JsonNotation:

@@ -10,6 +10,7 @@ from memex_cli.core.fold import fold
 from memex_cli.events import Index, Notice, Reply, UserMessage
 from memex_cli.models.small.checking import without_guesses
 from memex_cli.models.small.focus import named_lines
+from memex_cli.models.small.json_notation import JsonNotation
 from memex_cli.prompts import prompt
 from tests.support.script import Answer, call, shell
 
@@ -271,3 +272,7 @@ async def test_in_a_large_repository_it_can_read_what_the_task_names(project, pl
     _, [seen] = await play(task="Mend the page of the cart.")
     assert allows(seen, reply("read_file", path="z/cart.py"))
     assert not allows(seen, reply("read_file", path="z/other.py"))
+
+
+def test_a_bad_escape_from_an_engine_that_ignores_the_schema_does_not_break_the_stream():
+    assert JsonNotation().words(r'{"thought": "Match \"a\" with \d+') == 'Match "a" with '
