@@ -50,13 +50,13 @@ class Guide:
         temperature = _RETRY_TEMPERATURE if self._tried else replies.TEMPERATURE
         request = dataclasses.replace(request, tools=tuple(step.described()))
         allowed = step.allowed()
-        written = 0
+        spent: list[Usage] = []
         for tries in range(1, _TRIES + 1):
             reply = await self._model.ask(
                 request, allowed, on_delta, temperature, step.needs_thought
             )
             calls = tuple(self._vetted(call, step) for call in reply.calls)
-            written += reply.usage.output
+            spent.append(reply.usage)
             fault = next((call.fault for call in calls if call.fault), "")
             if not fault or tries == _TRIES:
                 break
@@ -64,7 +64,9 @@ class Guide:
             temperature = _RETRY_TEMPERATURE
         if fault == _TRIED:  # It counts as one more guess, and so leads on to edits that stay.
             calls = tuple(replace(call, fault="") for call in calls)
-        usage: Usage = replace(reply.usage, output=written)
+        costs = [one.cost for one in spent if one.cost is not None]
+        written = sum(one.output for one in spent)
+        usage = replace(reply.usage, output=written, cost=sum(costs) if costs else None)
         return replace(reply, calls=calls, usage=usage)
 
     def _vetted(self, call: Call, step: StepChoices) -> Call:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from memex_cli.core.fold import fold
 from memex_cli.events import Index, Notice, Reply, UserMessage
+from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.small.checking import without_guesses
 from memex_cli.models.small.focus import named_lines
 from memex_cli.models.small.json_notation import JsonNotation
@@ -276,3 +277,9 @@ async def test_in_a_large_repository_it_can_read_what_the_task_names(project, pl
 
 def test_a_bad_escape_from_an_engine_that_ignores_the_schema_does_not_break_the_stream():
     assert JsonNotation().words(r'{"thought": "Match \"a\" with \d+') == 'Match "a" with '
+
+
+async def test_a_call_that_is_sampled_again_is_paid_for_each_time(play, monkeypatch):
+    monkeypatch.setattr(ModelInfo, "cost", lambda *_: 1.0)
+    run, seen = await play(READ, edit(new="return price +"), edit())
+    assert sum(reply.usage.cost for reply in run.of(Reply)) == len(seen) == 4
