@@ -7,14 +7,13 @@ from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
-from memex_cli.config.providers import IN_PROCESS, PROVIDERS, by_key, has_cloud_tag
 from memex_cli.config.settings import Settings
-from memex_cli.errors import ModelSettingsError, guess
+from memex_cli.errors import ModelSettingsError
 from memex_cli.models import catalog, servers
 from memex_cli.models.adapters import claude_options, libraries, litellm_options, ollama
 from memex_cli.models.catalog import ModelInfo
 from memex_cli.models.fallbacks import Adapter, ResponsesOrChat, WithoutRefused
-from memex_cli.models.families import edits_by_patch, family_of
+from memex_cli.models.families import edits_by_patch
 from memex_cli.models.profile import (
     Constraint,
     ModelProfile,
@@ -22,6 +21,7 @@ from memex_cli.models.profile import (
     parameters_in,
     profile_of,
 )
+from memex_cli.models.providers import IN_PROCESS, PROVIDERS, by_key, has_cloud_tag, with_provider
 from memex_cli.models.retry import RetryingModel
 from memex_cli.protocols import Model
 
@@ -85,7 +85,7 @@ def choose(settings: Settings, environ: Mapping[str, str]) -> SelectedModel:
         info, remote_host = ollama.inspect(api_base, rest)
     else:
         if not slash:
-            name = _with_provider(name, api_base)
+            name = with_provider(name, api_base)
         is_own = servers.is_own(name.partition("/")[0], api_base, environ)
         if is_own and has_cloud_tag(name):  # Ollama, through another provider's protocol.
             is_own = False
@@ -137,8 +137,10 @@ def _constraint(
         return "grammar"
     if remote_host:
         return "none"
-    is_own_server = _is_plain_openai(name, api_base, settings) and servers.is_own(
-        provider, api_base, environ
+    is_own_server = (
+        _is_plain_openai(name, api_base, settings)
+        and servers.is_own(provider, api_base, environ)
+        and not servers.needs_responses(name, api_base, environ)
     )
     return "schema" if provider in ("hf", "ollama_chat") or is_own_server else "none"
 
@@ -197,25 +199,6 @@ def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:
         "  - start Ollama, with a local model that can call tools\n"
         "  - name a server of your own: --model openai/NAME --api-base URL\n"
         f"  - for the embedded model, {remedy}"
-    )
-
-
-def _with_provider(name: str, api_base: str | None) -> str:
-    """Add the provider to a name that has none, or refuse a name that is unknown."""
-    info = catalog.look_up(name)
-    if not info.is_estimate:
-        return f"{info.provider}/{name}" if info.provider in PROVIDERS else name
-    if api_base:
-        return f"{'anthropic' if name.startswith('claude') else 'openai'}/{name}"
-    # Another version of a known line is a model, where another line is more likely a slip.
-    family = family_of(name)
-    relative = family_of(info.like)
-    is_of_known_line = family and relative and not family.prefix and family.line == relative.line
-    if family and is_of_known_line and family.maker in PROVIDERS:
-        return f"{family.maker}/{name}"
-    raise ModelSettingsError(
-        f"Unknown model {name!r}.{guess(name, catalog.names())} "
-        "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or gguf/FILE."
     )
 
 

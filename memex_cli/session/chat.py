@@ -7,7 +7,6 @@ from contextlib import ExitStack, suppress
 from threading import Thread
 from typing import Any, get_args
 
-from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import Settings
 from memex_cli.core.limits import Limits
 from memex_cli.core.loop import Agent, AgentCommand, Inbox
@@ -17,6 +16,7 @@ from memex_cli.errors import MemexError, UsageError
 from memex_cli.events import Index, Reason, Stopped, UserMessage
 from memex_cli.models.adapters.libraries import preload
 from memex_cli.models.choose import SelectedModel, choose, library
+from memex_cli.models.ref import ModelRef
 from memex_cli.protocols import Model
 from memex_cli.session import rewind
 from memex_cli.session.commands import SendMessage

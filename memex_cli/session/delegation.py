@@ -10,8 +10,6 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from memex_cli.config.providers import stays_with
-from memex_cli.config.ref import ModelRef
 from memex_cli.core import family
 from memex_cli.core.context import Context
 from memex_cli.core.interruption import is_interrupted
@@ -24,6 +22,7 @@ from memex_cli.events import Attached, Delegated, Event, Notice, Stopped, UserMe
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.catalog import latest_claude
 from memex_cli.models.choose import SelectedModel, choose, connect
+from memex_cli.models.ref import ModelRef
 from memex_cli.permissions.gate import Answer, Question
 from memex_cli.prompts import prompt, tool_description
 from memex_cli.protocols import Action, CallContext, Delta, Model, Outcome
@@ -184,7 +183,7 @@ class Delegation(Arguments[DelegateCall], Policy):
                 run.config.settings, model=name, api_base=address, effort=None
             )
             try:
-                if kind.is_the_projects and not stays_with(name, run.selected.name):
+                if kind.is_the_projects and not current.admits(name, os.environ):
                     raise UsageError(_ELSEWHERE)
                 selected = choose(settings, os.environ)
                 if kind.is_the_projects and selected.remote_host != run.selected.remote_host:

@@ -13,12 +13,11 @@ from typing import Literal, get_args
 
 from msgspec import structs
 
-from memex_cli.config import providers
 from memex_cli.config.mcp_servers import McpServer
 from memex_cli.config.settings import Settings, user_store
 from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxError, ToolError
 from memex_cli.events import ToolSchema
-from memex_cli.models import choose
+from memex_cli.models import choose, providers
 from memex_cli.models.adapters import claude_options, ollama
 from memex_cli.models.embeddings import embedder_files
 from memex_cli.models.small.setup import constrained

@@ -8,8 +8,6 @@ from functools import cached_property
 
 from msgspec import structs
 
-from memex_cli.config.providers import IN_PROCESS
-from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import MemoryMode, Settings
 from memex_cli.core.limits import Limits
 from memex_cli.core.policy import Policy
@@ -30,6 +28,8 @@ from memex_cli.memory.tools.compress import Compress
 from memex_cli.memory.tools.recall import Recall
 from memex_cli.memory.tools.remember import Remember
 from memex_cli.models.choose import SelectedModel, choose, connect
+from memex_cli.models.providers import IN_PROCESS
+from memex_cli.models.ref import ModelRef
 from memex_cli.models.small import setup as small
 from memex_cli.prompts import prompt
 from memex_cli.protocols import Delta, Model, OnDelta, Tool

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ from msgspec import structs
 
 from memex_cli.config import mcp_json
 from memex_cli.config import settings as sources
-from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import Settings
 from memex_cli.errors import UsageError
 from memex_cli.events import Configured, to_json
+from memex_cli.models.ref import ModelRef
 from memex_cli.secrets.known import KnownSecrets
 from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
 from memex_cli.secrets.sources import EnvFiles
@@ -45,7 +45,8 @@ class RunConfig:
 def load_settings(repository: Repository, flags: Mapping[str, Any], warn: Warn) -> Settings:
     """Merge, weakest first: both files, the environment, the flags."""
     own = sources.read_file(sources.user_folder() / "config.toml")
-    values = sources.merge(own, trust.settings_of(repository, Settings(**own), warn))
+    admits = partial(ModelRef(own.get("model"), own.get("api_base")).admits, environ=os.environ)
+    values = sources.merge(own, trust.settings_of(repository, Settings(**own), admits, warn))
     values = values | sources.read_environment(os.environ) | sources.read_flags(flags)
     if (repository.root / mcp_json.FILE).exists():
         programs = Programs.of(repository)
@@ -122,7 +123,8 @@ def _kept_flags(setup: Configured, flags: Mapping[str, Any]) -> dict[str, Any]:
     dropped = {"max_steps", "max_cost", "max_time"}
     kept = {key: value for key, value in setup.flags.items() if key not in dropped}
     model = flags.get("model") or setup.model
-    if model != kept.get("model") and ModelRef(model).provider != ModelRef(setup.model).provider:
+    earlier = ModelRef(setup.model, kept.get("api_base"))
+    if model != kept.get("model") and not earlier.shares_provider(model):
         kept = {key: value for key, value in kept.items() if key not in _OF_A_PROVIDER}
     elif "api_base" in kept:
         kept.setdefault("model", setup.model)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, get_args
 
 from memex_cli.config import mcp_json
-from memex_cli.config.providers import by_key, stays_with
 from memex_cli.config.settings import (
     REPOSITORY_FILE,
     Approval,
@@ -96,14 +95,20 @@ def take_stock(programs: Programs, inventory: Inventory) -> None:
 
 
 def settings_of(
-    repository: Repository, own: Settings, warn: Callable[[str], None]
+    repository: Repository,
+    own: Settings,
+    admits: Callable[[str], bool],
+    warn: Callable[[str], None],
 ) -> dict[str, Any]:
-    """Return the repository's settings, less any that it is not trusted to make."""
+    """Return the repository's settings, less any that it is not trusted to make.
+
+    `admits` tells the models that it may name without trust.
+    """
     values = read_file(repository.root / REPOSITORY_FILE)
     marker = _marker(repository.root)
     if marker.is_file() and marker.read_bytes() == _fingerprint(repository, values):
         return values
-    held = [key for key, value in values.items() if not _is_harmless(key, value, own)]
+    held = [key for key, value in values.items() if not _is_harmless(key, value, own, admits)]
     if held:
         warn(
             f"Ignoring {', '.join(map(spelling, held))} in {REPOSITORY_FILE}, which is not trusted "
@@ -130,7 +135,7 @@ def is_vouched(repository: Repository, store_uuid: str, setup: Configured) -> bo
     return repository.keeps_store_in_git or _voucher(store_uuid, setup).is_file()
 
 
-def _is_harmless(key: str, value: Any, own: Settings) -> bool:
+def _is_harmless(key: str, value: Any, own: Settings, admits: Callable[[str], bool]) -> bool:
     order = _STRICTNESS.get(key)
     if order:
         return order.index(value) <= order.index(getattr(own, key))
@@ -141,6 +146,5 @@ def _is_harmless(key: str, value: Any, own: Settings) -> bool:
     if key == "max_cost":
         return bool(value <= own.max_cost)
     if key == "model" and value != own.model:
-        chosen = [own.model] if own.model else [by_key(os.environ)[0], "ollama/"]
-        return any(stays_with(value.strip(), one) for one in chosen if one)
+        return admits(value)
     return key in _HARMLESS or value == getattr(own, key)

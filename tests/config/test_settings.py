@@ -11,7 +11,6 @@ from memex_cli.config.mcp_servers import McpServer
 from memex_cli.errors import UsageError
 from memex_cli.session.resolve import load_settings
 from memex_cli.text.documents import toml_string
-from memex_cli.workspace import trust
 
 
 def load(project, **flags):
@@ -120,6 +119,7 @@ def test_a_repository_needs_trust_to_send_the_work_to_another_provider(project, 
     ("model", "is_taken"),
     [
         ("anthropic/other", True),
+        ("claude-sonnet-5-5", True),
         ("ollama_chat/other", True),
         ("gemini/other", False),
         ("bedrock/other", False),
@@ -168,7 +168,7 @@ def test_any_value_is_refused_by_name_or_can_be_stored_and_loosens_nothing(proje
         return
     got = settings.Settings(**values)
     assert msgspec.json.decode(msgspec.json.encode(got), type=settings.Settings) == got
-    untrusted = settings.Settings(**trust.settings_of(project.repository, settings.Settings(), len))
+    untrusted = load(project)[0]
     assert untrusted.approve != "all" and untrusted.sandbox != "off" and untrusted.max_cost <= 100
     assert not (untrusted.network or untrusted.mcp or "f/" in (untrusted.model or ""))
 

@@ -2,10 +2,11 @@ import os
 
 import pytest
 
-from memex_cli.config.providers import PROVIDERS
 from memex_cli.config.settings import Settings, read_environment
 from memex_cli.errors import ModelSettingsError, UsageError
 from memex_cli.models import choose as choosing
+from memex_cli.models.adapters import ollama
+from memex_cli.models.providers import PROVIDERS
 
 OLLAMA = {
     "embedder": {"capabilities": ["embedding"]},
@@ -119,3 +120,24 @@ def test_only_the_gpt_family_edits_by_patch():
     others += ["openai/gpt-4-0613", "openai/gpt-4-32k", "openai/marco-o1", "xai/grok-4.7"]
     assert [n for n in trained + others if choose(model=n).profile.edits_by_patch] == trained
     assert not choose(model="openai/gpt-5.6", profile="small").profile.edits_by_patch
+
+
+@pytest.mark.parametrize(
+    ("given", "url"),
+    [
+        ("", "http://127.0.0.1:11434"),
+        (":8080", "http://127.0.0.1:8080"),
+        ("::1", "http://[::1]:11434"),
+        ("[::1]:8080", "http://[::1]:8080"),
+        (" box/ollama/ ", "http://box:11434/ollama"),
+        ("https://box", "https://box"),
+    ],
+)
+def test_ollamas_address_may_lack_its_scheme_host_or_port(given, url):
+    assert ollama.address({"OLLAMA_HOST": given}) == url
+
+
+def test_a_model_behind_the_responses_api_is_held_to_no_schema():
+    given = {"api_base": "http://127.0.0.1:9/v1", "profile": "small"}
+    assert choose(model="openai/other", **given).profile.constraint == "schema"
+    assert choose(model="openai/gpt-5.6", **given).profile.constraint == "none"

@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from memex_cli.config.ref import ModelRef
 from memex_cli.config.settings import Settings
 from memex_cli.events import Configured
 from memex_cli.models.choose import choose
 from memex_cli.models.profile import TrainedWith, parameters_in, profile_of
+from memex_cli.models.ref import ModelRef
 
 OWN = "http://127.0.0.1:9/v1"  # Only named, and never reached.
 
@@ -71,7 +71,16 @@ async def test_a_small_model_that_cannot_be_constrained_still_gets_the_plain_too
     assert len(run.of(Configured)[0].system) < 300 and run.stop.reason == "done"
 
 
-def test_an_address_goes_only_with_its_provider():
-    ref = ModelRef("openai/a", OWN)
-    assert ref.switched_to("openai/b") == ModelRef("openai/b", OWN)
-    assert ref.switched_to("anthropic/b") == ModelRef("anthropic/b")
+@pytest.mark.parametrize(
+    ("first", "second", "address"),
+    [
+        ("openai/a", "openai/b", OWN),
+        ("openai/a", "b", OWN),
+        ("gpt-5.6", "gpt-5.5", OWN),
+        ("ollama/a", "ollama_chat/b", OWN),
+        ("openai/a", "anthropic/b", None),
+        ("openai/a", "claude-sonnet-5-5", None),
+    ],
+)
+def test_an_address_goes_only_with_its_provider(first, second, address):
+    assert ModelRef(first, OWN).switched_to(second) == ModelRef(second, address)

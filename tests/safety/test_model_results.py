@@ -6,11 +6,11 @@ import socket
 
 import pytest
 
-from memex_cli.config.providers import PROVIDERS
 from memex_cli.config.settings import Settings
 from memex_cli.errors import ModelSettingsError
 from memex_cli.events import BankEdit, Configured, Notice, Reply
 from memex_cli.models import choose as choosing
+from memex_cli.models.providers import PROVIDERS
 from tests.support import wire
 from tests.support.script import Answer, shell
 from tests.support.wire import Ended, Turn

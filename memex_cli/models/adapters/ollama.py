@@ -9,10 +9,10 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
-from memex_cli.config.providers import has_cloud_tag
 from memex_cli.errors import ModelSettingsError
 from memex_cli.models import catalog
 from memex_cli.models.catalog import ModelInfo
+from memex_cli.models.providers import has_cloud_tag
 from memex_cli.models.servers import host_of
 from memex_cli.protocols import Request
 
@@ -21,12 +21,16 @@ _PORT = 11434
 
 
 def address(environ: Mapping[str, str]) -> str:
-    host = environ.get("OLLAMA_API_BASE") or environ.get("OLLAMA_HOST") or "127.0.0.1"
-    if "://" not in host:
-        if not re.search(r":\d+$", host):
-            host = f"{host}:{_PORT}"
-        host = f"http://{host}"
-    return host.rstrip("/")
+    """Return the server's URL. As in Ollama, the variable may lack its scheme, host or port."""
+    given = (environ.get("OLLAMA_API_BASE") or environ.get("OLLAMA_HOST") or "").strip()
+    if "://" not in given:
+        place, slash, path = given.partition("/")
+        if place.count(":") > 1 and not place.startswith("["):
+            place = f"[{place}]"
+        port = re.search(r":\d+$", place)
+        host = place[: port.start()] if port else place
+        given = f"http://{host or '127.0.0.1'}{port[0] if port else f':{_PORT}'}{slash}{path}"
+    return given.rstrip("/")
 
 
 def _ask(base: str, path: str, body: dict[str, str] | None = None, wait: float = 10) -> Any:

@@ -5,13 +5,13 @@ import socket
 
 import pytest
 
-from memex_cli.config.providers import PROVIDERS
 from memex_cli.config.settings import Settings
 from memex_cli.errors import ContextOverflowError, ModelSettingsError
 from memex_cli.events import Compacted, Reply, SideCall
 from memex_cli.models.adapters import libraries
 from memex_cli.models.choose import choose
 from memex_cli.models.errors import classify
+from memex_cli.models.providers import PROVIDERS
 from tests.support.script import Answer, call, shell, together
 from tests.support.server import Fault, Plain
 from tests.support.wire import Ended

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 
-from memex_cli.config.ref import ModelRef
+from memex_cli.errors import ModelSettingsError, guess
+from memex_cli.models import catalog
+from memex_cli.models.families import family_of
 
 IN_PROCESS = ("gguf/", "hf/")
 # In order of preference: each provider's key, and the model that having it selects.
@@ -32,13 +34,20 @@ def has_cloud_tag(name: str) -> bool:
     return bool(_CLOUD_TAG.search(name))
 
 
-def stays_with(name: str, chosen: str) -> bool:
-    """Whether a model that a repository names would get the work only where the chosen one does."""
-    # One in process is downloaded and loaded, and litellm takes an address from a name.
-    if name.startswith(IN_PROCESS) or has_cloud_tag(name) or "://" in name:
-        return False
-    return _provider(name) == _provider(chosen)
-
-
-def _provider(name: str) -> str:
-    return ModelRef(name).provider.removesuffix("_chat")
+def with_provider(name: str, api_base: str | None) -> str:
+    """Add the provider to a name that has none, or refuse a name that is unknown."""
+    info = catalog.look_up(name)
+    if not info.is_estimate:
+        return f"{info.provider}/{name}" if info.provider in PROVIDERS else name
+    if api_base:
+        return f"{'anthropic' if name.startswith('claude') else 'openai'}/{name}"
+    # Another version of a known line is a model, where another line is more likely a slip.
+    family = family_of(name)
+    relative = family_of(info.like)
+    is_of_known_line = family and relative and not family.prefix and family.line == relative.line
+    if family and is_of_known_line and family.maker in PROVIDERS:
+        return f"{family.maker}/{name}"
+    raise ModelSettingsError(
+        f"Unknown model {name!r}.{guess(name, catalog.names())} "
+        "Names look like anthropic/NAME, openai/NAME, ollama_chat/NAME or gguf/FILE."
+    )
