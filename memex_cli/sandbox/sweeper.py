@@ -30,15 +30,17 @@ class Sweeper:
             # With no command running, a new file is the user's; but no user makes this one.
             if is_idle and path.name != "commondir":
                 continue
-            exists = os.path.lexists(path)
-            is_intact = not exists
+            is_intact = not os.path.lexists(path)
             if target:
                 is_intact = path.is_symlink() and path.readlink() == target
             if is_intact or self._came_with_a_checkout(path):
                 continue
-            if exists:  # It is only moved aside, in case it was the user's after all.
-                path.rename(path.with_name(f"{path.name}.refused-{uuid4().hex[:6]}"))
+            # A folder on the way may have become a link, which could lead out of the sandbox.
+            intruder = next(filter(_is_no_folder, reversed(path.parents)), path)
+            if os.path.lexists(intruder):  # It is only moved aside, in case it was the user's.
+                intruder.rename(intruder.with_name(f"{intruder.name}.refused-{uuid4().hex[:6]}"))
             if target:
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.symlink_to(target)
             self._refused.append(path)
 
@@ -60,3 +62,7 @@ class Sweeper:
     def take(self) -> list[Path]:
         taken, self._refused = self._refused, []
         return taken
+
+
+def _is_no_folder(path: Path) -> bool:
+    return path.is_symlink() or not path.is_dir()

@@ -138,6 +138,23 @@ async def test_a_write_outside_or_to_a_protected_path_fails_and_says_why(project
     assert not any((project.root / name).exists() for name in (".git/commondir", ".memex.toml"))
 
 
+async def test_a_new_link_to_a_folder_of_settings_is_set_aside_and_not_followed(project, home):
+    own = Project(home).write(".claude/settings.json", "{}")
+    run = await unasked(project, shell("ln -s ~/.claude .claude"))
+    assert run.outputs[0].failed and "taken back" in run.outputs[0].shown
+    assert list(own.parent.iterdir()) == [own] and not (project.root / ".claude").exists()
+
+
+@pytest.mark.parametrize("command", ["rm -r .claude", "rm -r .claude; touch .claude"])
+async def test_a_protected_link_comes_back_with_its_folder(project, command):
+    project.write("settings.json", "{}")
+    (project.root / ".claude").mkdir()
+    (project.root / ".claude/settings.json").symlink_to("../settings.json")
+    run = await unasked(project, shell(command))
+    assert "taken back" in run.outputs[0].shown
+    assert project.read(".claude/settings.json") == b"{}"
+
+
 async def test_the_config_stays_protected_after_the_user_replaces_it(project):
     def user_acts(request):
         for name in ("changed", "twice"):
