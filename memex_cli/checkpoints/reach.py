@@ -7,6 +7,7 @@ if it is known to be, and any other may have written anything.
 import glob
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -70,6 +71,8 @@ _UNSTAGES = re.compile(
 )
 # A path that the shell works out may be any, unless it is plainly a temporary file.
 _EXPANDED = re.compile(r"(?!(/tmp|\$\{?TMPDIR\}?)/([\w.-]|\$\$)+$).*[$`{]")
+# A `cd` may be in a shell of its own or go to a variable, or the line may go on if it fails.
+_UNSURE_FOLDER = re.compile(r"[($]|(cd|sh) -|\bcd\b(?:(?!&&).)*[;|\n]")
 _SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|cs|exs?|sh|bats|toml|ini|cfg)")
 
 
@@ -112,7 +115,9 @@ class Reach:
         patterns = self.written if change.after else (*self.removed, *self.written)
         path = root / change.path
         places = [str(place) for place in (path, *path.parents)]
-        return any(p in places or any(fnmatchcase(place, p) for place in places) for p in patterns)
+        # Brackets may be a glob's, or part of a name as in `app/[id]/*.tsx`.
+        globs = {one for pattern in patterns for one in (pattern, pattern.replace("[", "[[]"))}
+        return any(p in places or any(fnmatchcase(place, p) for place in places) for p in globs)
 
     def mentions(self, name: str) -> bool:
         return name in self.line and bool(
@@ -139,8 +144,8 @@ def reach_of_command(line: str, folder: Path) -> Reach:
         words for words, text in zip(effects.programs, programs, strict=True) if _TESTS.match(text)
     ]
     # A folder is made empty, so what then appears in it is no more the command's than elsewhere.
-    made = {word for words in effects.programs if words[0] == "mkdir" for word in words}
-    written = [path for path in effects.written if path not in made]
+    made = [word for words in effects.programs if words[0] == "mkdir" for word in words]
+    written = list(Counter(effects.written) - Counter(made))
     # In `chmod -x a` the mode looks like an option, and the file like the mode.
     modes = (words[1:] for words in effects.programs if words[0] == "chmod")
     written += effects.place(tuple(word for words in modes for word in words))
@@ -153,9 +158,8 @@ def reach_of_command(line: str, folder: Path) -> Reach:
         or bool(tests and _UPDATING_VARIABLE.search(line))
         or (_runs_xargs(effects.commands) and any(map(_WRITES_ITS_PATHS.match, programs)))
     )
-    # After a `cd` in a subshell, or to a variable, the folder is not known.
     names = {words[0] for words in effects.programs}
-    is_folder_unknown = "pushd" in names or ("cd" in names and bool(re.search(r"[($]|cd -", line)))
+    is_folder_unknown = "pushd" in names or ("cd" in names and bool(_UNSURE_FOLDER.search(line)))
     arguments = tuple(word.rpartition("=")[2] for words in tests for word in words[1:])
     return Reach(
         line,

@@ -80,6 +80,9 @@ def test_it_cannot_have_written_the_file(command):
         "awk '{print > $1}' list",
         "cp -t src a b",
         "(cd docs; ls); echo x >src/b",
+        "cd project; sed -i s/x/y/ src/*.py",
+        "cd project 2>/dev/null || true\ntouch src/*.py",
+        "bash -c 'cd docs && ls'; touch src/*.py",
         "git commit -m x",
         "git stash",
         "cat $(./gen)",
@@ -99,6 +102,7 @@ def test_it_may_have_written_the_file(command):
         "sed -i.py s/x/y/ src/a",
         "touch src/*.py",
         "cp -r template src",
+        "mkdir -p src && mv a.py src/",
         "black .",
         "echo x | tee /project/src/a.py",
         "chmod -x src/a.py",
@@ -116,3 +120,7 @@ def test_a_removal_claims_only_what_is_gone():
 
 def test_tests_claim_the_report_that_they_are_told_to_write():
     assert claim("pytest --junitxml=out/report.xml", "out/report.xml") == Claim.NAMED
+
+
+def test_a_glob_matches_below_a_folder_with_brackets_in_its_name():
+    assert claim('cd "app/[id]" && sed -i s/x/y/ *.tsx', "app/[id]/page.tsx") == Claim.NAMED
