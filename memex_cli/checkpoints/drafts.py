@@ -105,6 +105,7 @@ class Interval:
             Change(name, _UNKNOWN, _UNKNOWN if (root / name).exists() else None)
             for name in sorted(self.unsaved.files - listed)
         ]
+        removed = {change.before for change in self.files if not change.after}
         moved: list[Change] = []
         written: dict[Doubt, list[Change]] = defaultdict(list)
         for change in (*self.files, *unlisted):
@@ -115,14 +116,11 @@ class Interval:
             elif (
                 not is_new_and_ignored
                 or reach.claim(root, change) == Claim.NAMED
-                or self._is_rename(change)
+                or change.after in removed  # It was renamed.
                 or self._is_journal(change)
             ):
                 written[popped.get(change.path) or evidence.doubt_of_file(change)].append(change)
         return moved, written
-
-    def _is_rename(self, change: Change) -> bool:
-        return any(other.before == change.after and not other.after for other in self.files)
 
     def _is_journal(self, change: Change) -> bool:
         """Whether a file is the SQLite journal of an ignored database that is saved and not new.
@@ -130,9 +128,9 @@ class Interval:
         The journal is part of its database, and would be played into the restored one.
         """
         database, _, suffix = change.path.rpartition("-")
-        is_new = any(other.path == database and not other.before for other in self.files)
-        is_saved = database in self.snapshots.ignored.saved and not is_new
-        return suffix in ("wal", "shm", "journal") and is_saved
+        if suffix not in ("wal", "shm", "journal") or database not in self.snapshots.ignored.saved:
+            return False
+        return not any(other.path == database and not other.before for other in self.files)
 
     def _files_changed(
         self, changes: list[Change], doubt: Doubt, moved: bool = False

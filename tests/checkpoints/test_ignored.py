@@ -7,6 +7,7 @@ import pytest
 
 from memex_cli.checkpoints import ignored
 from memex_cli.checkpoints.birthtime import birth_of
+from memex_cli.checkpoints.shadow import Version
 from memex_cli.checkpoints.snapshots import Snapshots
 from memex_cli.events import FilesChanged
 from tests.support.harness import Project, git
@@ -160,3 +161,14 @@ def test_a_loss_outside_the_repository_is_named(project, tmp_path):
     other = Project(tmp_path).write("other/notes", "mine")
     run = project.play(shell(f"echo x >{other}; touch {other}2"), add_dir=[str(other.parent)])
     assert run.stop.lost == (str(other),)
+
+
+def test_new_ignored_files_are_not_compared_with_each_other(project, monkeypatch):
+    compared = []
+    monkeypatch.setattr(
+        Version, "__eq__", lambda a, b: compared.append(a) or vars(a) == (b and vars(b))
+    )
+    project.write(".gitignore", "public/\n")
+    project.write("make.sh", "mkdir public; for n in $(seq 200); do echo $n >public/$n; done")
+    assert project.play(shell("sh make.sh")).of(FilesChanged) == []
+    assert len(compared) < 2000
