@@ -32,8 +32,11 @@ _SECRET_NAME = re.compile(rf"(?i){_SECRET}$")
 _SECRET_ENTRY = re.compile(rf"""(?i){_SECRET}(["']|\[\])?(\s*[=:]|\s+\S)""")
 # What is not a key, though it may read like one: an address, and the name of a scope.
 _NOT_A_KEY = re.compile(r"""\w+://[^\s,"'}]*|@[\w.-]+:registry""")
-# A user and password, conda's token in the path, and a query.
-_IN_URL = re.compile(r"""(?<=://)(?!git@)[^\s/"<]*@|/t/[\w-]{16,}(?=/)|\?[\w-]+=[^\s"'<,]*""")
+# A user and password, conda's token in the path, and a query. A proxy needs no scheme.
+_IN_URL = re.compile(
+    r"""(?<=://)(?!git@)[^\s/"<]*@|/t/[\w-]{16,}(?=/)|\?[\w-]+=[^\s"'<,]*"""
+    r"""|(?<![^\s="'])[^\s/:="'<]+:[^\s/"<]*@(?=[\w.-]+:\d+\b)"""
+)
 _REGISTRY_VARIABLE = re.compile(
     r"(?i)(npm_config|yarn|bun_config|pnpm|pip|uv|cargo|conda|bundle)_\w*"
     r"(registry|index|links|channel|mirror)\w*|goproxy"
@@ -129,7 +132,7 @@ def _public(value: Any, table: str = "") -> Any:
         kept = (key for key in value if not _is_secret(table, key, value[key]))
         return {key: _public(value[key], key) for key in kept}
     if isinstance(value, list):
-        return list(map(_public, value))
+        return [_public(one, table) for one in value]
     return without_url_credentials(value) if isinstance(value, str) else value
 
 

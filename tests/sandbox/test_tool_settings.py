@@ -40,6 +40,17 @@ superuser = "https://me:madeup@keep.invalid"
 extra-index-url =
     https://madeup@keep.invalid/simple
     https://keep.invalid/simple?token=madeup
+proxy = me:madeup@keep.invalid:8080
+""",
+    ".gitconfig": """[http]
+proxy = me:made@madeup@keep.invalid:8080
+[url "git@keep.invalid:22/"]
+insteadOf = https://keep.invalid/
+""",
+    ".config/mise/config.toml": """[[env]]
+ANYTHING = "madeup"
+[alias]
+a = "npm:keep@3.1"
 """,
     ".config/uv/uv.toml": '[[index]]\nurl = "https://me:madeup@keep.invalid"\ndefault = true\n',
     ".cargo/config.toml": """[registries.keep]
