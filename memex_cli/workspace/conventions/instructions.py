@@ -134,7 +134,8 @@ class Instructions:
         shared = [override or agents, claude, files.named(folder / ".claude", "CLAUDE.md")]
         local = [files.named(folder, name) for name in _LOCAL]
         found = [path for path in (*shared, *local) if path]
-        if found and not is_opening and self._is_ignored(folder):
+        rules = folder / ".claude" / "rules"
+        if (found or os.path.lexists(rules)) and not is_opening and self._is_ignored(folder):
             return  # Such as a dependency, whose author has no say here.
         said = ""
         for path in found:
@@ -143,7 +144,7 @@ class Instructions:
             for section in self._load(path, is_own, is_required=is_main, said=said):
                 said += f"{section.text}\n\n"
                 yield section
-        yield from self._of_rules(folder / ".claude" / "rules", folder, is_own=False)
+        yield from self._of_rules(rules, folder, is_own=False)
 
     def _of_rules(self, folder: Path, base: Path, is_own: bool) -> Iterator[Section]:
         """Yield the rules that always hold, and keep those with `paths` for later."""
