@@ -38,6 +38,7 @@ def save(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".memex-{uuid4().hex[:12]}")
     try:
+        draft.touch(0o600 if path.exists() else 0o666)  # The file may be a private one.
         draft.write_bytes(data)
         if path.exists():
             shutil.copymode(path, draft)
