@@ -1,20 +1,15 @@
 """Keep a run whose work was all refused, with nobody there to see it, from ending as done."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from memex_cli.bash.effects import effects_of
+from memex_cli.bash.purpose import only_looks
 from memex_cli.core.context import Context
 from memex_cli.core.policy import Policy
 from memex_cli.events import Event, Notice, Stopped
 from memex_cli.protocols import Action
 
 _MOST = 10  # Refusals, with nothing allowed, after which more steps are only a cost.
-_LOOKING = re.compile(
-    r"(cd|pwd|echo|ls|tree|cat|head|tail|wc|nl|grep|rg|find|sed|sort|uniq|cut|stat|file"
-    r"|git (status|log|diff|show|blame|grep|ls-files))( |$)"
-)
 # It also takes the place of the answer, so that a resumed run works on rather than finishing.
 _NOTICE = "The run stopped, since its calls were refused. If it goes on, make them again."
 
@@ -49,7 +44,7 @@ class Refusals(Policy):
         if self.parent:
             self.parent.note_allowed(action)
         if "execute" not in self.allowed:  # After that, nothing changes the outcome.
-            is_look = action.effect == "execute" and _only_looks(action.subject)
+            is_look = action.effect == "execute" and only_looks(action.subject)
             self.allowed.add("read" if is_look else action.effect)
 
     async def before_request(self, context: Context) -> Sequence[Event]:
@@ -76,12 +71,5 @@ class Refusals(Policy):
         if not refusal.of_any_command:
             return not self.allowed & {"write", "execute", "external"}
         # A question can be answered by reading files, after a `grep` was refused.
-        is_made_up_for = "read" in self.allowed and _only_looks(refusal.action.subject)
+        is_made_up_for = "read" in self.allowed and only_looks(refusal.action.subject)
         return "execute" not in self.allowed and (refusal.is_hopeless or not is_made_up_for)
-
-
-def _only_looks(line: str) -> bool:
-    effects = effects_of(line)
-    if effects.written or effects.removed or effects.alters or not effects.commands:
-        return False
-    return all(_LOOKING.match(" ".join(words)) for words in effects.commands)

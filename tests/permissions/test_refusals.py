@@ -45,6 +45,7 @@ async def test_discarding_is_refused_unasked_and_runs_with_yes_or_a_saved_rule(p
         ("ask", [shell("pytest"), READ], "failed"),
         ("ask", [READ, write("a")], "failed"),
         ("edits", [shell("git status"), shell("git stash clear")], "failed"),
+        ("edits", [shell("which git; diff notes notes"), shell("git stash clear")], "failed"),
         ("edits", [shell("true", access="network"), shell("touch a")], "done"),
         ("edits", [write("~/a"), write("a")], "done"),
         ("all", [write("~/a")], "failed"),
