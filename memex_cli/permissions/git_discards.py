@@ -32,6 +32,7 @@ class GitCommand:
     operands: list[str]
     folder: Path
     settings: str  # What `-c` gave.
+    has_paths: bool  # Some operands follow `--`.
 
     def has(self, *wanted: str) -> bool:
         """Whether any of these options is given. git takes the start of a long one for it."""
@@ -61,7 +62,7 @@ def git_command(invocation: Invocation) -> GitCommand:
             folder = Path(os.path.normpath(folder / rest[0].partition("=")[2]))
         rest = rest[2:] if rest[0] in _GLOBAL_WITH_A_VALUE else rest[1:]
     name = rest[0] if rest else ""
-    return GitCommand(name, *_arguments(name, rest[1:]), folder, settings)
+    return GitCommand(name, *_arguments(name, rest[1:]), folder, settings, "--" in rest[:-1])
 
 
 def _arguments(name: str, words: Words) -> tuple[dict[str, str], list[str]]:
@@ -164,7 +165,8 @@ def _checkout(git: GitCommand) -> str:
     if git.has("-f", "--force") and not names_a_file:
         return _UNCOMMITTED
     # One word alone that names both a folder and a branch is the branch.
-    if len(git.operands) == 1 and _overwritten(git, git.operands[0], even_if_current=True):
+    is_alone = len(git.operands) == 1 and not git.has_paths
+    if is_alone and _overwritten(git, git.operands[0], even_if_current=True):
         return ""
     return _whole_folders(git)
 

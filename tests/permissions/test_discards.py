@@ -30,6 +30,7 @@ git switch -C other main
 git checkout -- .
 git checkout .
 git checkout HEAD -- src
+git checkout -- docs
 git checkout -- *
 git checkout -f
 git checkout --force other
