@@ -11,7 +11,21 @@ _RECORDS = 20  # Whose words are looked for. Each look reads the whole log.
 _PROBES = 12  # Words, and as many lines, of each.
 _COMMON = 30  # A probe that is in more events than this is no sign.
 _READ = 200_000
+_LONGEST_STOCK = 400  # Characters.
 _TOKEN = re.compile(r"[\w@./+=-]{8,80}")
+# Whole lines that unrelated records share. No count can tell these from a secret that was copied.
+_STOCK = re.compile(
+    r"[\W_]*|Traceback \(most recent call last\):|During handling of the above exception.*"
+    r"|The above exception was the direct cause.*"
+    r"|=+ (test session starts|FAILURES|ERRORS|(short test|warnings) summary( info)?) =+"
+    r"|platform \w+ -- Python .*|(rootdir|cachedir|configfile|testpaths): \S+"
+    r"|plugins: ([\w.+-]+, )*[\w.+-]+-\d[\w.+]*"
+    r"|asyncio: mode=.*|collect(ed|ing ... collected) \d+ items?"
+    r"|[= ]*(\d+ [a-z]+,? )+in [\d.]+s[= ]*|Ran \d+ tests? in [\d.]+s|-- Docs: https://docs\.pytest.*"
+    r"|On branch (main|master)|Changes (not staged for commit|to be committed):|Untracked files:"
+    r'|(no(thing| changes) added to commit.*)?\(use "git [^"]*"[^()]*\)|nothing to commit, .*'
+    r"|#!/(usr/)?bin/(env )?\w+|from __future__ import \w+|if __name__ == .__main__.:"
+)
 
 
 def copies_of(
@@ -47,10 +61,14 @@ def _text(event: Event, store: Store) -> str:
 
 def _probes(text: str) -> list[str]:
     """Pick what would give a quotation away: odd words first, then long lines."""
-    words = dict.fromkeys(
-        word.strip("./=-") for token in _TOKEN.findall(text) for word in token.split("=")
-    )
+    lines = list(filter(_is_telling, dict.fromkeys(map(str.strip, text.split("\n")))))
+    found = _TOKEN.findall("\n".join(lines))
+    words = dict.fromkeys(word.strip("./=-") for token in found for word in token.split("="))
     odd = [word for word in words if len(word) >= 8 and not word.isalpha()]
     odd.sort(key=lambda word: -len(set(word)))
-    lines = [line for line in dict.fromkeys(map(str.strip, text.split("\n"))) if len(line) >= 12]
-    return odd[:_PROBES] + [line[:120] for line in sorted(lines, key=len, reverse=True)[:_PROBES]]
+    lines.sort(key=len, reverse=True)
+    return odd[:_PROBES] + [line[:120] for line in lines[:_PROBES] if len(line) >= 12]
+
+
+def _is_telling(line: str) -> bool:
+    return len(line) > _LONGEST_STOCK or not _STOCK.fullmatch(line)

@@ -237,3 +237,33 @@ def test_a_copy_in_another_encoding_is_listed(project):
     project.write("plain", "the zanzibar-token-42 is here\n")
     wide, plain = project.play(call("read_file", path="wide"), shell("cat plain")).of(ToolResult)
     assert wide.index in project.memex("forget", plain.index, "--yes").out
+
+
+PYTEST = """\
+============================= test session starts ==============================
+platform linux -- Python 3.11.7, pytest-9.2.0, pluggy-1.7.0
+rootdir: /home/someone/work/project
+plugins: asyncio-1.5.0, anyio-4.17.0, platformdirs-4.16.0, xdist-3.9.0
+collected 1 item
+{}
+=========================== short test summary info ============================
+============================== 1 failed in 0.06s ===============================
+"""
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        PYTEST,
+        "Traceback (most recent call last):\n{}\n",
+        '#!/bin/python3\nfrom __future__ import annotations\n{}\nif __name__ == "__main__":',
+        "{}\n" + "-" * 70 + "\nRan 1 test in 0.001s\n",
+    ],
+    ids=["pytest", "traceback", "source", "unittest"],
+)
+def test_a_stock_line_makes_no_copy_and_hides_none(project, play, frame):
+    project.write("a", frame.format("==== the word is swordfish ===="))
+    project.write("b", frame.format("nothing"))
+    project.write("c", frame.format("==== the word is swordfish ====") + "\nmore")
+    own, _, copy = play(shell("cat a"), shell("cat b"), shell("cat c")).of(ToolResult)
+    assert forget(project, own.index)["copies"] == [copy.index]
