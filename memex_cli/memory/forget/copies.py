@@ -4,6 +4,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 
 from memex_cli.events import Event, Index, Reply, WithOutput, text_of
+from memex_cli.memory.compaction.names import strings_in
 from memex_cli.store import Store
 from memex_cli.text import readable
 
@@ -54,6 +55,9 @@ def copies_of(
 
 
 def _text(event: Event, store: Store) -> str:
+    if isinstance(event, Reply):  # As JSON, its lines would match no output's.
+        written = strings_in([[call.arguments, call.raw] for call in event.calls])
+        return "\n".join([event.text, *written])
     if not isinstance(event, WithOutput):
         return text_of(event)
     return readable(store.text(event)[:_READ])

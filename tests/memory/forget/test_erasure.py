@@ -267,3 +267,11 @@ def test_a_stock_line_makes_no_copy_and_hides_none(project, play, frame):
     project.write("c", frame.format("==== the word is swordfish ====") + "\nmore")
     own, _, copy = play(shell("cat a"), shell("cat b"), shell("cat c")).of(ToolResult)
     assert forget(project, own.index)["copies"] == [copy.index]
+
+
+def test_a_replys_copies_are_found_by_what_it_wrote_and_not_by_its_tool(project, play):
+    run = play(
+        call("write_file", path="a", content=f"one\n{MARK}\n"),
+        call("write_file", path="b", content="two"),
+    )
+    assert forget(project, run.of(Reply)[0].index)["copies"] == [run.of(ToolResult)[0].index]
