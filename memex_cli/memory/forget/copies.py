@@ -10,7 +10,7 @@ from memex_cli.text import readable
 
 _RECORDS = 20  # Whose words are looked for. Each look reads the whole log.
 _PROBES = 12  # Words, and as many lines, of each.
-_COMMON = 30  # A probe that is in more events than this is no sign.
+_COMMON = 30  # A probe that would remain in more events than this is no sign.
 _READ = 200_000
 _LONGEST_STOCK = 400  # Characters.
 _TOKEN = re.compile(r"[\w@./+=-]{8,80}")
@@ -43,9 +43,9 @@ def copies_of(
             found |= {equal.index: equal for equal in store.holding(blob=event.output.blob)}
     probes = [probe for event in named[:_RECORDS] for probe in _probes(_text(event, store))]
     for probe in dict.fromkeys(probes):
-        holders = store.holding(probe)
+        holders = {one.index: one for one in store.holding(probe) if one.index not in going}
         if len(holders) <= _COMMON:
-            found |= {holder.index: holder for holder in holders}
+            found |= holders
     # One that loses a part is a copy only if what is left of it is.
     for index, (_, left) in trimmed.items():
         text = _text(left, store) + (left.reasoning if isinstance(left, Reply) else "")

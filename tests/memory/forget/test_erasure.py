@@ -275,3 +275,11 @@ def test_a_replys_copies_are_found_by_what_it_wrote_and_not_by_its_tool(project,
         call("write_file", path="b", content="two"),
     )
     assert forget(project, run.of(Reply)[0].index)["copies"] == [run.of(ToolResult)[0].index]
+
+
+def test_a_word_is_not_common_for_being_in_records_that_go(project, play):
+    project.write("a", MARK)
+    run = play(shell("cat a"), shell("echo x; cat a"))
+    with project.store() as store:
+        store.append(1, *(Reminder(MARK, "model", "", sources=("s1.5",)) for _ in range(31)))
+    assert run.of(ToolResult)[1].index in forget(project, "s1.5")["copies"]
