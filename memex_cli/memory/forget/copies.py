@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container, Mapping, Sequence
 
-from memex_cli.events import Event, Index, Reply, WithOutput, text_of
+from memex_cli.events import Event, Index, Remembered, Reply, WithOutput, text_of
 from memex_cli.memory.compaction.names import strings_in
 from memex_cli.store import Store
 from memex_cli.text import readable
@@ -36,13 +36,12 @@ def copies_of(
     trimmed: Mapping[Index, tuple[Event, Event]],
 ) -> list[Event]:
     """Find equal outputs, and records that hold a line or a rare word of those named."""
-    named = [event for event in named if not event.erased]
     found: dict[Index, Event] = {}
     for event in named:
         if isinstance(event, WithOutput) and event.output.size:
             found |= {equal.index: equal for equal in store.holding(blob=event.output.blob)}
-    probes = [probe for event in named[:_RECORDS] for probe in _probes(_text(event, store))]
-    for probe in dict.fromkeys(probes):
+    probes = _all_probes(named, store)
+    for probe in probes:
         holders = {one.index: one for one in store.holding(probe) if one.index not in going}
         if len(holders) <= _COMMON:
             found |= holders
@@ -52,6 +51,17 @@ def copies_of(
         if found.pop(index, None) and any(probe in text for probe in probes):
             found[index] = left
     return [event for index, event in found.items() if index not in going]
+
+
+def quotes(fact: Remembered, named: Sequence[Event], store: Store) -> bool:
+    """Whether a fact's own words come from some records. To name the same file is not enough."""
+    probes = _all_probes(named, store)
+    return any(one in fact.text and not any(one in name for name in fact.files) for one in probes)
+
+
+def _all_probes(named: Sequence[Event], store: Store) -> list[str]:
+    intact = [event for event in named if not event.erased][:_RECORDS]
+    return list(dict.fromkeys(probe for event in intact for probe in _probes(_text(event, store))))
 
 
 def _text(event: Event, store: Store) -> str:

@@ -29,7 +29,7 @@ from memex_cli.events import (
     type_of,
 )
 from memex_cli.events.describe import describe
-from memex_cli.memory.forget.copies import copies_of
+from memex_cli.memory.forget.copies import copies_of, quotes
 from memex_cli.memory.forget.tombstones import tombstone, without_call
 from memex_cli.memory.longterm.facts import task_of
 from memex_cli.memory.longterm.memories import Memories, Memory
@@ -239,9 +239,10 @@ def plan(longterm: Memories, target: str, session: int | None = None) -> Erasure
         erasure.add(*named)
     # A model that has read the record may cite something else for what it took from there.
     for copy in copies_of(named, store, erasure.events, erasure.trimmed):
-        is_learned = isinstance(copy, Remembered) and copy.author in ("agent", "tool")
-        if is_learned and any(copy.index.session == event.index.session for event in named):
-            erasure.add(copy)
+        if isinstance(copy, Remembered) and copy.author in ("agent", "tool"):
+            is_near = any(copy.index.session == event.index.session for event in named)
+            if is_near and quotes(copy, named, store):
+                erasure.add(copy)
     for memory in longterm.all():
         is_derived = memory.event.store and not memory.is_foreign and not memory.event.erased
         if is_derived and erasure.events.keys() & set(memory.event.sources):

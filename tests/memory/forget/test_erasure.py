@@ -7,7 +7,16 @@ import pytest
 
 from memex_cli.checkpoints.shadow import Shadow
 from memex_cli.config.settings import user_store
-from memex_cli.events import BankEdit, Block, Compacted, Reminder, Reply, Summary, ToolResult
+from memex_cli.events import (
+    BankEdit,
+    Block,
+    Compacted,
+    Remembered,
+    Reminder,
+    Reply,
+    Summary,
+    ToolResult,
+)
 from memex_cli.store import erasure
 from tests.support.harness import needs_sandbox
 from tests.support.script import Answer, ScriptedModel, call, shell, together
@@ -283,3 +292,13 @@ def test_a_word_is_not_common_for_being_in_records_that_go(project, play):
     with project.store() as store:
         store.append(1, *(Reminder(MARK, "model", "", sources=("s1.5",)) for _ in range(31)))
     assert run.of(ToolResult)[1].index in forget(project, "s1.5")["copies"]
+
+
+def test_a_fact_that_only_names_the_same_file_is_listed_and_not_erased(project, play):
+    project.write("src/test_b.py", "")
+    project.write("a", f"src/test_b.py\n{MARK}\nrelease-2031\n")
+    facts = ["The slow tests are in src/test_b.py", f"src/test_b.py wants {MARK}"]
+    steps = [call("remember", text=text) for text in facts]
+    kept, quoting = play(shell("cat a"), *steps, task="Look at release-2031.").of(Remembered)
+    report = forget(project, "s1.5")
+    assert kept.index in report["copies"] and quoting.index in report["erased"]
