@@ -14,6 +14,7 @@ from memex_cli.events import (
     BankEdit,
     Block,
     CallStarted,
+    Checklist,
     Compacted,
     Episode,
     Event,
@@ -41,7 +42,8 @@ from memex_cli.text import one_line
 from memex_cli.workspace.repository import Repository
 
 STILL_READ = "It is erased, but a program that is reading the store keeps old pages in its log."
-_KEEPS_ITS_WORDS = ("remember", "compress_experience")  # Tools whose arguments become events.
+# Tools whose arguments become events.
+_KEEPS_ITS_WORDS = ("remember", "compress_experience", "update_plan")
 _AFTER_A_CALL = 8  # Events that may follow a side call as its work.
 
 
@@ -81,7 +83,7 @@ class Erasure:
                 yield from self.store.derived_from(f"f{event.number}")
             case ToolResult():
                 yield from self._call_of(event)
-                yield from self._made_by(event)
+                yield from _made_by(event, self.store)
             case UserMessage():
                 self._drop_task(event)
             case Reply():
@@ -122,13 +124,6 @@ class Erasure:
             yield from (
                 e for e in starts if isinstance(e, CallStarted) and e.call_id == result.call_id
             )
-
-    def _made_by(self, result: ToolResult) -> Iterator[Event]:
-        """Yield the fact, summary or blocks that a call made, since they hold its very words."""
-        if result.tool == "remember":
-            yield from map(self.store.resolve, result.sources)
-        following = self.store.events(result.index.session, result.index.number + 1)
-        yield from takewhile(lambda event: isinstance(event, Block | Summary), following)
 
     def _drop_task(self, message: UserMessage) -> None:
         task = task_of(self.store, message.index.session, message.index.number)
@@ -235,7 +230,8 @@ def plan(longterm: Memories, target: str, session: int | None = None) -> Erasure
         erasure.add(*own)
         named = [event for event in own if isinstance(event, UserMessage | WithOutput)]
     else:
-        named = [store.resolve(target, session)]
+        record = store.resolve(target, session)
+        named = [record, *(_made_by(record, store) if isinstance(record, ToolResult) else ())]
         erasure.add(*named)
     # A model that has read the record may cite something else for what it took from there.
     for copy in copies_of(named, store, erasure.events, erasure.trimmed):
@@ -265,6 +261,14 @@ def other_files(repository: Repository) -> list[Path]:
 
 def _line(event: Event) -> str:
     return f"{event.index} {type_of(event)}: {one_line(describe(event), 100)}"
+
+
+def _made_by(result: ToolResult, store: Store) -> Iterator[Event]:
+    """Yield the fact, summary, blocks or checklist that a call made. They hold its very words."""
+    if result.tool == "remember":
+        yield from map(store.resolve, result.sources)
+    following = store.events(result.index.session, result.index.number + 1)
+    yield from takewhile(lambda event: isinstance(event, Block | Summary | Checklist), following)
 
 
 def _makers(event: Event, store: Store) -> Iterator[Event]:

@@ -10,6 +10,7 @@ from memex_cli.config.settings import user_store
 from memex_cli.events import (
     BankEdit,
     Block,
+    Checklist,
     Compacted,
     Remembered,
     Reminder,
@@ -302,3 +303,15 @@ def test_a_fact_that_only_names_the_same_file_is_listed_and_not_erased(project, 
     kept, quoting = play(shell("cat a"), *steps, task="Look at release-2031.").of(Remembered)
     report = forget(project, "s1.5")
     assert kept.index in report["copies"] and quoting.index in report["erased"]
+
+
+@pytest.mark.parametrize("kind", [ToolResult, Reply])
+def test_a_checklist_goes_with_its_call_and_a_later_one_is_listed(project, play, kind):
+    steps = [
+        call("update_plan", items=[{"text": f"Rotate {MARK}", "status": status}])
+        for status in ("open", "done")
+    ]
+    run = play(*steps)
+    own, later = run.of(Checklist)
+    report = forget(project, run.of(kind)[0].index)
+    assert own.index in report["erased"] and later.index in report["copies"]
