@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from memex_cli import verdicts
-from memex_cli.bash.effects import effects_of
+from memex_cli.bash.file_reads import printed_by
 from memex_cli.errors import UsageError
 from memex_cli.events import Author, Event, Remembered, UserMessage, WithOutput
 from memex_cli.memory.longterm.memories import Memories, Memory, memories_of
@@ -108,13 +108,10 @@ def _files_seen(event: WithOutput, folder: Path, root: Path) -> dict[str, str]:
         return {name: use.digest for use in kept for name in _inside([use.path], folder, root)}
     if output.file:
         return dict.fromkeys(_inside([output.file.path], folder, root), output.file.digest)
-    commands = effects_of(output.subject).commands if not output.failed else []
-    printed = [
-        word for words in commands if words[0] in ("cat", "head", "tail") for word in words[1:]
-    ]
-    gone = _inside([w for w in printed if re.fullmatch(r"[^\d-][\w./-]*", w)], folder, root)
-    found = dict.fromkeys(gone, _CHANGED)
-    for name in _named(output.subject, folder, root):
+    printed = [] if output.failed else [one.path for one in printed_by(output.subject)]
+    inside = _inside(printed, folder, root)
+    found = {name: _CHANGED for name in inside if not os.path.lexists(root / name)}
+    for name in _named(" ".join([*printed, output.subject]), folder, root):
         is_as_seen = (root / name).stat().st_mtime <= event.time
         found[name] = file_digest(root / name) if is_as_seen else _CHANGED
     return found

@@ -411,3 +411,14 @@ def test_gc_keeps_apart_facts_that_differ_in_their_code(project, other, is_merge
         texts = "Set the level with `debug`", other
         store.append(OUTSIDE, *(Remembered(text, "user") for text in texts))
     assert bool(project.memex("gc", "--json").json["retired"]) == is_merged
+
+
+@pytest.mark.parametrize(
+    "command", ["cd sub && cat conf", "tail -n +2 sub/conf", "F=sub/conf; cat $F"]
+)
+def test_a_fact_from_a_printed_file_is_stale_only_once_that_changes(project, play, command):
+    project.write("sub/conf", "a\nb\n")
+    play(shell(command), call("remember", text="It has b", sources=["5"]))
+    assert not listed(project)["f1"]["stale"]
+    project.write("sub/conf", "c\n")
+    assert listed(project)["f1"]["stale"]
