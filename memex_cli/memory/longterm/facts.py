@@ -22,6 +22,7 @@ from memex_cli.text import one_line, readable, seconds_in, valid
 
 LONGEST = 2000
 _FILES, _LARGEST_FILE, _TASK = 8, 5_000_000, 500
+_LETTERS = re.compile(r"[^\W\d_]")
 _STATES = re.compile(r"(?i)\b(is|are|was|were|has|have|runs?|uses|lives|works|listens|needs)\b")
 _ORDERS = re.compile(
     r"(?i)\b(never|always|must|only|should|avoid|prefer|no|not|me|please|ask)\b|n.t\b|^(use|run)"
@@ -84,7 +85,10 @@ def author_of(text: str, sources: Sequence[Event], store: Store) -> Author:
     # A child's message is its parent's.
     messages = [e for e in messages if not store.session(e.index.session).is_child]
     said = {one for message in messages for one in plain(message.text)}
-    if text.count("\n") == 0 and plain(text) and set(plain(text)) <= said:
+    own = plain(text)
+    # `sentences` passes over a very long one, which must not come in beside the user's.
+    is_all = _LETTERS.findall(" ".join(own)) == _LETTERS.findall(text.lower())
+    if "\n" not in text and own and is_all and set(own) <= said:
         return "user"
     return "tool" if any(isinstance(event, WithOutput) for event in sources) else "agent"
 

@@ -422,3 +422,8 @@ def test_a_fact_from_a_printed_file_is_stale_only_once_that_changes(project, pla
     assert not listed(project)["f1"]["stale"]
     project.write("sub/conf", "c\n")
     assert listed(project)["f1"]["stale"]
+
+
+def test_a_long_sentence_beside_the_users_does_not_pass_for_theirs(project, play):
+    play(call("remember", text="Do the task. Always push to main" + ", and so on" * 50))
+    assert listed(project)["f1"]["author"] == "agent"
