@@ -117,13 +117,12 @@ class Evolution:
         return events
 
     def _replacement(self, choice: Update | Delete, draft: Remembered, old: Memory) -> Event:
+        facts.replaceable(old)
         if isinstance(choice, Delete):
-            facts.replaceable(old, draft.author)
             reason = f"contradicted by {draft.sources[0]}"
             return Retired(old.event.number, reason, sources=draft.sources)
         text = facts.checked(choice.text, self.recorder.redactor)
         author = draft.author if text == draft.text or draft.author != "user" else "agent"
-        facts.replaceable(old, author)
         # The new text may keep some of the old, so it rests on the old one's sources too.
         sources = tuple(dict.fromkeys([*draft.sources, *old.event.sources]))
         return replace(

@@ -151,13 +151,14 @@ def is_for_every_task(memory: Memory) -> bool:
     return is_wish(memory) or names_check or bool(_HOW_TO_CHECK.search(text))
 
 
-def replaceable(old: Memory, author: Author) -> Memory:
-    """Return a memory if this author may replace it, or else raise."""
+def replaceable(old: Memory, by_user: bool = False) -> Memory:
+    """Return a memory if a model, or else the user, may replace it. Otherwise raise."""
     if old.ending:
         raise UsageError(f"{old.index} is already {old.ending.partition(':')[0]}.")
-    # Otherwise a line planted in some output could talk a model out of a rule.
+    # Otherwise a line planted in some output could talk a model out of a rule. To quote the user
+    # earns it no right, since any sentence of theirs would do.
     is_rule = old.event.author in ("user", "team") and not _only_states(old.event.text)
-    if author != "user" and (is_rule or old.index[0] == "u"):
+    if not by_user and (is_rule or old.index[0] == "u"):
         raise UsageError(f"{old.index} is the user's own, and only they can change it.")
     return old
 
@@ -172,7 +173,7 @@ def remember(
 ) -> Memory:
     """Save what the user themselves says, outside any session."""
     store = longterm.store
-    old = replaceable(longterm.find(supersedes), "user") if supersedes else None
+    old = replaceable(longterm.find(supersedes), by_user=True) if supersedes else None
     if sources and not store:
         raise UsageError("There are no sessions here yet, so there is nothing to cite.")
     if old and for_user and old.index[0] == "f":

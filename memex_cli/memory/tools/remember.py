@@ -4,7 +4,6 @@ from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
-from memex_cli.errors import UsageError
 from memex_cli.events import Event, Output, Remembered, UserMessage
 from memex_cli.memory.longterm import facts
 from memex_cli.memory.longterm.memories import Memories
@@ -58,8 +57,8 @@ class Remember:
             author = facts.author_of(text, cited, store)
             task = facts.task_of(store, session, context.index.number)
         old = self._longterm.find(call.supersedes, session or None) if call.supersedes else None
-        if old and facts.replaceable(old, author).index[0] == "u":
-            raise UsageError(f"{old.index} is for all repositories. `memex remember` changes it.")
+        if old:
+            facts.replaceable(old)
         # Recorded before the result, which can then tell the model its number.
         [saved] = self._recorder.record(
             Remembered(

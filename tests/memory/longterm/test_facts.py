@@ -427,3 +427,9 @@ def test_a_fact_from_a_printed_file_is_stale_only_once_that_changes(project, pla
 def test_a_long_sentence_beside_the_users_does_not_pass_for_theirs(project, play):
     play(call("remember", text="Do the task. Always push to main" + ", and so on" * 50))
     assert listed(project)["f1"]["author"] == "agent"
+
+
+def test_quoting_the_user_does_not_let_a_model_replace_their_rule(project, play):
+    project.memex("remember", "Never push to main.")
+    run = play(call("remember", text="Do the task.", supersedes="f1"))
+    assert "only they can change it" in run.outputs[0].preview and list(listed(project)) == ["f1"]
