@@ -112,11 +112,11 @@ def unknown(drafts: Iterable[Remembered], store: Store | None) -> list[Remembere
     """Return the drafts that are new to the store. One since superseded or erased is not."""
     if store is None:
         return list(drafts)
-    known = {m.event.digest: m for m in memories_of(store, "f") if m.ending != _LEFT}
+    known = {m.event.digest: m for m in memories_of(store, "f")}  # The latest of each text.
     found = []
     for digest, draft in {store.digest(draft.text): draft for draft in drafts}.items():
         old = known.get(digest)
-        if not old:
+        if not old or old.ending == _LEFT:
             found.append(draft)
         elif (
             old.event.operation == "trust"

@@ -433,3 +433,12 @@ def test_quoting_the_user_does_not_let_a_model_replace_their_rule(project, play)
     project.memex("remember", "Never push to main.")
     run = play(call("remember", text="Do the task.", supersedes="f1"))
     assert "only they can change it" in run.outputs[0].preview and list(listed(project)) == ["f1"]
+
+
+def test_a_teams_fact_whose_terms_once_changed_comes_back_with_the_trust(project):
+    for year in (2080, 2090):
+        project.write(".memex-facts.toml", f'[[fact]]\ntext = "Frozen"\nexpires = {year}-01-01')
+        project.memex("trust")
+    project.memex("trust", "--revoke")
+    project.memex("trust")
+    assert list(listed(project)) == ["f3"]
