@@ -47,6 +47,7 @@ class Forbidden:
         self._later: dict[Ban, Index] = {}  # From a folder's own instructions.
         self._pins: dict[Index, dict[Ban, Index]] = {}
         self._facts: dict[Ban, Index] = {}
+        self._lifted: set[tuple[Ban, Index]] = set()
         self._held: set[str] = set()
         self._holding: set[str] = set()
         self._setup: Configured | None = None
@@ -75,9 +76,8 @@ class Forbidden:
 
     def know(self, facts: Iterable[Memory]) -> None:
         rules = (fact for fact in facts if fact.event.author in ("user", "team"))
-        self._facts = {
-            ban: i for rule in rules for ban, i in _bans(rule.event.text, rule.index).items()
-        }
+        bans = (pair for rule in rules for pair in _bans(rule.event.text, rule.index).items())
+        self._facts = dict(pair for pair in bans if pair not in self._lifted)
 
     def _take(self, message: UserMessage) -> None:
         """Lift the bans that a message permits, and add those that it makes."""
@@ -90,7 +90,7 @@ class Forbidden:
             *self._pins.values(),
         ):
             for ban in [ban for ban in bans if _gist(ban.kind, ban.target) in permitted]:
-                del bans[ban]
+                self._lifted.add((ban, bans.pop(ban)))
         # Of two requests, the later wins. "Never" is no request, and takes plain words to lift.
         self._standing = {
             ban: index

@@ -442,3 +442,9 @@ def test_a_teams_fact_whose_terms_once_changed_comes_back_with_the_trust(project
     project.memex("trust", "--revoke")
     project.memex("trust")
     assert list(listed(project)) == ["f3"]
+
+
+def test_a_remembered_rule_stays_lifted_when_the_facts_are_read_again(project, play):
+    project.memex("remember", "Never touch vendor/.")
+    run = play(call("remember", text="It is vendored"), WRITE, task="Now edit vendor/.")
+    assert run.outputs[1].status == "created vendor/a"
