@@ -125,6 +125,7 @@ class AttemptLog:
         self.request = Index()  # The message that the present work began with.
         self._calls: dict[str, Call] = {}
         self._digests: dict[str, str] = {}
+        self._saved: tuple[str, ...] = ()  # What checkpoints have seen the last attempt change.
         self._root = ""
         self._era = 0
         self._is_open = False  # The last run stopped before it was done.
@@ -148,7 +149,8 @@ class AttemptLog:
             case FilesChanged() if (
                 self.attempts and event.files and not (event.undoes or event.doubt)
             ):
-                self.attempts[-1].wrote = event.files
+                wrote = self.attempts[-1].wrote = tuple(dict.fromkeys(self._saved + event.files))
+                self._saved = () if event.moved else wrote
             case UserMessage():
                 # What follows a run that was cut short carries its request on.
                 if not (self._is_open and self.request):
@@ -187,6 +189,7 @@ class AttemptLog:
             )
         self._link(attempt)
         self.attempts.append(attempt)
+        self._saved = ()
 
     def _link(self, attempt: Attempt) -> None:
         """Mark an attempt as a repeat, if an equal one came before it with no change since."""

@@ -16,7 +16,7 @@ from memex_cli.memory.longterm import upkeep
 from memex_cli.memory.longterm.memories import Memories
 from memex_cli.store import OUTSIDE
 from tests.support.harness import Project, git
-from tests.support.script import ScriptedModel, call, shell, text_of
+from tests.support.script import ScriptedModel, call, delegate, family, shell, text_of
 
 pytestmark = pytest.mark.usefixtures("words_only")
 
@@ -448,3 +448,10 @@ def test_a_remembered_rule_stays_lifted_when_the_facts_are_read_again(project, p
     project.memex("remember", "Never touch vendor/.")
     run = play(call("remember", text="It is vendored"), WRITE, task="Now edit vendor/.")
     assert run.outputs[1].status == "created vendor/a"
+
+
+def test_an_episode_has_every_file_that_a_sub_agent_changed(play):
+    writes = [call("write_file", path=name, content="x") for name in ("a.py", "b.py")]
+    model = ScriptedModel(family([delegate("alpha")], alpha=writes))
+    [episode] = play(script=model, budget=16000).of(Episode)
+    assert "a.py" in episode.approach and "b.py" in episode.approach
