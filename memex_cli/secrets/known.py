@@ -15,13 +15,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from threading import Lock
-from urllib.parse import quote, unquote
+from urllib.parse import quote, quote_plus, unquote
 
 from memex_cli.secrets.spans import Span, line_before
 from memex_cli.secrets.values import is_common, is_generated
 
 SHORTEST = 6
 _LONGEST = 2000
+_LONGEST_WRAPPED = 200  # `base64` wraps its lines, and each is one more value to look for.
 _OUTLINED = 8
 _MOST_AT_ONCE = 500  # A log may hold a token on every line.
 _FEW = 64  # With more outlines than this, one pass for them all beats a search for each.
@@ -191,8 +192,11 @@ def _forms(value: str) -> set[str]:
     """Return the value as it is, and as URLs, JSON, `base64` and `cut -d=` would show it."""
     data = value.encode(errors="surrogatepass")
     whole_groups = data[: len(data) // 3 * 3]  # The rest depends on what follows.
-    forms = {quote(data, safe=""), unquote(value), json.dumps(value)[1:-1], value.split("=")[0]}
+    forms = {unquote(value), json.dumps(value)[1:-1], value.split("=")[0], quote_plus(data)}
+    forms.update(quote(data, safe) for safe in ("", "/", "!*'()"))  # curl's, Python's and Node's.
     forms.add(base64.b64encode(whole_groups).decode())
+    if len(data) <= _LONGEST_WRAPPED:
+        forms.update(base64.encodebytes(whole_groups).decode().split())
     with suppress(binascii.Error, ValueError):
         decoded = base64.b64decode(value, validate=True).decode("ascii").removesuffix("\n")
         if decoded.isprintable():

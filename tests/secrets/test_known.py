@@ -1,7 +1,8 @@
 """What the redactor learns, and what it must leave alone all the same. Every secret is made up."""
 
+import base64
 import os
-from urllib.parse import quote
+from urllib.parse import quote, quote_plus
 
 import pytest
 
@@ -30,6 +31,18 @@ def printed(command, text):
 @pytest.mark.parametrize("shown", [PASSWORD, quote(PASSWORD)])
 def test_a_known_value_goes_even_in_the_middle_of_a_word(shown):
     assert knowing(PASSWORD).text(f"é x{shown}y") == "é x[REDACTED:password]y"
+
+
+@pytest.mark.parametrize("encode", [quote, quote_plus, lambda text: quote(text, safe="!*'()")])
+def test_a_known_value_goes_as_any_usual_encoder_puts_it_in_a_url(encode):
+    value = "Heron/Cobalt 58+q7!"
+    assert Redactor({"DB_PASSWORD": value}).text(encode(value)) == "[REDACTED:DB_PASSWORD]"
+
+
+def test_a_long_key_goes_from_the_lines_that_base64_wraps_it_in():
+    key = "".join(f"{n * 7919:x}Zq" for n in range(300, 312))
+    wrapped = base64.encodebytes(key.encode()).decode()
+    assert knowing(key).text(wrapped) == "[REDACTED:password]\n" * 2
 
 
 def test_what_cut_leaves_of_a_padded_key_goes():
