@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlite_utils import Database
 
 from memex_cli import events
-from memex_cli.events import Block, Event, UserMessage
+from memex_cli.events import Damaged, Event, UserMessage
 from memex_cli.store import fulltext, projections, rows
 from memex_cli.text import hash_of
 
@@ -43,14 +43,20 @@ def _replace(db: Database, old: Event, new: Event) -> None:
     row = rows.update(db, new)
     db.execute("delete from searchable where event = ?", [row])
     projections.make_searchable(db, row, new)
-    if isinstance(old, Block):
-        db.execute("delete from names where session = ? and number = ?", place)
-    if isinstance(old, UserMessage):  # Forks have copied it too.
-        title = projections.title_of(old)
-        db.execute(
-            "update sessions set title = ? where title = ? and (id = ? or parent is not null)",
-            [events.ERASED, title, place[0]],
-        )
+    db.execute("delete from names where session = ? and number = ?", place)
+    if isinstance(old, UserMessage):
+        _erase_title(db, old.index.session, projections.title_of(old))
+    elif isinstance(old, Damaged) and old.was == "user_message":  # It may have given the title.
+        [(title,)] = db.execute("select title from sessions where id = ?", [old.index.session])
+        _erase_title(db, old.index.session, title)
+
+
+def _erase_title(db: Database, session: int, title: str) -> None:
+    """Erase a session's title, and the copies that its forks have."""
+    db.execute(
+        "update sessions set title = ? where title = ? and (id = ? or parent is not null)",
+        [events.ERASED, title, session],
+    )
 
 
 def scrub(db: Database) -> bool:

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from memex_cli.errors import DamagedError
-from memex_cli.events import Damaged, Output, ToolResult, UserMessage
+from memex_cli.events import Block, Damaged, Forked, Output, ToolResult, UserMessage
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.store.repair.faults import faults_of
 from memex_cli.store.repair.pages import PAGE
@@ -154,6 +154,18 @@ def test_forgetting_a_damaged_result_erases_its_output(project):
     spoil(project, 5)
     project.memex("forget", "s1", "--yes")
     assert b"unusual words" not in held_in(project.repository.store)
+
+
+@pytest.mark.parametrize(
+    "event", [UserMessage("xylophone"), Block("xylophone", Output(status="kept"))]
+)
+def test_forgetting_a_damaged_event_erases_the_title_or_name_that_it_gave(project, event):
+    with project.store() as store:
+        [stored] = store.append(store.create_session(), event)
+        store.append(store.create_session(stored.index), Forked(0, sources=(stored.index,)))
+    spoil(project, 1)
+    project.memex("forget", "s1", "--yes")
+    assert b"xylophone" not in held_in(project.repository.store)
 
 
 @pytest.mark.parametrize(
