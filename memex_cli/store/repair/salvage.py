@@ -87,8 +87,9 @@ class _Found:
             # A chunk of format 5 or earlier. Damage may have kept the store from being upgraded.
             case [None, bytes(digest), int(), bytes(text), None | bytes() as raw] if row:
                 self._chunks[digest][row] = raw or text
-            case [None, None | int() as parent, int(cut), float(started), bytes(), *_] if row:
-                self._sessions[row] = parent, cut, started
+            # SQLite writes a real that is a whole number as an integer.
+            case [None, None | int() as parent, int(cut), int(at) | float(at), bytes(), *_] if row:
+                self._sessions[row] = parent, cut, at
             case [b"uuid", bytes(uuid)] if re.fullmatch(rb"[0-9a-f-]{36}", uuid):
                 self.uuid = uuid.decode()
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from memex_cli.errors import DamagedError
-from memex_cli.events import Block, Damaged, Forked, Output, ToolResult, UserMessage
+from memex_cli.events import Block, Damaged, Delegated, Forked, Output, ToolResult, UserMessage
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.store.repair.faults import faults_of
 from memex_cli.store.repair.pages import PAGE
@@ -88,6 +88,13 @@ def test_salvage_reads_the_write_ahead_log(tmp_path):
     with store:
         shutil.copytree(tmp_path / "live", tmp_path / "crashed")
     assert salvage(tmp_path / "crashed" / "memex.db").kept == len(evidence)
+
+
+def test_salvage_keeps_a_sub_agent_that_began_on_a_whole_second(tmp_path):
+    with Store(tmp_path / "memex.db") as store:
+        child = store.create_child(store.create_session(), Delegated("explorer", time=1.7e9))
+    with Store(salvage(store.path).path, write=False) as copy:
+        assert [session.id for session in copy.children(1)] == [child]
 
 
 def test_a_changed_byte_in_an_output_is_noticed(project):
