@@ -3,12 +3,10 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from memex_cli.events import Index, UserMessage
 from memex_cli.lab.retrieval.locomo import Conversation, Question
-from memex_cli.store import Store
+from memex_cli.store import Store, throwaway_store
 
 
 @dataclass
@@ -27,10 +25,7 @@ def recall(question: Question, labels: Iterable[str]) -> float:
 
 @contextmanager
 def archived(conversation: Conversation) -> Iterator[Archive]:
-    with (
-        TemporaryDirectory(prefix="memex-retrieval-") as folder,
-        Store(Path(folder, "memex.db")) as store,
-    ):
+    with throwaway_store() as store:
         archive = Archive(store)
         with store.atomically():
             for sitting in conversation.sittings:
