@@ -229,10 +229,10 @@ def _unless_seen(entry: Entry, setup: e.Configured) -> str | None:
 
 def _compact(context: Context, compaction: e.Compacted) -> Context:
     """Drop the entries before the cut, and shorten the others as the event says."""
+    after_cut = [entry for entry in context.entries if entry.number >= compaction.cut]
     kept = tuple(
         rewrite(entry, compaction.shortened.get(entry.number), compaction.clipped.get(entry.number))
-        for entry in _without_old_reminders(context.entries)
-        if entry.number >= compaction.cut
+        for entry in _without_old_reminders(after_cut)
         if not (isinstance(entry.event, e.Reminder) and entry.event.author == e.NEAR_BUDGET)
     )
     return replace(

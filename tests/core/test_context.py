@@ -7,9 +7,19 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from memex_cli.core.fold import fold
-from memex_cli.events import Compacted, Configured, Reply, Usage, to_json
+from memex_cli.events import (
+    Compacted,
+    Configured,
+    Index,
+    Reminder,
+    Reply,
+    Usage,
+    UserMessage,
+    to_json,
+)
 from memex_cli.text import tokens
 from tests.support.harness import Project
 from tests.support.script import Answer, ScriptedModel, assert_paired, call, text_of, together
@@ -100,3 +110,12 @@ def test_any_history(tmp_path_factory, seed, policy, budget, density):
                 assert request.messages[: len(before.messages)] == before.messages
             before, since = request, number
         assert fold(log[: replies[-1] - 1]).request() == sent[-1]
+
+
+def test_a_cut_at_a_reminder_leaves_what_a_fold_from_the_cut_has():
+    setup = Configured("", 8000, "indexed", "", ())
+    drafts = [setup, UserMessage("Go"), Reply("One."), Reminder("Mind that.", "test", "result")]
+    drafts += [Reply("Two."), Compacted("budget", (), 4)]
+    log = [replace(draft, index=Index.of(1, n)) for n, draft in enumerate(drafts, 1)]
+    for events in (log, [log[0], *log[3:]]):
+        assert [entry.number for entry in fold(events).entries] == [5]
