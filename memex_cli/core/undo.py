@@ -19,6 +19,7 @@ from memex_cli.events import (
     GitChanged,
     Index,
     Notice,
+    Reply,
     Stopped,
     UserMessage,
 )
@@ -183,10 +184,11 @@ def _openers(recorder: Recorder) -> list[UserMessage]:
     """List the messages that began a run. One that steered a run is part of its work."""
     openers = []
     is_running = False
-    for event in recorder.store.of_type(recorder.session, UserMessage, Stopped, Configured):
+    # A run that follows a crash begins with a `Configured`. So does a change of tools within one.
+    for event in recorder.store.of_type(recorder.session, UserMessage, Reply, Stopped, Configured):
         if isinstance(event, UserMessage) and not is_running:
             openers.append(event)
-        is_running = isinstance(event, UserMessage)
+        is_running = isinstance(event, UserMessage | Reply)
     return openers
 
 

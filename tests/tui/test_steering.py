@@ -4,8 +4,11 @@ import asyncio
 
 import pytest
 
-from memex_cli.events import Attached, Checked, Compacted, UserMessage
+from memex_cli.core import undo
+from memex_cli.core.recorder import Recorder
+from memex_cli.events import Attached, Checked, Compacted, Configured, Reply, UserMessage
 from memex_cli.protocols import Delta
+from memex_cli.secrets.redactor import Redactor
 from tests.support.harness import git, running
 from tests.support.script import Answer, call, shell, text_of
 from tests.tui.chatting import Streaming, chatting
@@ -194,3 +197,13 @@ def test_undo_turn_takes_back_the_last_message(project):
     project.play(write("b"), write("c"), session=1, task="Two more.")
     assert "Two more." in project.memex("undo", "--turn", "--yes").err
     assert [path.name for path in project.root.glob("?")] == ["a"]
+
+
+def test_a_change_of_tools_within_a_run_starts_no_turn(project):
+    project.play(write("a"))
+    with project.store() as store:
+        setup = store.latest(1, Configured)
+        steered = UserMessage("More."), setup, Reply("Hm."), UserMessage("Quickly.")
+        store.append(1, *steered)
+        recorder = Recorder(store, 1, Redactor({}))
+        assert [one.text for one in undo._openers(recorder)][1:] == ["More."]
