@@ -123,7 +123,7 @@ def _export(file: Path | None) -> None:
                     f"{path} has {plural(len(waiting), 'fact')} that would be lost. {advice}"
                 )
         memories = [memory for memory in longterm.standing() if memory.index[0] == "f"]
-    save(path, sharing.export(memories).encode())
+    save(path, sharing.export(memories, repository()).encode())
     remark(f"Wrote {plural(len(memories), 'fact')} to {path}. Read it before you commit it.")
 
 

@@ -1,6 +1,6 @@
 """The file in which a team reviews and commits its facts."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,8 @@ from memex_cli.secrets.redactor import Redactor
 from memex_cli.store import OUTSIDE, Store
 from memex_cli.text import one_line, plural
 from memex_cli.text.documents import read_toml, toml_string
+from memex_cli.workspace.git import ask_git, paths
+from memex_cli.workspace.repository import Repository
 
 TEAM_FILE = ".memex-facts.toml"
 _LARGEST = 5_000_000
@@ -40,11 +42,13 @@ class _File(Struct, forbid_unknown_fields=True):
     fact: list[_Entry] = []
 
 
-def export(memories: Iterable[Memory]) -> str:
+def export(memories: Sequence[Memory], repository: Repository) -> str:
     """Return the text of a team's file that holds these memories.
 
-    It leaves out sources, which mean nothing elsewhere, and tasks, which are private.
+    It leaves out sources, which mean nothing elsewhere, and what is private: tasks, and the hashes
+    of files that git ignores, from which a password could be guessed.
     """
+    ignored = _ignored(repository, {name for memory in memories for name in memory.event.files})
     tables = [_HEADER]
     for memory in memories:
         event = memory.event
@@ -57,9 +61,24 @@ def export(memories: Iterable[Memory]) -> str:
         lines += [
             f"files.{toml_string(name)} = {toml_string(digest)}"
             for name, digest in event.files.items()
+            if name not in ignored
         ]
         tables.append("\n".join(lines) + "\n")
     return "\n".join(tables)
+
+
+def _ignored(repository: Repository, names: set[str]) -> set[str]:
+    if not (names and repository.git):
+        return set()
+    command = [
+        "--literal-pathspecs",
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+    ]
+    return set(paths(ask_git(repository, *command, "--", *names)))
 
 
 def read(path: Path, redactor: Redactor) -> list[Remembered]:

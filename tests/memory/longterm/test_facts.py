@@ -455,3 +455,13 @@ def test_an_episode_has_every_file_that_a_sub_agent_changed(play):
     model = ScriptedModel(family([delegate("alpha")], alpha=writes))
     [episode] = play(script=model, budget=16000).of(Episode)
     assert "a.py" in episode.approach and "b.py" in episode.approach
+
+
+def test_a_teams_file_has_no_hash_of_an_ignored_file(project):
+    project.write(".gitignore", "local.ini")
+    project.write("local.ini", "pin = 1234")
+    project.write("app.py", "")
+    project.memex("remember", "app.py reads local.ini")
+    project.memex("facts", "--export")
+    shared = project.read(".memex-facts.toml")
+    assert b'files."app.py"' in shared and b'files."local.ini"' not in shared
