@@ -38,7 +38,7 @@ from memex_cli.transcripts import Transcript
 from memex_cli.transcripts.branches import OutOfReachError
 from memex_cli.transcripts.reading import is_seekable
 
-EDITION = 1  # Raise it when the readers find other events in the same recording.
+EDITION = 2  # Raise it when the readers find other events in the same recording.
 _PRINT = 6  # Hex digits for each event.
 _CHECKED = 4096  # Bytes at the start of a file, and before a cursor.
 _LARGEST_KEPT = 16_000_000  # Bytes. A larger recording is read twice, a step at a time.

@@ -40,6 +40,7 @@ _PERSISTED = re.compile(r"(?:Exit code \d+\n)?<persisted-output>\s.*?saved to: (
 _REFUSED = re.compile(r"The user doesn't want to proceed.*?the user said:\n(.+)", re.DOTALL)
 _AWAITED = 20  # Older versions write no attachment, so only so many messages wait for theirs.
 _HARNESS = re.compile(r"\s*(<(local-command|command-|task-notif|system-reminder)|\[Request interr)")
+_REMINDERS = re.compile(r"(?:\s*<system-reminder>.*?</system-reminder>)+\s*", re.DOTALL)
 _USAGE = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 
 
@@ -171,6 +172,10 @@ class Reader(BaseReader):
         elif text:
             while _strike(self._queued, text):  # Several may be sent as one.
                 pass
+            lead = _REMINDERS.match(text)
+            if lead and not is_aside and lead.end() < len(text):  # The user's words follow.
+                yield Said(lead[0].strip(), by_harness=True)
+                text = text[lead.end() :]
             yield Said(text, not is_task and (is_aside or bool(_HARNESS.match(text))))
 
 

@@ -182,3 +182,10 @@ def test_a_damaged_line_costs_only_itself(read, name, data):
     torn = (line := data.draw(st.sampled_from(lines)))[: data.draw(st.integers(1, len(line) - 1))]
     transcript, events = read("\n".join([*lines[:at], torn, *lines[at:]]))
     assert transcript.skipped == [at + 1] and events == read(written(name))[1]
+
+
+def test_the_users_words_after_a_reminder_are_a_message(read):
+    reminder = "<system-reminder>It is Monday.</system-reminder>"
+    blocks = [{"type": "text", "text": words} for words in (reminder, "Fix the parser")]
+    _, events = read([{"type": "user", "message": {"content": blocks}}])
+    assert events == [Notice(reminder), UserMessage("Fix the parser")]
