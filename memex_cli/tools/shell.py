@@ -21,12 +21,13 @@ from memex_cli.protocols import Access, Action, CallContext, Outcome, Tool
 from memex_cli.sandbox.hints import UNREACHABLE, explain
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.secrets.redactor import PLACEHOLDER, Redactor
-from memex_cli.text import one_line, readable
+from memex_cli.text import encode, one_line, readable
 from memex_cli.tools.jobs import Job
 from memex_cli.tools.typed import TypedTool
 
 PATIENCE_SECONDS = 120.0
 Seconds = Annotated[float, Meta(ge=0, le=1e9, description="seconds")]
+_LONGEST_COMMAND = 126_000  # With its folder, it must fit in the 128 KiB that Linux allows.
 _LONG = 2000  # Bytes. Less is shown whole in any view.
 _DRAWS = re.compile(rb"\x1b\[|\r(?!\n)")
 _NOT_FOUND = 127
@@ -111,6 +112,10 @@ class Shell(Policy):
             raise ToolError(
                 f"Not run: {placeholder[0]} only stands for a secret, and could overwrite the real "
                 "one. Have the command read the secret from its file or variable."
+            )
+        if len(encode(call.command)) > _LONGEST_COMMAND:
+            raise ToolError(
+                f"Not run: the command is over {_LONGEST_COMMAND:,} bytes. Put its text in a file."
             )
         access = call.access or "sandbox"
         read_only = self.is_read_only and access != "full"

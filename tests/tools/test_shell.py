@@ -111,3 +111,8 @@ async def test_the_shell_works_after_its_folder_is_removed(project):
     project.root = project.write("sub/f", "").parent
     run = await project.run(shell("cd .. && rm -r sub"), shell("basename $PWD"))
     assert run.data(1) == b"sub\n"
+
+
+async def test_a_command_that_is_too_long_is_refused_with_the_limit(project):
+    run = await project.run(shell(f"echo {'x ' * 60_000} >a"), shell(f"echo {'x ' * 70_000} >b"))
+    assert not run.outputs[0].failed and "126,000 bytes" in run.outputs[1].preview
