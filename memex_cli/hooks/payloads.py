@@ -144,6 +144,11 @@ def revised(call: Call, given: Payload, updated: Payload) -> Payload:
     changed = {
         key: value for key, value in updated.items() if key in ours and given.get(key) != value
     }
+    edits = updated.get("edits")
+    if isinstance(edits, list) and edits != given.get("edits"):
+        listed = (one for one in edits if isinstance(one, dict))
+        own = [{ours.get(key, key): value for key, value in one.items()} for one in listed]
+        return {"path": changed.get("file_path", _as_read(call).get("path")), "edits": own}
     if not changed:
         return call.arguments
     # The command that the hook saw had the folder in it.
@@ -158,7 +163,7 @@ def response(hook: Hook, payload: Payload, output: Output, text: str) -> Payload
         return {"error": code + text}
     if hook.dialect == "codex":
         return {"tool_response": text}
-    if "file_path" in payload["tool_input"]:
+    if "file_path" in payload["tool_input"] and not payload["tool_name"].startswith("mcp__"):
         path = payload["tool_input"]["file_path"]
         return {"tool_response": {"filePath": path, "success": not output.failed}}
     fields = {"stdout": text, "stderr": "", "interrupted": output.kind == "interrupted"}

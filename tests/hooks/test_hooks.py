@@ -286,3 +286,12 @@ def test_a_condition_picks_among_the_files_of_a_patch(project, install, log):
     install(hooks("PostToolUse", log.command, "Edit", **{"if": "Edit(b.*)"}))
     project.play(call("apply_patch", patch=PATCH), traits={"edits_by_patch": True})
     assert [one["tool_input"]["file_path"][-5:] for one in log.read()] == ["b.txt"]
+
+
+def test_a_hook_can_change_a_list_of_edits(project, install):
+    project.write("a.txt", "one")
+    edits = [{"old_string": "one", "new_string": "three"}]
+    install(hooks("PreToolUse", prints(updatedInput={"edits": edits}), "MultiEdit"))
+    edit = call("edit_file", path="a.txt", edits=[{"old": "one", "new": "two"}])
+    project.play(call("read_file", path="a.txt"), edit)
+    assert project.read("a.txt") == b"three"
