@@ -54,7 +54,7 @@ class Shadow:
         # Worktrees share the objects, and each has an index.
         self.index = self.folder / f"index-{hashlib.sha256(bytes(self.root)).hexdigest()[:16]}"
         self.history = self.folder / "history"  # The copies of the repositories' own objects.
-        self.private = self.folder / "private"  # Lists the files that only their owner may read.
+        self.private = self.folder / "private"  # Lists the files that not everyone may read.
         self._incoming = self.folder / "incoming"
         self._objects = self.folder / "objects"  # Where git writes.
         self._held: tuple[int, ...] = ()
@@ -120,7 +120,9 @@ class Shadow:
             "GIT_WORK_TREE": str(self.root),
             "GIT_INDEX_FILE": str(index or self.index),
         }
-        return run_git(self.root, arguments, stdin, env=environ, pass_fds=self._held)
+        # Else git would pass over a name such as `git~1` in silence.
+        command = ["-c", "core.protectNTFS=false", *arguments]
+        return run_git(self.root, command, stdin, env=environ, pass_fds=self._held)
 
     def store(self, data: bytes) -> str:
         return self.git("hash-object", "-w", "--stdin", stdin=data).decode().strip()

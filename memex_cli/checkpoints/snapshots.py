@@ -2,7 +2,6 @@
 
 import os
 import stat
-from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from memex_cli.errors import CheckpointError
 from memex_cli.events import Snapshot
 from memex_cli.text import byte_size, readable
 from memex_cli.workspace.git import ask_git, listing, paths
-from memex_cli.workspace.repository import PLAIN_FOLDER, Repository
+from memex_cli.workspace.repository import PLAIN_FOLDER, Repository, find_repository
 
 _MOST_FILES, _MOST_BYTES = 200_000, 2_000_000_000  # That one snapshot may add.
 _PACKED = 200  # So many new files go into one pack rather than an object each.
@@ -38,7 +37,8 @@ class Snapshots:
             self._refusal = f"{repository.root} holds more than a project. Start memex in one."
         self._covered: set[str] = set()
         self._excludes: list[Path] | None = None
-        self._forced: tuple[object, list[str]] = (), []  # Both are kept with an index's stamp.
+        # Both are kept with an index's stamp; the first for each repository.
+        self._forced: dict[str, tuple[object, list[str]]] = {}
         self._tree: tuple[object, str] = (), ""
         self._forced_stamps: set[tuple[str, tuple[int, ...] | None]] = set()
         self._survey: Survey | None = None
@@ -81,7 +81,10 @@ class Snapshots:
             is_ours = self._tree[0] == _stamp(self.shadow.index)
             if not is_ours:  # Its objects may have gone with the index.
                 self.git_states.forget()
+            asked = {"", *self._nested}
             large = self._take_files(taken, is_ours)
+            if self._nested - asked:  # Only now is it known what they track.
+                large = self._take_files(taken, is_ours=True)
             git = self.git_states.take(sorted(self._nested), is_thorough)
         filled = (name for name in self.ignored.generated if has_content(self.shadow.root / name))
         generated = tuple(sorted(map(readable, filled)))
@@ -200,39 +203,51 @@ class Snapshots:
                 packing = ["-c", "core.bigFileThreshold=0", "-c", "pack.compression=1"]
             command = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
             self.shadow.git(*packing, *command, stdin=listing(sorted(saved)))
-            self._note_private(path for path, status in saved.items() if not status.st_mode & 0o044)
+            self._note_private(saved)
         return large
 
-    def _note_private(self, files: Iterable[str]) -> None:
-        """Add files to the list of those that only their owner may read.
+    def _note_private(self, saved: dict[str, os.stat_result]) -> None:
+        """List the files that only their owner may read, or fewer than may read a new file.
 
         A tree has no such mode, and undo must not bring a private file back readable by all.
         """
-        new = set(files) - self.shadow.private_files()
+        usual = (self.shadow.folder / "HEAD").stat().st_mode  # As the umask makes it.
+        readers = stat.S_IROTH if usual & stat.S_IROTH else stat.S_IROTH | stat.S_IRGRP
+        files = {path for path, status in saved.items() if not status.st_mode & readers}
+        new = files - self.shadow.private_files()
         if new:
             with self.shadow.private.open("ab") as file:
                 file.write(listing(new))
 
-    def _ask_own_git(self, *arguments: str) -> bytes:
-        with suppress(CheckpointError):
-            return ask_git(self.repository, *arguments)
-        return b""
-
     def _exclude_files(self) -> list[Path]:
         if self._excludes is None:
-            named = paths(self._ask_own_git("config", "-z", "--path", "core.excludesFile"))
+            named = paths(_asked(self.repository, "config", "-z", "--path", "core.excludesFile"))
             self._excludes = [self.repository.root / name for name in named]
             if self.repository.common:
                 self._excludes.append(self.repository.common / "info" / "exclude")
         return self._excludes
 
     def _tracked_yet_ignored(self) -> list[str]:
-        if self.repository.git:
-            stamp = _stamp(self.repository.git / "index")
-            if stamp != self._forced[0]:
+        """List the files that a repository here tracks, though its own rules ignore them."""
+        root = self.shadow.root
+        nested = {name: find_repository(root / name) for name in self._nested if name}
+        found = []
+        for name, repository in {"": self.repository, **nested}.items():
+            if not repository.git:
+                continue
+            stamp = _stamp(repository.git / "index")
+            if stamp != self._forced.get(name, ((), []))[0]:
                 command = ["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"]
-                self._forced = stamp, paths(self._ask_own_git(*command))
-        return self._forced[1]
+                self._forced[name] = stamp, paths(_asked(repository, *command))
+            found += [str(Path(name, path)) for path in self._forced[name][1]]
+        return found
+
+
+def _asked(repository: Repository, *arguments: str) -> bytes:
+    with suppress(CheckpointError):
+        # The agent may have written a nested one's settings, and a partial clone would fetch.
+        return ask_git(repository, *arguments, environ={"GIT_ALLOW_PROTOCOL": "none"})
+    return b""
 
 
 def _status(path: Path) -> os.stat_result | None:

@@ -172,3 +172,23 @@ def test_new_ignored_files_are_not_compared_with_each_other(project, monkeypatch
     project.write("make.sh", "mkdir public; for n in $(seq 200); do echo $n >public/$n; done")
     assert project.play(shell("sh make.sh")).of(FilesChanged) == []
     assert len(compared) < 2000
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+def test_what_a_nested_repository_tracks_is_saved_though_it_is_ignored(project, is_first):
+    project.write("sub/.gitignore", "dist/\n")
+    project.write("sub/dist/x.js", "built")
+    git(project.root / "sub", "init", "-q")
+    if not is_first:
+        assert "sub/dist/x.js" not in saved(project)
+    git(project.root / "sub", "add", "-f", "dist/x.js")
+    assert "sub/dist/x.js" in saved(project)
+
+
+def test_a_name_that_windows_reserves_and_a_groups_file_come_back(project):
+    project.write("git~1", "mine")
+    project.write("shared", "ours").chmod(0o640)
+    project.play(shell("rm git~1 shared"))
+    undo(project)
+    assert project.read("git~1") == b"mine"
+    assert not (project.root / "shared").stat().st_mode & 0o004
