@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from sqlite_utils import Database
 
@@ -10,9 +11,14 @@ from memex_cli.events import to_json
 from memex_cli.store import connection
 from memex_cli.store.search import PROSE
 
+# By columns, since a million rows would take seconds to hand over one by one.
 _LINKS = """
-select s.event, s.blob, e.session, e.number, e.type
-from searchable s join events e on e.id = s.event where s.event > ? order by s.event
+select max(event), group_concat(blob), group_concat(session), group_concat(number),
+    group_concat(type)
+from (
+    select s.event, s.blob, e.session, e.number, e.type
+    from searchable s join events e on e.id = s.event where s.event > ? order by s.event
+)
 """
 _OF = "select blob, data from vectors where model = ? and blob in (select value from json_each(?))"
 _BACKLOG = f"""
@@ -34,14 +40,25 @@ select hash, ?, ? from blobs where hash = ? and (
 """
 
 
+class Links(NamedTuple):
+    """Blobs, each with an event that it leads to."""
+
+    last_row: int
+    blobs: list[str]
+    sessions: str  # Both are numbers with commas between.
+    numbers: str
+    types: list[str]
+
+
 def epoch(db: Database) -> str:
     """Return a value that changes when any text or vector is removed, and differs by store."""
     return str(db.execute("select (select value from meta where key = 'epoch')").fetchone()[0])
 
 
-def links(db: Database, after: int) -> list[tuple[int, str, int, int, str]]:
-    """List the searchable blobs of later events: row, blob, session, number and type."""
-    return db.execute(_LINKS, [after]).fetchall()
+def links(db: Database, after: int) -> Links | None:
+    """Return the searchable blobs of the events after a row, if there are any."""
+    last, blobs, sessions, numbers, types = db.execute(_LINKS, [after]).fetchone()
+    return Links(last, blobs.split(","), sessions, numbers, types.split(",")) if last else None
 
 
 def added(db: Database, model: str, after: int) -> list[tuple[int, str, bytes]]:

@@ -1,6 +1,6 @@
 """One store's vectors in memory, kept in step with it, for finding the nearest quickly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import compress, islice
 
@@ -13,6 +13,7 @@ from memex_cli.store import vectors
 from memex_cli.store.search import Within
 
 SHORTLIST = 2000  # Past this many passages, their signs alone choose which get a true cosine.
+_BATCH = 2000  # Blobs, whose vectors fit in the processor's cache.
 
 _Numbers = NDArray[np.int64]
 
@@ -44,8 +45,8 @@ class Matrix:
         self._links: _Numbers = np.empty((4, 0), np.int64)  # Slot, session, number and type.
         self._owners: _Numbers = np.empty((2, 0), np.int64)  # Each row's slot and passage.
         self._counts: _Numbers = np.empty(0, np.int64)  # Each slot's rows; -1 until embedded.
-        self._rows = packing.unpack(b"", self._width)
-        self._signs = packing.signs(self._rows)
+        self._vectors: dict[int, bytes] = {}  # By slot. One array would be copied as it grows.
+        self._signs = packing.signs(packing.unpack(b"", self._width))
 
     def refresh(self, db: Database) -> None:
         """Read what was added since the last time; after any removal, read everything again."""
@@ -54,11 +55,16 @@ class Matrix:
             self._clear(epoch)
         links = vectors.links(db, self._last_event)
         if links:
-            _, blobs, sessions, numbers, kinds = zip(*links, strict=True)
-            types = [self._types.setdefault(kind, len(self._types)) for kind in kinds]
-            added_links = np.array([self._slots_of(blobs), sessions, numbers, types])
-            self._links = np.concatenate([self._links, added_links], axis=1)
-            self._last_event = links[-1][0]
+            for kind in set(links.types):
+                self._types.setdefault(kind, len(self._types))
+            columns = [
+                self._slots_of(links.blobs),
+                np.fromstring(links.sessions, np.int64, sep=","),
+                np.fromstring(links.numbers, np.int64, sep=","),
+                np.fromiter(map(self._types.get, links.types), np.int64),
+            ]
+            self._links = np.concatenate([self._links, np.array(columns)], axis=1)
+            self._last_event = links.last_row
             self._count_new_slots()
         added = vectors.added(db, self._model, self._last_vector)
         if added:
@@ -77,10 +83,12 @@ class Matrix:
         counts = np.array([len(data) // self._width for data in new.values()])
         passages = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)
         owners = np.stack([np.repeat(list(new), counts), passages])
-        rows = packing.unpack(b"".join(new.values()), self._width)
+        data = list(new.values())
+        batches = (b"".join(data[at : at + _BATCH]) for at in range(0, len(data), _BATCH))
+        signs = (packing.signs(packing.unpack(batch, self._width)) for batch in batches)
         self._owners = np.concatenate([self._owners, owners], axis=1)
-        self._signs = np.concatenate([self._signs, packing.signs(rows)], axis=1)
-        self._rows = np.concatenate([self._rows, rows])
+        self._signs = np.concatenate([self._signs, *signs], axis=1)
+        self._vectors |= new
         self._counts[list(new)] = counts
 
     def _slots_of(self, blobs: Iterable[str]) -> list[int]:
@@ -99,12 +107,18 @@ class Matrix:
         count = self._counts[self._slots[blob]] if blob in self._slots else -1
         return int(count) if count >= 0 else None
 
-    def missing(self, within: Within) -> list[str]:
-        """List the blobs that lack a vector, newest first."""
+    def missing(self, within: Within) -> Iterator[str]:
+        """Yield the blobs that lack a vector, newest first. One that recurs comes again."""
         slots = self._linked(within)[::-1]
-        return [
-            self._blobs[slot] for slot in dict.fromkeys(slots[self._counts[slots] < 0].tolist())
-        ]
+        return map(self._blobs.__getitem__, slots[self._counts[slots] < 0])
+
+    def count_missing(self, within: Within) -> int:
+        return int(np.count_nonzero(self._allowed(within) & (self._counts < 0)))
+
+    def among(self, within: Within, blobs: Iterable[str]) -> list[str]:
+        """Keep the blobs that lead to an event within."""
+        allowed = self._allowed(within)
+        return [blob for blob in blobs if blob in self._slots and allowed[self._slots[blob]]]
 
     def cosines(self, query: packing.Floats, blobs: Iterable[str]) -> dict[str, Near]:
         """Return the nearest passage of each of these blobs that has vectors."""
@@ -113,26 +127,31 @@ class Matrix:
 
     def nearest(self, query: packing.Floats, within: Within, count: int) -> dict[str, Near]:
         """Return the nearest blobs, best first, each with its nearest passage."""
-        allowed = np.zeros(len(self._blobs), bool)
-        allowed[self._linked(within)] = True
-        rows = np.flatnonzero(allowed[self._owners[0]])
+        rows = np.flatnonzero(self._allowed(within)[self._owners[0]])
         shortlist = max(SHORTLIST, 10 * count)
         if len(rows) > shortlist:
-            differing = np.zeros(len(self._rows), np.int32)
+            differing = np.zeros(self._owners.shape[1], np.int32)
             for theirs, ours in zip(self._signs, packing.signs(query[None]), strict=True):
                 differing += np.bitwise_count(theirs ^ ours)
             rows = rows[np.argpartition(differing[rows], shortlist)[:shortlist]]
         return self._best(query, rows, count)
 
     def _best(self, query: packing.Floats, rows: _Numbers, count: int) -> dict[str, Near]:
-        cosines = packing.cosines(self._rows[rows], query)
+        owners, width = self._owners[:, rows].T.tolist(), self._width
+        data = b"".join(self._vectors[slot][n * width : (n + 1) * width] for slot, n in owners)
+        cosines = packing.cosines(packing.unpack(data, width), query)
         found: dict[str, Near] = {}
         for position in np.argsort(-cosines, kind="stable"):
-            slot, passage = self._owners[:, rows[position]].tolist()
+            slot, passage = owners[position]
             found.setdefault(self._blobs[slot], Near(float(cosines[position]), passage))
             if len(found) == count:
                 break
         return found
+
+    def _allowed(self, within: Within) -> NDArray[np.bool_]:
+        allowed = np.zeros(len(self._blobs), bool)
+        allowed[self._linked(within)] = True
+        return allowed
 
     def _linked(self, within: Within) -> _Numbers:
         slots, sessions, numbers, types = self._links

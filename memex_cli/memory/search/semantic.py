@@ -56,19 +56,16 @@ class Engine:
                 matrix.refresh(db)
             kinds = [kind for kind in PROSE if kind in within.types or not within.types]
             prose = Within(within.scope, kinds) if kinds else None
-            missing = matrix.missing(within)
-            first = matrix.missing(prose) if prose and missing else []
             urgent = [blob for blob in favoured if matrix.passages(blob) is None]
-            urgent_prose = filter(set(first).__contains__, urgent)
-            waiting = chain(urgent_prose, first, urgent, missing)
-            made = self._embed_briefly(store, waiting)
+            first = chain(matrix.among(prose, urgent), matrix.missing(prose)) if prose else ()
+            made = self._embed_briefly(store, chain(first, urgent, matrix.missing(within)))
             matrix.add(made.items())
             self._keep(store, made)
             vector = self.embedder.embed(query)
             near = matrix.cosines(vector, favoured) | matrix.nearest(vector, within, count)
             return Nearest(
                 near | (matrix.nearest(vector, prose, count) if prose else {}),
-                len(missing) - sum(map(made.__contains__, missing)),
+                matrix.count_missing(within),
                 any(map(self.embedder.knows, Query(query).prose())),
             )
 
