@@ -69,6 +69,11 @@ class TransientModelError(ModelError):
         self.wait = wait
 
 
+def installing(extra: str) -> str:
+    """Say how to add an extra, whichever installer the user has."""
+    return f'install memex again as ".[{extra}]" from its checkout, with pip, uv tool or pipx'
+
+
 def guess(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that names the choices nearest to a mistyped word, or nothing."""
     near = get_close_matches(word, list(choices), n=3)

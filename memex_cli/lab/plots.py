@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memex_cli.errors import UsageError
+from memex_cli.errors import UsageError, installing
 from memex_cli.lab.outputs import check_file
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ def check_path(path: Path) -> None:
         raise UsageError(f"The name of a plot must end in {', '.join(_FORMATS)}, unlike {path}.")
     check_file("--plot", path)
     if not find_spec("matplotlib"):
-        raise UsageError(
-            '--plot needs the `eval` extra. Run pip install ".[eval]" in the memex checkout.'
-        )
+        raise UsageError(f"--plot needs the `eval` extra. To get it, {installing('eval')}.")
 
 
 @contextmanager

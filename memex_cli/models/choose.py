@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
 from memex_cli.config.settings import Settings
-from memex_cli.errors import ModelSettingsError
+from memex_cli.errors import ModelSettingsError, installing
 from memex_cli.models import catalog, servers
 from memex_cli.models.adapters import claude_options, libraries, litellm_options, ollama
 from memex_cli.models.catalog import ModelInfo
@@ -176,8 +176,7 @@ def missing_engine(name: str) -> str:
     system, machine = platform.system(), platform.machine()
     if is_gguf and machine not in _WHEELS.get(system, ()):
         return f"use another machine or Ollama: llama.cpp has no wheel for {system} on {machine}"
-    extra = "embedded" if is_gguf else "local"
-    return f'install the `{extra}` extra: run pip install ".[{extra}]" in the memex checkout'
+    return installing("embedded" if is_gguf else "local")
 
 
 def _default(settings: Settings, environ: Mapping[str, str]) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import structs
 
-from memex_cli.errors import UsageError
+from memex_cli.errors import UsageError, installing
 from memex_cli.lab.outputs import check_folder
 from memex_cli.lab.training.plans import (
     PLANS,
@@ -95,5 +95,5 @@ def require_extra() -> None:
     if missing:
         raise UsageError(
             f"Training needs the `train` extra, and {missing[0]} is missing. "
-            'Run pip install ".[train]" in the memex checkout.'
+            f"To get it, {installing('train')}."
         )

@@ -103,6 +103,8 @@ def _read_all(
         except UsageError as error:
             inventory.faulty("hook", source, str(error))
             continue
+        if document.get("enabledPlugins") == {"memex@memex": True}:  # As `memex connect` leaves it.
+            del document["enabledPlugins"]
         for key in sorted(_NOT_READ.keys() & document.keys()):
             inventory.skipped("settings", f"`{key}` in {source}", _NOT_READ[key])
         is_off = document.get("disableAllHooks", is_off) is True

@@ -123,7 +123,7 @@ def test_a_bad_option_is_refused_even_in_a_dry_run(project, arguments, message):
 def test_a_missing_extra_is_named_and_nothing_is_written(project, tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys\nsys.modules['trl'] = None")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
-    assert 'pip install ".[train]"' in project.memex("train", "recall", code=2).err
+    assert '".[train]"' in project.memex("train", "recall", code=2).err
     assert (
         project.memex("train", "recall", "--dry-run", "--json", "--steps", "3").json["steps"] == 3
     )
