@@ -15,13 +15,13 @@ from memex_cli.cli.options import RunOptions
 from memex_cli.cli.output import EXIT_CODES, event_json, say_json
 from memex_cli.cli.progress import Progress
 from memex_cli.cli.questions import Questions
-from memex_cli.core.context import Context
 from memex_cli.core.loop import AgentCommand, Inbox
 from memex_cli.core.policy import Policy
-from memex_cli.events import Event, Notice, Reply, Stopped
+from memex_cli.events import Event, Stopped
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.models.choose import SelectedModel, choose
 from memex_cli.permissions.gate import Answer, Question
+from memex_cli.session.answers import parting_words
 from memex_cli.session.commands import SendMessage
 from memex_cli.session.resolve import load_config, resumed_config
 from memex_cli.session.runtime import Observer, Runtime
@@ -29,14 +29,6 @@ from memex_cli.session.spec import AgentSpec
 from memex_cli.startup import uncollected
 from memex_cli.store import Store
 from memex_cli.workspace.repository import Repository
-
-
-def _parting_words(context: Context) -> str:
-    """Return the answer with which the model has handed over, or said what blocks it."""
-    match [entry.event for entry in context.entries[-2:]]:
-        case [Reply(calls=()) as reply, Notice() as notice] if reply.index in notice.sources:
-            return reply.text if reply.ending == "complete" else ""
-    return ""
 
 
 class Driver:
@@ -115,7 +107,7 @@ class Driver:
             if stop.reason == "done":
                 self._answer = answer_of(agent.recorder.store, agent.recorder.session)
             else:
-                self._answer = _parting_words(agent.context)
+                self._answer = parting_words(agent.context)
             return stop
 
     async def _ask(self, question: Question) -> Answer:

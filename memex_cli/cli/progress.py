@@ -37,6 +37,7 @@ from memex_cli.events.describe import describe, label_of
 from memex_cli.models.choose import SelectedModel
 from memex_cli.protocols import Delta
 from memex_cli.secrets.redactor import PLACEHOLDER
+from memex_cli.session.answers import is_parting
 from memex_cli.session.memory import memory_mode
 from memex_cli.text import byte_size, one_line, plural, printable
 from memex_cli.tools.jobs import Job
@@ -59,7 +60,7 @@ class Progress:
             from memex_cli.cli import styled
 
             self._terminal = styled.Terminal(self._job_lines)
-        self._answer = ""
+        self._answer: Reply | None = None  # Held back, since `finish` prints the last.
         self._awaited: list[str] = []  # The ids of the reply's calls that have no result yet.
         self._running: dict[str, CallStarted] = {}  # Those of them that have started.
         self._announced = ""  # The one whose heading is already printed.
@@ -176,14 +177,16 @@ class Progress:
             self.warn(f"{kept}, and the model sees your words and a preview.")
 
     def _report(self, event: Event) -> None:  # noqa: C901 (one case for each type)
+        if self._answer and is_parting(self._answer, event):
+            return
         goes_on = (
             isinstance(event, Notice | Reminder)
             or (isinstance(event, HookRan) and event.text)
             or (isinstance(event, Checked) and event.output.failed)
         )
         if goes_on and self._answer:  # It was not the last word after all.
-            self._print("  ", (one_line(self._answer, 300), "italic"), fit=True)
-            self._answer = ""
+            self._print("  ", (one_line(self._answer.text, 300), "italic"), fit=True)
+            self._answer = None
         match event:
             case Reply():
                 self._reply(event)
@@ -251,7 +254,7 @@ class Progress:
             (f"Step {reply.step}", "bold"),
             (f" · {context} · {self._ending.bill.total.amount}", "dim"),
         )
-        self._answer = "" if reply.calls else reply.text
+        self._answer = reply if reply.text.strip() and not reply.calls else None
         self._awaited = [call.id for call in reply.calls]
         if reply.calls and reply.text.strip():
             self._print("  ", (one_line(reply.text, 600), "italic"))

@@ -40,7 +40,7 @@ def test_a_blocked_item_ends_the_run_with_its_reason_and_resume_goes_on(project,
     flags = ["--check", "test -e key", "--yes", *server.flags("openai")]
     printed = project.memex("run", "Ship", *flags, code=1)
     assert "Blocked: Deploy: no key" in printed.err and "[!] Deploy" in printed.err
-    assert printed.out.strip() == "I need the key."
+    assert printed.out.strip() == "I need the key." and "I need the key." not in printed.err
     project.write("key", "")
     project.memex("resume")
 
