@@ -14,6 +14,7 @@ from memex_cli.events import Call, Event, Reason, Stopped
 from memex_cli.events.usage import Bill
 from memex_cli.memory.reminders.answers import answer_of
 from memex_cli.protocols import Action
+from memex_cli.session.answers import parting_words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,12 +112,14 @@ async def _work(agent: Agent, task: str | None, feed: Feed) -> Result:
         with suppress(Exception):
             await agent.run_commands(Inbox(), 0, "failed")
         raise
-    recorder = agent.recorder
+    answer = parting_words(agent.context)
+    if agent.context.answer:
+        answer = answer_of(agent.recorder.store, agent.recorder.session)
     return Result(
         session=stop.session,
         reason=stop.reason,
         message=stop.message,
-        answer=answer_of(recorder.store, recorder.session) if agent.context.answer else "",
+        answer=answer,
         cost=feed.bill.total.cost,
         changed_tests=stop.changed_tests,
         lost=stop.lost,

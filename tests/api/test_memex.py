@@ -154,3 +154,9 @@ async def test_the_archive_agrees_with_the_commands(project, memex):
         assert (hit.index, hit.line) == (listed["index"], listed["line"]) and hit.line >= 20
         with pytest.raises(UsageError, match="no index"):
             store.read("s1.999")
+
+
+async def test_a_blocked_run_gives_what_the_model_said(memex):
+    blocked = call("update_plan", items=[{"text": "Deploy", "status": "blocked"}])
+    result = await memex(blocked, "I need the key.").run("Ship.")
+    assert (result.reason, result.answer) == ("failed", "I need the key.")
