@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
@@ -151,21 +151,24 @@ def _store(check: str, path: Path, replace: bool) -> Finding | None:
 
 def _salvaged(check: str, path: Path, fault: str, replace: bool) -> Finding:
     """Salvage a damaged store into a copy, which with `replace` takes its place."""
-    detail = f"{path} is damaged: {' '.join(fault.split())}."
+    fault = " ".join(fault.split()).rstrip(".")
+    detail = f"{path} is damaged: {fault}."
     try:
         copy = salvage.salvage(path)
-        detail += f" Salvaged {plural(copy.kept, 'whole event')} into {copy.path}."
-        if copy.damaged:
-            lost = ", ".join(copy.damaged[:_LISTED])
-            if len(copy.damaged) > _LISTED:
-                lost += ", …"
-            detail += f" Lost in whole or part: {lost}."
+        events, lost = plural(copy.kept, "whole event"), _lost(copy.damaged)
+        detail += f" Salvaged {events} into {copy.path}.{lost}"
         if not replace:
             return Finding(check, "failed", detail, "To use the copy: memex doctor --replace")
         aside = salvage.adopt(path, copy.path)
     except MemexError as error:
         return Finding(check, "failed", detail, str(error))
-    return Finding(check, "ok", f"{detail} That is now the store; the damaged one is {aside}.")
+    replaced = f"{path} was damaged, and is replaced by a copy of its {events}.{lost}"
+    return Finding(check, "warning", f"{replaced} The old file is {aside}. Its fault: {fault}.")
+
+
+def _lost(indices: Sequence[str]) -> str:
+    more = ", …" if len(indices) > _LISTED else ""
+    return f" Lost in whole or part: {', '.join(indices[:_LISTED])}{more}." if indices else ""
 
 
 def _model(settings: Settings) -> Finding:

@@ -36,7 +36,7 @@ def test_the_users_store_is_salvaged_too(project, examine):
     with closing(sqlite3.connect(user_store())) as db, db:
         db.execute("update events set body = '' where number = 1")
     assert examine("user store")[0][0] == "failed"
-    assert examine("user store", replace=True)[0][0] == "ok"
+    assert examine("user store", replace=True)[0][0] == "warning"
     assert [fact["index"] for fact in project.memex("facts", "--json").json] == ["u2"]
 
 

@@ -111,7 +111,8 @@ def test_doctor_salvages_into_a_copy_and_can_put_it_in_place(project):
     overwrite(project.repository.store, 0)
     assert "memex doctor" in project.memex("sessions", code=1).err
     assert "memex doctor --replace" in project.memex("doctor", code=1).out
-    project.memex("doctor", "--replace")
+    mended = project.memex("doctor", "--replace").out.partition("\n")[0]
+    assert mended.startswith("warning store") and "was damaged, and is replaced" in mended
     assert project.memex("search", "kept", "--json").json[0]["index"] == "s1.5"
     assert project.play(session=1).stop.reason == "done"
 
