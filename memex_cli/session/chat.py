@@ -184,7 +184,10 @@ class Chat:
     async def fork_before(
         self, message: UserMessage, confirm: Callable[[Undo], Awaitable[bool]]
     ) -> int:
-        """Fork the session just before a message. The files go back too, if `confirm` agrees."""
+        """Fork the session just before a message. The files go back too, if `confirm` agrees.
+
+        `interrupt` cancels it while that waits, and nothing has changed then.
+        """
         session = self.session
         assert session
         redactor = redactor_for(self.config.settings, self.config.repository)
@@ -192,7 +195,7 @@ class Chat:
             with rewind.claimed(store, session, self._home, redactor, self._warn) as claim:
                 plan = plan_undo(*claim, message.index.number)
                 differ = not plan.is_empty
-                if plan.has_effect and await confirm(plan):
+                if plan.has_effect and await self._interruptibly(confirm(plan)):
                     plan = plan_undo(*claim, message.index.number)  # The user may have saved since.
                     plan.apply(*claim)
                     differ = bool(plan.conflicts or plan.unsaved or plan.doubtful)
@@ -200,6 +203,13 @@ class Chat:
             fork = store.create_session(origin)
             rewind.begin_fork(Recorder(store, fork, redactor), origin, differ)
         return fork
+
+    async def _interruptibly(self, question: Awaitable[bool]) -> bool:
+        self._task = asyncio.current_task()
+        try:
+            return await question
+        finally:
+            self._task = None
 
     async def stop_job(self, index: Index) -> None:
         if self.runtime.shell:

@@ -122,6 +122,20 @@ async def test_going_back_forks_and_returns_the_message_to_the_box(project):
     assert [one.text for one in recorded(project, UserMessage)] == ["First.", "Second."]
 
 
+async def test_cancelling_the_question_of_going_back_frees_the_session(project):
+    async with chatting(project, write("a"), "One.", "Two.") as user:
+        await user.say("First.")
+        await user.send("/back")
+        await user.until_seen("Go back to a message")
+        await user.press("enter")
+        await user.until_seen("Also take back")
+        await user.press("escape")
+        await user.until_idle()
+        await user.say("Second.")
+        assert "Two." in user.sees and user.chat.chat.session == 1
+    assert (project.root / "a").exists()
+
+
 async def test_compact_takes_what_to_keep(project):
     async with chatting(project, shell("seq 900"), shell("seq 800")) as user:
         await user.say("Go.")

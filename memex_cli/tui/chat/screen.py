@@ -389,6 +389,7 @@ class ChatScreen(Screen[None]):
         self._doing("waiting for your answer")
         self._name_terminal("? ")
         given, instead = await asking.ask(self, self.editor, dialog, answer)
+        self._refresh()
         if instead:
             self.submit(SendMessage(instead))
         if not given:
