@@ -20,7 +20,7 @@ from memex_cli.models.ref import ModelRef
 from memex_cli.protocols import Model
 from memex_cli.session import rewind
 from memex_cli.session.commands import SendMessage
-from memex_cli.session.resolve import RunConfig, load_config, redactor_for, resumed_config
+from memex_cli.session.resolve import RunConfig, given, load_config, redactor_for, resumed_config
 from memex_cli.session.runtime import Observer, Runtime
 from memex_cli.session.spec import AgentSpec
 from memex_cli.store import Store, jobs
@@ -159,9 +159,8 @@ class Chat:
         config = load_config(self.config.repository, flags, self._warn, current.name or "")
         if new_model:
             choose(config.settings, os.environ)  # A name that is wrong changes nothing.
-            self._given = flags
-        else:
-            self._given = self._given | changes
+            changes["api_base"] = flags.get("api_base")  # A model goes nowhere without its server.
+        self._given = given(self._given | changes)
         if changes.keys() & _OF_A_SESSION:
             self._given = {key: v for key, v in self._given.items() if key not in changes}
         self.runtime.configure(config)

@@ -9,6 +9,8 @@ from memex_cli.core.recorder import Recorder
 from memex_cli.events import Attached, Checked, Compacted, Configured, Reply, UserMessage
 from memex_cli.protocols import Delta
 from memex_cli.secrets.redactor import Redactor
+from memex_cli.session.chat import Chat
+from memex_cli.session.runtime import Observer
 from tests.support.harness import git, running
 from tests.support.script import Answer, call, shell, text_of
 from tests.tui.chatting import Streaming, chatting
@@ -221,3 +223,17 @@ def test_a_change_of_tools_within_a_run_starts_no_turn(project):
         store.append(1, *steered)
         recorder = Recorder(store, 1, Redactor({}))
         assert [one.text for one in undo._openers(recorder)][1:] == ["More."]
+
+
+async def test_a_change_of_model_takes_only_its_address_to_the_next_session(project, serve):
+    server = serve()
+    project.memex("run", "Go", "--yes", "--check", "true", "--memory", "off", *server.flags())
+    chat = Chat(project.repository, {}, Observer())
+    await chat.switch(1)
+    await chat.change(network=True)
+    await chat.change(model="openai/other")
+    await chat.switch(None)
+    assert chat.config.flags == server.settings("openai") | {"model": "openai/other"}
+    await chat.change(model="anthropic/claude-sonnet-5-5")
+    await chat.switch(None)
+    assert chat.config.flags == {"model": "anthropic/claude-sonnet-5-5"}
