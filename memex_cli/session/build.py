@@ -102,7 +102,7 @@ async def build_agent(spec: AgentSpec, run: Equipment, stack: AsyncExitStack) ->
         limits.insert(0, stack.enter_context(run.limits.shared()))
     members = [*spec.first_policies, *limits, run.gate, toolset, *aids, *delegation]
     if not profile.is_brief:
-        members += [TellEnvironment(recorder, run.gate, run.shell.keeps_jobs, settings.check or "")]
+        members += [TellEnvironment(recorder, run.gate, spec.is_chat, settings.check or "")]
     members += [
         TellMode(recorder, settings.plan),
         Guidance(conventions.instructions, conventions.skills, run.config.repository, recorder),

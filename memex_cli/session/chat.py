@@ -96,7 +96,8 @@ class Chat:
         # The limits count over the whole chat. Writing again after one is reached renews it.
         if not self._limits or self._limits.reached() or before == "limit":
             self._limits = Limits(settings.max_steps, settings.max_cost, settings.max_seconds)
-        spec = AgentSpec(limits=self._limits, is_conversing=bool(self.inbox) and not self.has_task)
+        is_conversing = bool(self.inbox) and not self.has_task
+        spec = AgentSpec(limits=self._limits, is_chat=True, is_conversing=is_conversing)
         self.has_task = False
         async with self.runtime.open_agent(spec, self.session) as agent:
             self.session = agent.recorder.session

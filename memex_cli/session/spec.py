@@ -31,6 +31,7 @@ class AgentSpec:
     first_policies: Sequence[Policy] = ()  # Asked before all others.
     limits: Limits | None = None  # To count over several runs. By default, the settings' afresh.
     actor: Model | None = None  # Takes the steps in the model's place, with no guide.
+    is_chat: bool = False  # The user is there, and can answer what the model asks.
     is_conversing: bool = False  # A message may be only a question, which `--check` lets pass.
     kind: AgentKind | None = None  # Of a sub-agent. Its `limits` hold beside its parent's.
 

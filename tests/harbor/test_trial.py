@@ -65,6 +65,13 @@ def test_a_server_outlives_the_run_and_the_worker_ends_with_it(begin, sleep):
 
 
 @pytest.mark.slow
+def test_the_model_is_told_that_nobody_can_answer(begin):
+    process, collect = begin(lambda request: request.text.partition("User: ")[2][:40])
+    assert process.wait() == 0
+    assert collect()[1]["steps"][-1]["message"].startswith("has left you to work unattended")
+
+
+@pytest.mark.slow
 def test_collecting_interrupts_a_run_that_is_still_going(begin, sleep):
     process, collect = begin(shell(sleep))
     wait_until(lambda: running(sleep))

@@ -12,6 +12,7 @@ from memex_cli.text import tokens
 from memex_cli.workspace import project as projects
 from tests.support.harness import git, needs_sandbox
 from tests.support.script import shell, text_of
+from tests.tui.chatting import chatting
 
 ROOMY = {"budget": 16_000}
 
@@ -170,3 +171,9 @@ def test_how_a_project_is_built(project, files, managers, checks):
         project.write(name, text)
     [part] = projects.parts(project.repository, list(files))
     assert (part.managers, part.checks) == (managers, checks)
+
+
+async def test_a_chat_says_that_the_user_can_answer(project):
+    async with chatting(project, **ROOMY) as user:
+        await user.say("Hello.")
+    assert "in a chat with you" in text_of(user.requests[0])
