@@ -51,6 +51,7 @@ class Attach:
 class AttachFile:
     """The command that attaches a text file as `read_file` would show it, and by the same rules."""
 
+    folder: Path  # Where the user named it. A session that is resumed may work in another.
     path: str
     lines: str = ""
 
@@ -61,7 +62,11 @@ class AttachFile:
         from memex_cli.core.policy import Revise
         from memex_cli.core.previews import page_size
 
-        call = Call("", "read_file", {"path": self.path, "lines": self.lines})
+        repository = agent.calls.checkpoints.snapshots.repository
+        path = self.path
+        if self.folder != repository.folder:
+            path = repository.name(self.folder / expanded(path))
+        call = Call("", "read_file", {"path": path, "lines": self.lines})
         action = agent.calls.tools[call.name].prepare(call.arguments)
         verdict = await agent.policies.before_call(call, action)
         if not isinstance(verdict, Revise) or verdict.call != call:
@@ -69,7 +74,7 @@ class AttachFile:
         if await agent.calls.approve(call, verdict.action):
             raise UsageError(f"{self.path} is not attached, as it may hold credentials.")
         outcome = await action.run(CallContext(agent.recorder.session, page_size(agent.context)))
-        output = agent.recorder.present(replace(outcome.output, subject=self.path))
+        output = agent.recorder.present(replace(outcome.output, subject=path))
         before = agent.calls.tracker.before(call, action)
         agent.recorder.record(Attached(agent.calls.tracker.after(before, output, ())))
 
@@ -94,7 +99,7 @@ def _named_files(message: str, folder: Path) -> Iterable[AttachFile]:
             lines = f"{part[2]}:{part[3]}" if part and part[3] else ""
             is_image = path.lower().endswith(images.SUFFIXES)
             if not is_image and os.path.isfile(folder / expanded(path)):  # noqa: PTH113
-                yield AttachFile(path, lines)
+                yield AttachFile(folder, path, lines)
                 break
 
 

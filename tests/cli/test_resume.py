@@ -143,3 +143,13 @@ def test_a_store_that_came_with_the_files_does_not_choose_the_flags(serve, tmp_p
         assert "not given by you" in folder.memex(*command, code=2).err
     assert "none of them is kept" in folder.memex("resume", "-m", "More", *server.flags()).err
     assert folder.read("ran") == b"x\nx\n"
+
+
+def test_a_file_is_attached_from_the_folder_that_the_user_is_in(project, serve):
+    server = serve()
+    project.write("notes.txt", "those at the top")
+    project.write("sub/notes.txt", "those within")
+    project.memex("run", "Go", "--memory", "off", *server.flags())
+    project.memex("-C", "sub", "resume", "-m", "See @notes.txt")
+    told = server.seen[-1].text
+    assert "sub/notes.txt" in told and "those within" in told and "those at the top" not in told

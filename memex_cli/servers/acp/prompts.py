@@ -69,7 +69,7 @@ def _attach(block: Block, repository: Repository, number: int) -> tuple[str, lis
             return name, []
         if path.lower().endswith(images.SUFFIXES):
             return name, attachments_of("", repository.folder, [path])
-        return name, [AttachFile(path, lines)]
+        return name, [AttachFile(repository.folder, path, lines)]
     if not isinstance(block, schema.EmbeddedResourceContentBlock):
         raise UsageError("memex takes no audio.")
     resource = block.resource
