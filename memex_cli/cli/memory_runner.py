@@ -41,6 +41,8 @@ class MemoryRunner:
         settings = config.settings
         if flags["model"]:
             settings = structs.replace(settings, memory_model=None, memory_api_base=None)
+        elif flags["api_base"]:
+            settings = structs.replace(settings, memory_api_base=settings.api_base)
         self._settings = settings
         self._longterm = replace(longterm, with_user=settings.memory_user)
         self._limits = Limits(settings.max_steps, settings.max_cost)

@@ -167,3 +167,16 @@ def test_ask_says_when_it_does_not_know(project, play, serve, steps):
     server = serve(*steps)
     assert "do not know" in project.memex("ask", "What?", *server.flags("openai")).out
     assert len(server.seen) <= 7
+
+
+@pytest.mark.parametrize("command", [["ask", "What?"], ["learn"]])
+def test_an_address_that_is_given_is_that_of_the_memorys_model(
+    project, play, serve, monkeypatch, command
+):
+    play(shell("echo parser tests"))
+    usual, own = serve(), serve()
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{usual.url}/v1")
+    monkeypatch.setenv("MEMEX_MODEL", "anthropic/claude-sonnet-5-5")
+    monkeypatch.setenv("MEMEX_MEMORY_MODEL", "openai/test")
+    project.memex(*command, "--api-base", f"{own.url}/v1")
+    assert own.seen and not usual.seen
