@@ -2,6 +2,7 @@
 
 import sys
 import time
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -111,31 +112,32 @@ def search(
     as_json: AsJson = False,
 ) -> None:
     """Find records in every session, best first."""
+    from memex_cli.memory.longterm.memories import Memories
+    from memex_cli.memory.longterm.recollection import FACTS_AMONG_RECORDS, facts_about
+    from memex_cli.memory.search.hybrid import HybridSearch
+    from memex_cli.session.resolve import load_settings
+
     words = " ".join(query).strip()
     if not words:
         raise UsageError("The query is empty.")
     kinds = some_of("--kind", kind, Kind)
     items: list[dict[str, object]] = []
     behind = 0
-    if repository().has_store or session:
-        from memex_cli.memory.longterm.memories import Memories
-        from memex_cli.memory.longterm.recollection import FACTS_AMONG_RECORDS, facts_about
-        from memex_cli.memory.search.hybrid import HybridSearch
-        from memex_cli.session.resolve import load_settings
-
-        settings = load_settings(repository(), {}, remark)
-        with read_store() as store:
+    here = repository()
+    settings = load_settings(here, {}, remark)
+    types = types_of(kinds)
+    with read_store() if here.has_store or session else nullcontext() as store:
+        if store:
             scope = store.lineage(store.session(session).id) if session else None
             searcher = HybridSearch(store, settings.embedder, remark)
-            types = types_of(kinds)
             for hit in searcher.search(words, scope, limit, types) if types else ():
                 found = {"snippet": hit.snippet, "origin": origin(store.resolve(hit.index))}
                 items.append({"index": hit.index, **found, "line": hit.line, "score": hit.score})
             behind = searcher.behind
-            longterm = Memories(store, repository().root, settings.memory_user)
-            facts = [] if session or "fact" not in kinds else facts_about(words, longterm)
-            facts = facts[:FACTS_AMONG_RECORDS] if types else facts
-            items = [*map(_fact_item, facts), *items][:limit]
+        longterm = Memories(store, here.root, settings.memory_user)
+        facts = [] if session or "fact" not in kinds else facts_about(words, longterm)
+        facts = facts[:FACTS_AMONG_RECORDS] if types else facts
+        items = [*map(_fact_item, facts), *items][:limit]
     if behind:
         remark(f"Not yet searched by meaning: {plural(behind, 'text')}. `memex gc` catches up.")
     if as_json:

@@ -169,6 +169,12 @@ def test_two_repositories_share_only_what_the_user_saves_for_all(project, other,
     assert other.memex("remember", "Any style will do", "--supersedes", "u1").out == "u2\n"
 
 
+def test_search_finds_the_users_facts_where_there_is_no_store(project):
+    project.memex("remember", "--user", "Makefiles take tabs")
+    assert [hit["index"] for hit in project.memex("search", "tabs", "--json").json] == ["u1"]
+    assert not project.repository.has_store
+
+
 def test_a_remembered_rule_holds_a_call(project, play):
     project.memex("remember", "Never touch vendor/.")
     run = play(WRITE, task="Tidy up.")
