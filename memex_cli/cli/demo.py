@@ -97,6 +97,8 @@ def _show_what_is_kept(here: Repository, command: str) -> None:
 
     with Store(here.store, write=False) as store:
         events = changes.shown(changes.recorded(store, 1))
+        if not events:  # It only made a plan, or was given a check that passes.
+            return
         index, evidence = _evidence(store)
     diff = "".join(patch for _, patch in patches(Shadow(here), events, Redactor({})))
     remark(f"\nWhat the agent changed, which `undo` takes back:\n$ {command} diff\n{diff}")

@@ -167,6 +167,11 @@ def test_the_demo_starts_failing_and_is_checked(project, serve, tmp_path, monkey
     assert "30 != 20" in ending and "30 != 20" in project.memex("-C", folder, "show", index).out
 
 
+def test_a_demo_that_only_plans_has_no_change_to_show(project, serve):
+    printed = project.memex("demo", "--plan", *serve("Plan: mend it.").flags())
+    assert "What the agent changed" not in printed.err
+
+
 def test_the_demo_is_not_done_if_its_test_was_changed(project, serve):
     server = serve(call("edit_file", path="test_shop.py", old="), 20)", new="), 30)"))
     printed = project.memex("demo", "--yes", *server.flags(), code=1)
