@@ -57,7 +57,7 @@ def diff(
         )
         checkpoints = Checkpoints(Snapshots(there), store, session, remark)
         events = _selected(store, session, None if is_session else target, step, checkpoints)
-    is_named = [event.index for event in events] == [target]
+        is_named = not is_session and isinstance(store.resolve(target or ""), Changed)
     shown = events if everything or is_named else changes.shown(events)
     found = patches(checkpoints.shadow, shown, load_redactor())
     doubts = changes.doubts(shown)

@@ -8,7 +8,7 @@ import pytest
 
 from memex_cli.checkpoints import changes, objects
 from memex_cli.checkpoints.snapshots import Snapshots
-from memex_cli.events import Changed, GitChanged
+from memex_cli.events import Changed, FilesChanged, GitChanged
 from tests.support.harness import Project, git
 from tests.support.rewinding import PAUSE, commit, during_the_pause, history, undo, whole
 from tests.support.script import shell, text_of
@@ -173,8 +173,10 @@ def test_the_diff_holds_the_agents_edit_and_not_upstreams_through_an_undo_and_ba
     def paths():
         return [item["path"] for item in repo.memex("diff", "--json").json]
 
-    repo.play(shell("echo two >a; git commit -am Two"), shell("git rebase clean"))
+    run = repo.play(shell("echo two >a; git commit -am Two"), shell("git rebase clean"))
     assert paths() == ["a"]
+    moved = next(event.index for event in run.of(FilesChanged) if event.moved)
+    assert repo.memex("diff", str(moved.number)).out == repo.memex("diff", moved).out
     _, index = undo(repo)
     assert paths() == ["a"]
     undo(repo, index.number)
