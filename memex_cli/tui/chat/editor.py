@@ -10,12 +10,15 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from memex_cli.errors import UsageError
+from memex_cli.events import Event, UserMessage
 from memex_cli.text import count_lines, plural, printable
 from memex_cli.tui import terminal
 from memex_cli.tui.chat.completion import Completions
+from memex_cli.tui.host import Host
 
 INVITATION = "Ask for something · /help · @path · !command"
 _PASTED_LINES, _PASTED_LENGTH = 8, 1000  # A longer paste is folded.
+_RECALLED_SESSIONS = 20
 _FOLDED = re.compile(r"\[Paste \d+: [\d,]+ \w+\]")
 _COMPLETED = re.compile(r"(?:^|(?<=\s))@\S*$")
 _KEYS = [
@@ -26,6 +29,18 @@ _KEYS = [
     Binding("tab", "complete", show=False, tooltip="Complete an @path or a /command"),
     Binding("ctrl+g", "edit", show=False, tooltip="Write the message in your editor"),
 ]
+
+
+def earlier_messages(app: Host) -> list[str]:
+    """Return the user's messages from the latest sessions, oldest first."""
+    if not app.has_store:
+        return []
+    store = app.store
+    events: list[Event] = []
+    for session in [one for one in store.sessions() if not one.is_child][-_RECALLED_SESSIONS:]:
+        events += store.of_type(session.id, UserMessage, start=session.cut + 1)
+    events.sort(key=lambda event: event.time)
+    return [e.text for e in events if isinstance(e, UserMessage) and not e.erased]
 
 
 class Editor(TextArea):

@@ -5,7 +5,6 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
 from typing import Any
 
 from textual import events as ui
@@ -13,21 +12,12 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.content import Content
-from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from memex_cli.core.loop import AgentCommand
 from memex_cli.errors import MemexError, UsageError
-from memex_cli.events import (
-    CallStarted,
-    Checklist,
-    Compacted,
-    Configured,
-    Event,
-    Reply,
-    UserMessage,
-)
+from memex_cli.events import Event
 from memex_cli.permissions.gate import Answer, Question
 from memex_cli.protocols import Delta, Model
 from memex_cli.session.attachments import attachments_of
@@ -38,12 +28,13 @@ from memex_cli.session.planning import awaits_yes, is_acceptance
 from memex_cli.session.runtime import Observer
 from memex_cli.session.thread import Runner
 from memex_cli.text import plural
-from memex_cli.tui import terminal
 from memex_cli.tui.chat import asking, commands
 from memex_cli.tui.chat.completion import Completions
 from memex_cli.tui.chat.conversation import KEPT, Conversation
-from memex_cli.tui.chat.editor import INVITATION, Editor
+from memex_cli.tui.chat.editor import INVITATION, Editor, earlier_messages
+from memex_cli.tui.chat.news import News
 from memex_cli.tui.chat.status import Status
+from memex_cli.tui.chat.title import ChatTitle
 from memex_cli.tui.host import Host
 from memex_cli.tui.links import brief
 from memex_cli.tui.screens.help import Sections
@@ -51,7 +42,6 @@ from memex_cli.tui.screens.inspector import InspectorScreen
 from memex_cli.tui.screens.question import QuestionScreen, about_call
 from memex_cli.tui.themes import MUTED
 from memex_cli.tui.widgets.passage import Passage
-from memex_cli.tui.widgets.title import Title
 from memex_cli.workspace.conventions.inventory import Inventory
 from memex_cli.workspace.conventions.skills import Skills
 from memex_cli.workspace.repository import Repository
@@ -65,15 +55,6 @@ Say what you want done. Every output is kept under an index, which you can click
   /help    the other keys and commands"""
 _PROPOSAL = "Enter accepts the plan and starts the work · or say what to change"
 _TWICE_SECONDS = 0.8
-_RECALLED_SESSIONS = 20
-
-
-@dataclass
-class News(Message):
-    """An event or a delta, posted to the screen from the agent's thread."""
-
-    item: Event | Delta
-    is_childs: bool = False
 
 
 class ChatScreen(Screen[None]):
@@ -120,11 +101,11 @@ class ChatScreen(Screen[None]):
         self._waits = waits
         self._has_proposal = False  # A plan waits for the user's word.
         self._escaped = 0.0  # When Esc was last pressed with nothing to stop.
-        self._subject = self._title = ""  # The terminal's.
         if task is not None:
             self.chat.inbox.append(SendMessage(task))
             self.chat.has_task = not waits
         self.skills = self._find_skills()
+        self._title = ChatTitle()
         self.conversation = Conversation(lambda: self.chat.jobs)
         self.status = Status(lambda: len(self.chat.jobs))
         self._completions = Completions(commands.all_usages(self.skills), repository)
@@ -142,7 +123,7 @@ class ChatScreen(Screen[None]):
         return Skills(self.chat.config.repository, Inventory())
 
     def compose(self) -> ComposeResult:
-        yield from (Title(), self.conversation, Static(id="waiting"), self._completions)
+        yield from (self._title, self.conversation, Static(id="waiting"), self._completions)
         yield from (self.status, self.editor, Footer(compact=True))
 
     @work
@@ -172,10 +153,10 @@ class ChatScreen(Screen[None]):
         self.status.used = 0
         self.status.checklist = ""
         for event in events:
-            self._measure(event)
+            self.status.observe(event)
         await self.conversation.replace(events, "" if session or self.chat.inbox else _WELCOME)
         if not self.editor.past:
-            self.editor.recall(self._earlier_messages())
+            self.editor.recall(earlier_messages(self.app))
         try:
             await self.connect()
             await asyncio.to_thread(Conventions.of, self.chat.config, self.chat.runtime.warn_once)
@@ -185,7 +166,7 @@ class ChatScreen(Screen[None]):
     @work
     async def reload(self) -> None:
         """Show the session afresh, since part of it may have been erased."""
-        self.editor.recall(self._earlier_messages())
+        self.editor.recall(earlier_messages(self.app))
         if self.is_busy:
             return
         session = self.chat.session
@@ -193,17 +174,6 @@ class ChatScreen(Screen[None]):
             await self.open(None)
         else:
             await self._show_session()
-
-    def _earlier_messages(self) -> list[str]:
-        """Return the user's messages from the latest sessions, oldest first."""
-        if not self.app.has_store:
-            return []
-        store = self.app.store
-        events: list[Event] = []
-        for session in [one for one in store.sessions() if not one.is_child][-_RECALLED_SESSIONS:]:
-            events += store.of_type(session.id, UserMessage, start=session.cut + 1)
-        events.sort(key=lambda event: event.time)
-        return [e.text for e in events if isinstance(e, UserMessage) and not e.erased]
 
     async def connect(self) -> None:
         self._take_stock()
@@ -304,57 +274,21 @@ class ChatScreen(Screen[None]):
             self.post_message(News(event, is_childs=True))
 
     async def on_news(self, news: News) -> None:
-        item = news.item
-        match item:
-            case _ if news.is_childs and not isinstance(item, Delta):
-                self._doing("waiting for a sub-agent")
-                await self.conversation.show_child(item)
-            case Delta(kind="text"):
-                self._doing("writing")
-                await self.conversation.stream(item.text)
-            case Delta(kind="reasoning"):
-                self._doing("thinking")
-                await self.conversation.think(item.text)
-            case Delta(kind="retry" | "warning"):
-                if item.kind == "retry":
-                    await self.conversation.void()
-                await self.conversation.note(item.text, "warning")
-            case Delta():
-                self._doing("writing a call" if item.kind == "call" else item.text)
-            case _:
-                self._measure(item)
-                self._doing(f"running {item.tool}" if isinstance(item, CallStarted) else "working")
-                await self.conversation.show(item)
-                self._refresh()
+        if news.doing is not None:
+            self._doing(news.doing)
+        await news.show(self.conversation, self.status)
+        if not (news.is_childs or isinstance(news.item, Delta)):
+            self._refresh()
 
     def _doing(self, what: str) -> None:
         self.status.doing(what if self.is_busy else "")
 
-    def _measure(self, event: Event) -> None:
-        match event:
-            case Reply():
-                self.status.used = event.usage.input or event.counted
-            case Compacted():
-                self.status.used = event.tokens_after
-            case Checklist():
-                self.status.checklist = event.tally if event.items else ""
-            case Configured():
-                self.status.model = event.model
-                self.status.budget = event.budget
-
     def _refresh(self) -> None:
-        if not self.query(Title):  # A run can end while the screen is being taken down.
+        if not self.query(ChatTitle):  # A run can end while the screen is being taken down.
             return
-        settings, repository = self.chat.config.settings, self.chat.config.repository
-        name, subject = "", repository.folder.name
-        facts = [repository.branch]
-        if self.chat.session:
-            session = self.app.store.session(self.chat.session)
-            name, subject = f"s{session.id}", session.title
-            facts += [plural(session.steps, "step"), self.app.store.amount(session)]
-        self.query_one(Title).update(name, subject, brief(" · ".join(filter(None, facts)), MUTED))
-        self._subject = subject
-        self._name_terminal("● " if self.is_busy else "")
+        self._title.describe(self.chat)
+        self._title.name_terminal("● " if self.is_busy else "")
+        settings = self.chat.config.settings
         self.status.terms = "plan mode" if settings.plan else f"approve {settings.approve}"
         if self.chat.has_network:
             self.status.terms += " · network"
@@ -368,13 +302,6 @@ class ChatScreen(Screen[None]):
             self.status.doing("")
         self.refresh_bindings()
 
-    def _name_terminal(self, sign: str) -> None:
-        """Tell the terminal's tab what this chat is about, and whether it works or waits."""
-        title = f"{sign}memex: {self._subject}"
-        if title != self._title and not self.app.is_headless:
-            terminal.set_title(title)
-        self._title = title
-
     async def _ask(self, question: Question) -> Answer:
         return await self.put_to_user(lambda: about_call(question))
 
@@ -387,7 +314,7 @@ class ChatScreen(Screen[None]):
     @work(group="question")
     async def _question(self, dialog: Callable[[], QuestionScreen], answer: Future[Answer]) -> None:
         self._doing("waiting for your answer")
-        self._name_terminal("? ")
+        self._title.name_terminal("? ")
         given, instead = await asking.ask(self, self.editor, dialog, answer)
         self._refresh()
         if instead:

@@ -7,6 +7,7 @@ from textual.content import Content
 from textual.reactive import reactive
 from textual.widget import Widget
 
+from memex_cli.events import Checklist, Compacted, Configured, Event, Reply
 from memex_cli.text import plural
 from memex_cli.tui.links import brief
 from memex_cli.tui.themes import MODEL, MUTED
@@ -34,6 +35,18 @@ class Status(Widget):
 
     def _count(self) -> None:
         self.jobs = self._count_jobs()
+
+    def observe(self, event: Event) -> None:
+        match event:
+            case Reply():
+                self.used = event.usage.input or event.counted
+            case Compacted():
+                self.used = event.tokens_after
+            case Checklist():
+                self.checklist = event.tally if event.items else ""
+            case Configured():
+                self.model = event.model
+                self.budget = event.budget
 
     def doing(self, what: str) -> None:
         """Say what is under way; with nothing, the chat is idle."""
