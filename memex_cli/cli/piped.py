@@ -14,11 +14,10 @@ from contextlib import suppress
 from memex_cli.cli.output import remark
 from memex_cli.errors import UsageError
 from memex_cli.events import Output
-from memex_cli.session.attachments import Attach
+from memex_cli.session.attachments import LARGEST_TEXT, Attach
 from memex_cli.text import byte_size
 from memex_cli.text.documents import decode_document
 
-LARGEST = 16_000_000  # Bytes.
 _FIRST_SECONDS = 3
 _QUIET_SECONDS, _WATCHED_QUIET_SECONDS = 15, 120  # A person can see the wait, and end it.
 _LONGEST_SECONDS = 600
@@ -54,9 +53,9 @@ def piped_input() -> list[Attach]:
 
 def text_of_input(data: bytes) -> str:
     """Decode what standard input held. Refuse it if it is too large, or is not text."""
-    if len(data) > LARGEST:
+    if len(data) > LARGEST_TEXT:
         raise UsageError(
-            f"Standard input holds over {byte_size(LARGEST)}, which is the limit. "
+            f"Standard input holds over {byte_size(LARGEST_TEXT)}, which is the limit. "
             "Cut it with head or tail, or name a file in the task."
         )
     text = decode_document(data)
@@ -75,7 +74,7 @@ def _read(descriptor: int) -> tuple[bytes, str]:
     data = bytearray()
     started = time.monotonic()
     is_announced = False
-    while len(data) <= LARGEST and (piece := os.read(descriptor, 1 << 16)):
+    while len(data) <= LARGEST_TEXT and (piece := os.read(descriptor, 1 << 16)):
         data += piece
         waited = time.monotonic() - started
         if waited > _LONGEST_SECONDS:

@@ -10,9 +10,9 @@ import typer
 from memex_cli.cli.chat import chat
 from memex_cli.cli.here import repository
 from memex_cli.cli.options import Images, RunOptions, with_run_options
-from memex_cli.cli.piped import LARGEST, piped_input, text_of_input
+from memex_cli.cli.piped import piped_input, text_of_input
 from memex_cli.errors import UsageError
-from memex_cli.session.attachments import Attachment, attachments_of
+from memex_cli.session.attachments import LARGEST_TEXT, Attachment, attachments_of
 from memex_cli.startup import uncollected
 from memex_cli.text.documents import decode_document, read_document
 from memex_cli.workspace.repository import Repository
@@ -61,7 +61,7 @@ def read_task(words: list[str] | None, file: Path | None) -> str:
         text = read_document(file).strip()
     elif words == ["-"]:
         try:
-            text = text_of_input(sys.stdin.buffer.read(LARGEST + 1)).strip()
+            text = text_of_input(sys.stdin.buffer.read(LARGEST_TEXT + 1)).strip()
         except (OSError, AttributeError) as error:  # Closed input is None.
             raise UsageError("Cannot read the task, since standard input is closed.") from error
     else:

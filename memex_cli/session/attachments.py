@@ -19,6 +19,7 @@ from memex_cli.text.documents import expanded
 if TYPE_CHECKING:
     from memex_cli.core.loop import Agent
 
+LARGEST_TEXT = 16_000_000  # Bytes.
 _MOST_IMAGES = _MOST_FILES = 20  # With one message.
 _MENTION = re.compile(r"""(?<![^\s(\[`])@(?:"([^"\n]+)"|'([^'\n]+)'|(?=([^\n]{1,300})))""")
 _FILE = re.compile(r"""(?<![^\s(\[])@(?:"([^"\n\0]{1,300})"|((?:\\ |[^\s\0]){1,300}))""")
@@ -110,9 +111,13 @@ def images_with(message: str, folder: Path, given: Iterable[str] = ()) -> list[A
     """
     names = [*given, *_mentions(message, folder)]
     distinct = {os.path.realpath(folder / expanded(name)): name for name in names}
-    if len(distinct) > _MOST_IMAGES:
-        raise UsageError(f"A message can have {_MOST_IMAGES} images, not {len(distinct)}.")
-    return [Attach(_image(Path(path), readable(name))) for path, name in distinct.items()]
+    check_image_count(len(distinct))
+    return [_image_at(Path(path), readable(name)) for path, name in distinct.items()]
+
+
+def check_image_count(count: int) -> None:
+    if count > _MOST_IMAGES:
+        raise UsageError(f"A message can have {_MOST_IMAGES} images, not {count}.")
 
 
 def _mentions(message: str, folder: Path) -> Iterable[str]:
@@ -126,7 +131,7 @@ def _mentions(message: str, folder: Path) -> Iterable[str]:
                 break
 
 
-def _image(path: Path, name: str) -> Output:
+def _image_at(path: Path, name: str) -> Attach:
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"{name} is not a regular file.")
@@ -134,5 +139,9 @@ def _image(path: Path, name: str) -> Output:
             data = file.read(images.LARGEST + 1)
     except OSError as error:
         raise UsageError(f"Cannot read {name}: {error.strerror}.") from error
+    return image_of(data, name)
+
+
+def image_of(data: bytes, name: str) -> Attach:
     output = images.output_of(data, name)
-    return replace(output, subject=name, status=f"{name}, {output.status}")
+    return Attach(replace(output, subject=name, status=f"{name}, {output.status}"))

@@ -19,6 +19,7 @@ from memex_cli.errors import CheckpointError, DamagedError, MemexError, SandboxE
 from memex_cli.events import ToolSchema
 from memex_cli.models import choose, providers
 from memex_cli.models.adapters import claude_options, ollama
+from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.models.embeddings import embedder_files
 from memex_cli.models.small.setup import constrained
 from memex_cli.permissions.rules import AllowList
@@ -39,7 +40,6 @@ from memex_cli.workspace.git import git_at
 from memex_cli.workspace.repository import Repository
 
 _LISTED = 8
-_USUAL_BUDGET = 64_000
 _UNTRIED = "not contacted (--online does that)"
 _BY_WORDS = "Search goes by words alone."
 
@@ -92,7 +92,7 @@ def examine(
 def _conventions(config: RunConfig) -> Iterator[Finding]:
     """List the instructions, skills and hooks that are loaded, and those that are skipped."""
     try:
-        items = Conventions.of(config).account(config.settings.budget or _USUAL_BUDGET)
+        items = Conventions.of(config).account(config.settings.budget or USUAL_BUDGET)
     except MemexError as error:
         yield Finding("instructions", "failed", str(error))
         return

@@ -8,18 +8,23 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from acp import schema
-from msgspec.structs import replace
 
 from memex_cli import images
 from memex_cli.errors import UsageError
 from memex_cli.events import Output
-from memex_cli.session.attachments import Attach, AttachFile, Attachment, attachments_of
+from memex_cli.session.attachments import (
+    LARGEST_TEXT,
+    Attach,
+    AttachFile,
+    Attachment,
+    attachments_of,
+    check_image_count,
+    image_of,
+)
 from memex_cli.text import byte_size, one_line, valid
 from memex_cli.text.documents import decode_document
 from memex_cli.workspace.repository import Repository
 
-_MOST_IMAGES = 20
-_LARGEST = 16_000_000  # Bytes of one text.
 _FILE = re.compile(r"file://(?:localhost)?(/[^?#]*)[^#]*(?:#L(\d{1,9})(?:[:-]L?(\d{1,9}))?)?")
 
 Block = (
@@ -52,9 +57,7 @@ def read_prompt(blocks: Sequence[Block], repository: Repository) -> tuple[str, l
     attached += [
         a for a in attachments_of("\n".join(typed), repository.folder) if a not in attached
     ]
-    count = sum(isinstance(one, Attach) and bool(one.output.image) for one in attached)
-    if count > _MOST_IMAGES:
-        raise UsageError(f"A message can have {_MOST_IMAGES} images, not {count}.")
+    check_image_count(sum(isinstance(one, Attach) and bool(one.output.image) for one in attached))
     return message.strip(), attached
 
 
@@ -62,7 +65,7 @@ def _attach(block: Block, repository: Repository, number: int) -> tuple[str, lis
     """Return a block's name, and what to attach for it."""
     if isinstance(block, schema.ImageContentBlock):
         name = f"image {number}"
-        return f"[{name}]", [_image(_decoded(block.data, name), name)]
+        return f"[{name}]", [image_of(_decoded(block.data, name), name)]
     if isinstance(block, schema.ResourceContentBlock):
         name, path, lines = _place(block.uri, repository)
         if not os.path.isfile(repository.folder / path):  # noqa: PTH113 (never raises)
@@ -78,7 +81,7 @@ def _attach(block: Block, repository: Repository, number: int) -> tuple[str, lis
         return name, [_text(valid(resource.text), name)]
     data = _decoded(resource.blob, name)
     if images.looks_like_one(name, data) or (resource.mime_type or "").startswith("image/"):
-        return name, [_image(data, name)]
+        return name, [image_of(data, name)]
     return name, [_text(decode_document(data), name)]
 
 
@@ -101,15 +104,10 @@ def _decoded(data: str, name: str) -> bytes:
         raise UsageError(f"The data of {name} is not base64.") from None
 
 
-def _image(data: bytes, name: str) -> Attach:
-    output = images.output_of(data, name)
-    return Attach(replace(output, subject=name, status=f"{name}, {output.status}"))
-
-
 def _text(text: str, name: str) -> Attach:
     data = valid(text).encode()
     if b"\0" in data:
         raise UsageError(f"{name} is neither text nor an image.")
-    if len(data) > _LARGEST:
-        raise UsageError(f"{name} is over {byte_size(_LARGEST)}, which is the limit.")
+    if len(data) > LARGEST_TEXT:
+        raise UsageError(f"{name} is over {byte_size(LARGEST_TEXT)}, which is the limit.")
     return Attach(Output(status=f"{name}, from the editor", subject=name, data=data))

@@ -12,6 +12,7 @@ from memex_cli.events import Pinned, Reply, SideCall, UserMessage
 from memex_cli.events.usage import Bill
 from memex_cli.memory.compaction.pins import Pins
 from memex_cli.memory.records import Record
+from memex_cli.models.catalog import USUAL_BUDGET
 from memex_cli.permissions.gate import Answer
 from memex_cli.prompts import prompt
 from memex_cli.session import planning
@@ -54,7 +55,6 @@ class Controls(Protocol):
 
 
 _LISTED_FACTS = 50
-_USUAL_BUDGET = 64_000
 Handler = Callable[[Controls, str], Awaitable[None]]
 _ALIASES = {"/exit": "/quit", "/clear": "/new", "/rewind": "/back"}
 _TAKE_LINES = ("/plan", "/accept", "/compact")
@@ -325,7 +325,7 @@ async def _cost(screen: Controls, _: str) -> None:
 
 @_command("/status", "Show the settings, and the set-up that is loaded or skipped")
 async def _status(screen: Controls, _: str) -> None:
-    terms = screen.chat, screen.status.model, screen.status.budget or _USUAL_BUDGET
+    terms = screen.chat, screen.status.model, screen.status.budget or USUAL_BUDGET
     await screen.conversation.table(await asyncio.to_thread(reports.status, *terms))
 
 
