@@ -41,7 +41,9 @@ def open_chat(options: RunOptions, task: str | None, goes_on: bool) -> None:
         with read_store() as store:
             session = store.session().id
     text = decode_document(os.fsencode(task)).strip() if task else None
-    chat(here, options, text, session, attachments_of(text or "", here.folder), waits=True)
+    # One of the chat's own commands is taken as if typed, and so brings its own attachments.
+    attachments = attachments_of(text, here.folder) if text and text[0] != "/" else []
+    chat(here, options, text, session, attachments, waits=True)
 
 
 def chat(

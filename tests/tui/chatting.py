@@ -64,9 +64,11 @@ class Chatter(User):
 
 
 @asynccontextmanager
-async def chatting(project, *steps, size=MEDIUM, session=None, task=None, theme=None, **flags):
+async def chatting(
+    project, *steps, size=MEDIUM, session=None, task=None, theme=None, waits=False, **flags
+):
     model = Streaming(steps)
-    screen = ChatScreen(project.repository, FLAGS | flags, session, task, model)
+    screen = ChatScreen(project.repository, FLAGS | flags, session, task, model, waits)
     with closing(screen.runner):
         async with inspecting(
             project,

@@ -237,3 +237,9 @@ async def test_a_change_of_model_takes_only_its_address_to_the_next_session(proj
     await chat.change(model="anthropic/claude-sonnet-5-5")
     await chat.switch(None)
     assert chat.config.flags == {"model": "anthropic/claude-sonnet-5-5"}
+
+
+async def test_a_command_given_as_the_task_is_obeyed(project):
+    async with chatting(project, write("a"), "A plan.", task="/plan Add a", waits=True) as user:
+        await user.until(lambda: "A plan." in user.sees)
+    assert not (project.root / "a").exists()

@@ -101,7 +101,8 @@ class ChatScreen(Screen[None]):
         self._waits = waits
         self._has_proposal = False  # A plan waits for the user's word.
         self._escaped = 0.0  # When Esc was last pressed with nothing to stop.
-        if task is not None:
+        self._first_command = task if task and waits and task.startswith("/") else ""
+        if task is not None and not self._first_command:
             self.chat.inbox.append(SendMessage(task))
             self.chat.has_task = not waits
         self.skills = self._find_skills()
@@ -138,6 +139,8 @@ class ChatScreen(Screen[None]):
         is_unfinished = session and self.app.store.session(session).state != "done"
         if (self.chat.inbox or (is_unfinished and not self._waits)) and not self.is_busy:
             self._start()
+        if self._first_command:
+            self.post_message(Editor.Submitted(self._first_command))
 
     async def open(self, session: int | None) -> None:
         await self.runner.call(self.chat.switch(session))
