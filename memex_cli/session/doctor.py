@@ -27,7 +27,7 @@ from memex_cli.protocols import Message, Request
 from memex_cli.sandbox import remedies
 from memex_cli.sandbox.sandbox import Sandbox
 from memex_cli.session.conventions import Conventions
-from memex_cli.session.resolve import RunConfig, load_settings, redactor_for
+from memex_cli.session.resolve import RunConfig, load_config, redactor_for
 from memex_cli.store import Store, connection
 from memex_cli.store.repair import salvage
 from memex_cli.store.repair.faults import faults_of
@@ -62,7 +62,7 @@ def examine(
         yield finding
     warnings: list[str] = []
     try:
-        settings = load_settings(repository, flags, warnings.append)
+        settings = load_config(repository, flags, warnings.append).settings
         rules = plural(len(AllowList(repository.root).read()), "saved approval")
         yield Finding("settings", "warning" if warnings else "ok", " ".join(warnings) or rules)
     except MemexError as error:

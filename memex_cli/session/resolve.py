@@ -52,11 +52,7 @@ def load_settings(repository: Repository, flags: Mapping[str, Any], warn: Warn) 
         programs = Programs.of(repository)
         if trust.covers(programs):  # A table of the same name wins, and so can turn one off.
             values["mcp"] = programs.servers | values.get("mcp", {})
-    settings = Settings(**values)
-    for folder in settings.add_dir:
-        if not repository.resolve(folder).is_dir():
-            raise UsageError(f"--add-dir {folder} is not a folder.")
-    return settings
+    return Settings(**values)
 
 
 def load_config(
@@ -64,6 +60,9 @@ def load_config(
 ) -> RunConfig:
     """Load the config of a new session. `model` serves if no setting names one."""
     settings = load_settings(repository, flags, warn)
+    for folder in settings.add_dir:
+        if not repository.resolve(folder).is_dir():
+            raise UsageError(f"--add-dir {folder} is not a folder.")
     settings = structs.replace(settings, model=settings.model or model or None)
     return RunConfig(repository, settings, given(flags))
 

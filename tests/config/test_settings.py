@@ -186,3 +186,11 @@ def test_a_variable_means_the_same_with_stray_spaces(key, text):
 
 def test_a_variable_may_be_named_after_the_key_in_a_file():
     assert settings.read_environment({"MEMEX_MEMORY_MODE": "off"}) == {"memory": "off"}
+
+
+def test_a_missing_added_folder_stops_only_a_run(project, serve):
+    project.play()
+    settings.user_folder().mkdir(parents=True, exist_ok=True)
+    (settings.user_folder() / "config.toml").write_text("add_dir = ['../absent']")
+    assert project.memex("export").json["steps"]
+    assert "not a folder" in project.memex("run", "Go", *serve().flags(), code=2).err

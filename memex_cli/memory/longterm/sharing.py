@@ -70,15 +70,8 @@ def export(memories: Sequence[Memory], repository: Repository) -> str:
 def _ignored(repository: Repository, names: set[str]) -> set[str]:
     if not (names and repository.git):
         return set()
-    command = [
-        "--literal-pathspecs",
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-    ]
-    return set(paths(ask_git(repository, *command, "--", *names)))
+    command = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard"]
+    return set(paths(ask_git(repository, "--literal-pathspecs", *command, "--", *names)))
 
 
 def read(path: Path, redactor: Redactor) -> list[Remembered]:
