@@ -119,7 +119,7 @@ class _Shell:
     def _change_folder(self, operands: list[str]) -> None:
         target = operands[0] if operands else str(Path.home())
         if target == "-":
-            target = self.variables.get("OLDPWD", ["."])[0]
+            target = (self.variables.get("OLDPWD") or ["."])[0]
         self.variables["OLDPWD"] = [str(self.folder)]
         self.folder = Path(os.path.normpath(self.folder / target))
 

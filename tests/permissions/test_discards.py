@@ -68,6 +68,8 @@ echo "$(git stash clear)"
 if true; then git stash clear; fi
 (cd /tmp); git reset --hard
 cd /tmp; cd -; git reset --hard
+OLDPWD= popd; git reset --hard
+OLDPWD=; cd -; git reset --hard
 cd "$SOMEWHERE" && git reset --hard
 git branch | grep -v main | xargs -n 1 git branch -D
 for b in a b; do git branch -D "$b"; done
