@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from memex_cli.bash.parse import Words, parser, source_of
+from memex_cli.bash.parse import Words, output_file, parser, source_of, word_nodes
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -70,13 +70,11 @@ def _read(line: str, effects: Effects, depth: int) -> None:
     root = parser().parse(line.encode(errors="replace")).root_node
     effects.is_whole &= not root.has_error
     for node in _in_order(root):
-        if node.type == "file_redirect":
-            target = re.fullmatch(r"[\d&]?>[>|]?\s*(?!&|/dev/)(.+)", source_of(node), re.DOTALL)
-            effects.written += effects.place(_words(target[1])[:1] if target else ())
+        if node.type == "file_redirect" and (target := output_file(node)):
+            names = _words(source_of(target))[:1]
+            effects.written += effects.place(tuple(n for n in names if not n.startswith("/dev/")))
         elif node.type == "command" and len(effects.commands) < _MOST_COMMANDS:
-            parts = [
-                source_of(part) for part in node.children if part.type != "variable_assignment"
-            ]
+            parts = list(map(source_of, word_nodes(node)))
             effects.is_whole &= sum(map(len, parts)) + len(parts) <= _LONGEST_COMMAND
             program: Words = ()
             for program in _unwrapped(_words(" ".join(parts))):

@@ -14,7 +14,7 @@ from itertools import islice, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from memex_cli.bash.parse import Words, parser, source_of
+from memex_cli.bash.parse import Words, output_file, parser, source_of, word_nodes
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -82,9 +82,10 @@ class _Shell:
             self._assign(node, "name")
         elif node.type == "command":
             yield from self._command(node)
-        elif node.type == "file_redirect" and re.match(r"[\d&]?>(?![>&])", source_of(node)):
-            targets = node.children_by_field_name("destination")[:1]
-            yield Invocation((">", *self._words(targets)), self.folder)
+        elif node.type == "file_redirect" and not re.match(r"[\d&]*>>", source_of(node)):
+            target = output_file(node)
+            if target:
+                yield Invocation((">", *self._words([target])), self.folder)
 
     def _pipeline(self, node: "Node") -> Iterator[Invocation]:
         source = None
@@ -105,8 +106,7 @@ class _Shell:
             self.variables[source_of(name)] = self._words(node.children_by_field_name("value"))
 
     def _command(self, node: "Node") -> Iterator[Invocation]:
-        parts = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
-        words = self._words(parts)
+        words = self._words(word_nodes(node))
         if words[:1] in (["cd"], ["pushd"]):
             self._change_folder([word for word in words[1:] if word not in ("-P", "-L", "--")])
         elif words[:1] == ["popd"]:

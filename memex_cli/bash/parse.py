@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 Words = tuple[str, ...]
 
 _JOINED = {"program", "list", "pipeline", "redirected_statement"}
+_ENDED_BY_A_COMMAND = {"list", "pipeline", "negated_command", "redirected_statement"}
+_TO_A_FILE = re.compile(r"(\d*|&)>(?!&\s*(-|\d+-?(\s|$)))")
 _OPERATORS = {"&&", "||", "|", ";"}
 _HARMLESS_REDIRECT = re.compile(rb"[12]?>&[12]|(?:[12&]?>|<) ?/dev/null")
 _QUOTED = re.compile(r"""'[^']*'|"[^"$`\\]*\"""")
@@ -41,6 +43,37 @@ def parser() -> "Parser":
 
 def source_of(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
+
+
+def word_nodes(command: "Node") -> list["Node"]:
+    """Return a command's name and arguments.
+
+    The parser gives those that follow a redirection to the redirection, and that to the whole list
+    or pipeline which the command ends.
+    """
+    words = [*command.children_by_field_name("name"), *command.children_by_field_name("argument")]
+    node = command
+    while (parent := node.parent) and parent.type in _ENDED_BY_A_COMMAND:
+        if parent.type == "redirected_statement":
+            words += _after_redirections(parent)
+        elif node.end_byte != parent.end_byte:
+            break
+        node = parent
+    return words
+
+
+def _after_redirections(node: "Node") -> Iterator["Node"]:
+    for redirect in node.children_by_field_name("redirect"):
+        closes = any(child.type in (">&-", "<&-") for child in redirect.children)
+        yield from redirect.children_by_field_name("destination")[0 if closes else 1 :]
+        yield from redirect.children_by_field_name("argument")  # Of a here-document.
+        yield from _after_redirections(redirect)
+
+
+def output_file(redirect: "Node") -> "Node | None":
+    """Return the word that names the file which a redirection writes, if it writes one."""
+    is_output = _TO_A_FILE.match(source_of(redirect))
+    return redirect.child_by_field_name("destination") if is_output else None
 
 
 def plain_commands(line: str) -> list[Words] | None:

@@ -141,3 +141,22 @@ def test_a_private_file_lost_in_a_crash_stays_private_though_a_session_is_forgot
     project.memex("forget", "s1", "--yes")
     project.memex("undo", "--yes")
     assert key.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rm crlf 2>/dev/null script",
+        "true && rm <&- crlf 2>&1 script",
+        "tee <<END >/dev/null crlf\nx\nEND",
+        "cp crlf script <<<x",
+        "echo x >& crlf",
+        "echo x 10>crlf",
+    ],
+)
+def test_a_file_is_the_commands_however_it_is_named(varied, command):
+    varied.write("-x", "one\n")
+    before = state(varied.root)
+    assert not varied.play(shell(command)).outputs[0].failed and state(varied.root) != before
+    undo(varied)
+    assert state(varied.root) == before

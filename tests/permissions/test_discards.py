@@ -64,6 +64,10 @@ A=1 command git clean -f
 time git stash clear
 true && (git status; git reset --hard) || true
 git reset --hard >/dev/null 2>&1 && ls
+git reset 2>/dev/null --hard
+ls && ! git >&- reset 2>&1 --hard | cat
+ls | rm -rf build >log .git
+git status >& .git/HEAD
 echo "$(git stash clear)"
 if true; then git stash clear; fi
 (cd /tmp); git reset --hard
@@ -153,6 +157,9 @@ git restore --staged .
 git reset HEAD~
 git reset --soft HEAD~
 git clean -n
+git clean -fd 2>&1 -n
+rm -rf build && ls 2>/dev/null .git
+cd .git && ls >&2
 git clean -fdxn
 git clean --force --dry-run
 git clean -h
@@ -195,6 +202,7 @@ SEVERAL_LINES = {
     "python - <<END\nprint('git clean -fdx')\nEND": False,
     "bash <<'END'\ngit stash clear\nEND": True,
     "cat <<END | sh\ngit stash clear\nEND": True,
+    "git reset <<END --hard\nEND": True,
     "cat > a <<END\nb\nEND\ngit stash clear": True,
     'sh -c "ls\ngit stash clear"': True,
     "git \\\n  reset \\\n  --hard": True,
