@@ -29,6 +29,7 @@ _WRITES_ALL = {"tee", "touch", "truncate", "mkdir", "patch", "black", "ruff form
 _WRITES_LAST = {"cp", "install", "ln", "rsync"}
 _MOVES = {"mv", "git mv"}
 _FIXING_FLAGS = {"--write", "--fix", "--in-place"}
+_SED_SCRIPT = re.compile(r"-[Enrsuz]*[ef]|--(e[a-z]*|fi[a-z]*)")
 _STATE = re.compile(
     r"git (add|am|apply|checkout|cherry-pick|clean|commit|config|fetch|init|merge|pull|rebase|reset"
     r"|revert|stash|switch)\b|\S+ (install|uninstall|add|get|sync|mod|up|start|restart|stop|login"
@@ -128,8 +129,7 @@ def alters_state(words: Words) -> bool:
 def _add_effects(words: Words, effects: Effects) -> None:
     start = 2 if words[0] in ("git", "ruff") else 1
     program = " ".join(words[:start])
-    flags = {word for word in words if word.startswith("-")}
-    paths = tuple(word for word in words[start:] if word not in flags)
+    flags, paths = _arguments(program, words[start:])
     effects.alters |= alters_state(words)
     if program == "cd":
         effects.folder = "".join(effects.place(paths[:1]))
@@ -142,10 +142,31 @@ def _add_effects(words: Words, effects: Effects) -> None:
     effects.written += effects.place(_written(program, flags, paths))
 
 
+def _arguments(program: str, words: Words) -> tuple[set[str], Words]:
+    """Tell a command's options from its operands."""
+    flags: set[str] = set()
+    operands: list[str] = []
+    rest = iter(words)
+    for word in rest:
+        if not word.startswith("-"):
+            operands.append(word)
+            continue
+        flags.add(word)
+        if word == "--":
+            operands += rest
+        elif program == "sed" and _SED_SCRIPT.fullmatch(word):
+            next(rest, "")
+    return flags, tuple(operands)
+
+
 def _written(program: str, flags: set[str], paths: Words) -> Words:
-    if program in ("sed", "perl", "chmod", "chown"):  # The first word is a script or a mode.
-        in_place = any(re.match(r"-[a-zA-Z0-9]*i|--in-place", flag) for flag in flags)
-        return tuple(filter(None, paths))[1:] if in_place or program.startswith("ch") else ()
+    if program in ("sed", "perl", "chmod", "chown"):
+        in_place = any(re.match(r"-[a-zA-Z0-9]*i|--i", flag) for flag in flags)
+        # The first operand is a script or a mode, unless an option gave that.
+        first = 0 if program == "sed" and any(map(_SED_SCRIPT.match, flags)) else 1
+        return tuple(filter(None, paths))[first:] if in_place or program.startswith("ch") else ()
+    if program == "ln" and len(paths) == 1:
+        return (posixpath.basename(paths[0].rstrip("/")),)
     if program in _WRITES_LAST | _MOVES:
         return paths[-1:]
     if program in _WRITES_ALL and not flags & {"--check", "--diff", "--staged", "--dry-run"}:

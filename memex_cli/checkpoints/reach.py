@@ -40,7 +40,7 @@ _READS = re.compile(
 _WRITING_OPTION = re.compile(
     r"find .* -(delete|exec|execdir|ok|fprint\w*|fls)\b|(sort|tree|curl) (.* )?-[a-zA-Z]*[oO]"
     r"|uniq( -\S+)* [^-]\S* [^-]|awk .*(print[^}]*[>|]|system|inplace)"
-    r"|sed (.* )?(-[a-zA-Z]*i|--in-place)"
+    r"|sed (.* )?(-[a-zA-Z]*i|--i)"
     r"|(?!echo|printf|[ef]?grep|rg).* --(output|remote-name|fix(?!tures)|write)"
 )
 _TESTS = re.compile(
@@ -57,10 +57,11 @@ _UPDATING = re.compile(
     r"|[\w-]+:(update|fix)\S*)(?!\S)"
 )
 _UPDATING_VARIABLE = re.compile(r"(?i)(?<!\S)\w*(update|regen|bless|overwrite)\w*=")
-# These write just the paths that they are given.
+# These write just the paths that they are given, unless an option names a backup or a target.
 _WRITES_ITS_PATHS = re.compile(
-    r"(rm|rmdir|unlink|shred|touch|truncate|tee|mkdir|chmod|cp|mv|ln)\b(?!.* (-[a-z]*t\b|--target))"
-    r"|sed (.* )?(-[a-zA-Z]*i|--in-place)"
+    r"(rm|rmdir|unlink|shred|touch|truncate|tee|mkdir|chmod)( |$)"
+    r"|(cp|mv|ln)(?!.* (-[a-zA-Z]*[bSt]|--(b|su|t)))( |$)"
+    r"|sed(?!.* (-[a-zA-Z]*i|--i)\S*\*) (.* )?(-[a-zA-Z]*i|--i)"
 )
 _GIT_ALONE = re.compile(
     r"git (add|branch|tag|fetch|push|gc|prune|reflog|update-ref|remote|config)\b"
@@ -70,7 +71,7 @@ _UNSTAGES = re.compile(
     r"|revert)\b"
 )
 # A path that the shell works out may be any, unless it is plainly a temporary file.
-_EXPANDED = re.compile(r"(?!(/tmp|\$\{?TMPDIR\}?)/([\w.-]|\$\$)+$).*[$`{]")
+_EXPANDED = re.compile(r"(?!(/tmp|\$\{?TMPDIR\}?)/([\w.-]|\$\$)+$).*([$`{]|\[:\w+:\])")
 # A `cd` may be in a shell of its own or go to a variable, or the line may go on if it fails.
 _UNSURE_FOLDER = re.compile(r"[($]|(cd|sh) -|\bcd\b(?:(?!&&).)*[;|\n]")
 _SOURCE = re.compile(r".*\.(py|[cm]?[jt]sx?|go|rs|rb|php|java|kt|cs|exs?|sh|bats|toml|ini|cfg)")
@@ -116,8 +117,10 @@ class Reach:
         path = root / change.path
         places = [str(place) for place in (path, *path.parents)]
         # Brackets may be a glob's, or part of a name as in `app/[id]/*.tsx`.
-        globs = {one for pattern in patterns for one in (pattern, pattern.replace("[", "[[]"))}
-        return any(p in places or any(fnmatchcase(place, p) for place in places) for p in globs)
+        globs = {one for p in patterns for one in (p.replace("[^", "[!"), p.replace("[", "[[]"))}
+        return any(p in places for p in patterns) or any(
+            fnmatchcase(place, p) for place in places for p in globs
+        )
 
     def mentions(self, name: str) -> bool:
         return name in self.line and bool(
@@ -189,7 +192,7 @@ def _runs_xargs(commands: list[Words]) -> bool:
 def _backups(programs: list[Words]) -> list[str]:
     """List the suffixes under which `sed -i` keeps the old files."""
     options = (word for words in programs if words[0] == "sed" for word in words)
-    found = (re.fullmatch(r"(?:-[a-zA-Z]*?i|--in-place=)(.+)", option) for option in options)
+    found = (re.fullmatch(r"(?:-[a-zA-Z]*?i|--i[a-z-]*=)(.+)", option) for option in options)
     return [match[1] for match in found if match]
 
 

@@ -44,6 +44,8 @@ def claim(command, path="src/a.py", before=OLD, after=NEW):
         "find . -name '*.py' | xargs wc -l",
         "sed -n 1,20p src/a.py",
         "pytest >log.txt",
+        "sed -i -e 's/a$/b/' -e 's/c$/d/' src/b.py",
+        "cp -a b c; ln -s src/a.py; rm -f -- src/[^a]*",
         "echo x >a.py; sleep 5",
         "mkdir -p src; pytest",
         "rm -rf src/old; pytest",
