@@ -36,6 +36,8 @@ _WRAPPERS = {
     "exec": "-a",
     **dict.fromkeys(("command", "builtin", "nohup", "setsid", "busybox", "chronic"), ""),
     **dict.fromkeys(("uv run", "poetry run", "pipenv run", "bundle exec", "pnpm exec"), ""),
+    **dict.fromkeys(("npx", "pnpx", "bunx", "npm exec", "npm x", "bun x"), "-p --package"),
+    **dict.fromkeys(("pnpm dlx", "yarn dlx", "yarn exec", "shx"), "-p --package"),
 }
 _PASSERS = {"sort", "uniq", "head", "tail", "tee", "cat"}  # In a pipe, they choose by no name.
 _SCOPES = ("subshell", "command_substitution", "process_substitution")
@@ -127,7 +129,7 @@ class _Shell:
         """Yield a command, and then whatever it runs in turn."""
         while words:
             program = words[0]
-            words = (program.rpartition("/")[2], *words[1:])
+            words = (program.rpartition("/")[2].partition("@")[0], *words[1:])  # As in `rimraf@5`.
             yield Invocation(words, self.folder, program=program)
             if words[0] == "eval":
                 yield from self.read(" ".join(words[1:]))
@@ -221,6 +223,8 @@ def invocations_of(words: Words, folder: Path) -> list[Invocation]:
 
 def _wrapped(words: Words) -> Words:
     """Return the command that a wrapper runs, or nothing if this is no wrapper."""
+    if words[0] in ("yarn", "pnpm", "bun") and words[1:2] in (("rimraf",), ("shx",)):
+        return words[1:]  # Most other words there, such as `rm`, are the package manager's own.
     name = next((name for name in (words[0], " ".join(words[:2])) if name in _WRAPPERS), None)
     if name is None or words[:2] in (("command", "-v"), ("command", "-V")):
         return ()

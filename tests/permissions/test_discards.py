@@ -81,6 +81,12 @@ rm -rf .git
 rm -r -f ./.git/
 rm --recursive src/../.git
 rm .git/index
+npx rimraf .git
+npx -y rimraf@5 libs
+npx -p rimraf rimraf .git
+npm exec -- rimraf .git
+pnpm dlx shx rm -rf .git
+yarn rimraf .git
 rm -rf .git/objects/*
 rm -rf .git/refs
 cd .git && rm -rf objects
@@ -130,6 +136,8 @@ rm -rf node_modules build
 rm -rf src/*.pyc src
 rm -f .git/index.lock
 rm -rf link
+npx rimraf dist node_modules
+npx prettier --write . && pnpm rm -r libs
 rm -f *
 rm -rf '.*'
 rm -rf .gitignore .github
