@@ -20,6 +20,12 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 UNKNOWN = "…"
+LISTED = "the files that git lists"  # It stands for them as one word.
+# Files that are deleted or in conflict are left out: those are put back as a matter of course.
+_LISTS_FILES = re.compile(
+    r"git( -[Cc] \S+| --\S+)* (status|ls-files|diff\S* (.* )?--name-(only|status))"
+    r"(?![^|]* (-d|--deleted|--diff-filter=[DU]+)( |$))"
+)
 _MOST_WORDS, _DEEPEST = 500, 5
 _SHELLS = {"sh", "bash", "zsh", "dash", "ksh"}
 # Programs that run the rest of their line, each with its options that take a value.
@@ -91,15 +97,21 @@ class _Shell:
 
     def _pipeline(self, node: "Node") -> Iterator[Invocation]:
         source = None
+        is_listing = False
         for stage in node.named_children:
             found = list(self.child()._visit(stage))
             programs = [one for one in found if one.words[0] != ">"]
             if programs and programs[0].words[0] == "xargs":
-                found = [replace(one, fed_by=source) for one in found]
+                given = {"git": (LISTED,)} if is_listing else {}
+                found = [
+                    replace(one, words=one.words + given.get(one.words[0], ()), fed_by=source)
+                    for one in found
+                ]
             elif source and source.words[0] in ("echo", "printf") and _reads_a_script(programs):
                 found += self.child().read(" ".join(source.words[1:]))
             if not (programs and programs[-1].words[0] in _PASSERS):
                 source = programs[-1] if programs else None
+            is_listing |= bool(source and _LISTS_FILES.match(" ".join(source.words)))
             yield from found
 
     def _assign(self, node: "Node", field_name: str) -> None:
@@ -199,7 +211,9 @@ class _Shell:
         return self.variables.get(name) or known.get(name, [UNKNOWN])
 
     def _output(self, command: str) -> str:
-        """Return what the usual ways of naming a folder print."""
+        """Return what the usual ways of naming a folder, or of listing git's files, print."""
+        if _LISTS_FILES.match(command):
+            return LISTED
         folders = (self.folder, *self.folder.parents)
         top = next((one for one in folders if os.path.lexists(one / ".git")), self.folder)
         answers = {

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from memex_cli.bash.invocations import UNKNOWN, Invocation
+from memex_cli.bash.invocations import LISTED, UNKNOWN, Invocation
 from memex_cli.bash.parse import Words
 from memex_cli.workspace.repository import find_repository
 
@@ -182,7 +182,7 @@ def _remove(git: GitCommand) -> str:
 
 
 def _whole_folders(git: GitCommand) -> str:
-    """Say what is lost if the operands name folders or patterns.
+    """Say what is lost if the operands name folders, patterns or all that git lists.
 
     Putting back a file that is named is everyday work. Putting back all in a folder is not.
     """
@@ -191,7 +191,7 @@ def _whole_folders(git: GitCommand) -> str:
     wide = [
         word
         for word in git.operands
-        if word.startswith(":") or "*" in word or os.path.isdir(git.folder / word)  # noqa: PTH112
+        if word.startswith(":") or "*" in word or LISTED in word or os.path.isdir(git.folder / word)  # noqa: PTH112
     ]
     return f"{_UNCOMMITTED} in {', '.join(wide)}" if wide else ""
 

@@ -35,6 +35,11 @@ git checkout -- *
 git checkout -f
 git checkout --force other
 git restore .
+git restore $(git diff --name-only)
+git checkout `git ls-files -m`
+git checkout HEAD -- $(git status -s | cut -c4-)
+for f in $(git -C . diff HEAD --name-only); do git restore "./$f"; done
+git diff --name-only | grep py | xargs git checkout --
 git restore -SW :/
 git restore --source HEAD~ '*.py'
 git switch --discard-changes other
@@ -162,6 +167,12 @@ git checkout -- src/a.py
 git checkout -f HEAD -- src/a.py
 git restore src/a.py
 git restore --staged .
+git restore --staged $(git diff --cached --name-only)
+git checkout --theirs $(git diff --name-only --diff-filter=U)
+git ls-files -d | xargs git restore
+git diff --name-only | xargs git add
+git checkout "$(git rev-parse HEAD~)" && git checkout $(git merge-base main other) -- src/a.py
+git branch | head -1 | xargs git checkout
 git reset HEAD~
 git reset --soft HEAD~
 git clean -n
