@@ -32,10 +32,12 @@ _SECRET_NAME = re.compile(rf"(?i){_SECRET}$")
 _SECRET_ENTRY = re.compile(rf"""(?i){_SECRET}(["']|\[\])?(\s*[=:]|\s+\S)""")
 # What is not a key, though it may read like one: an address, and the name of a scope.
 _NOT_A_KEY = re.compile(r"""\w+://[^\s,"'}]*|@[\w.-]+:registry""")
-# A user and password, conda's token in the path, and a query. A proxy needs no scheme.
+# A user and password, conda's token in the path, and a query. A proxy needs no scheme or port,
+# and then only its first word tells it from a package such as `npm:zod@3`.
+_PACKAGE = r"(npm|jsr|pipx|cargo|gem|conda|dotnet|core|asdf|aqua|ubi|vfox):(?!\S*@\S+:\d)"
 _IN_URL = re.compile(
     r"""(?<=://)(?!git@)[^\s/"<]*@|/t/[\w-]{16,}(?=/)|\?[\w-]+=[^\s"'<,]*"""
-    r"""|(?<![^\s="'])[^\s/:="'<]+:[^\s/"<]*@(?=[\w.-]+:\d+\b)"""
+    rf"""|(?<![^\s="'>])(?!{_PACKAGE})[^\s/:="'<>]+:[^\s/"<]*@(?=[\w\[])"""
 )
 _REGISTRY_VARIABLE = re.compile(
     r"(?i)(npm_config|yarn|bun_config|pnpm|pip|uv|cargo|conda|bundle)_\w*"

@@ -121,3 +121,20 @@ def test_gits_settings_can_be_joined_into_one_file(project, home):
     (home / ".gitconfig").write_text("[include]\npath = .work\n[github]\ntoken = madeup")
     (home / ".work").write_text("[user]\nname = keep")
     assert joined_git_settings(project.root) == b'[user]\n\tname = "keep"\n'
+
+
+@pytest.mark.parametrize("host", ["keep", "keep.invalid", "10.0.0.1", "[::1]:8080"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".npmrc", "https-proxy={}"),
+        (".condarc", "proxy_servers:\n  http: {}"),
+        (".gitconfig", "[http]\nproxy = {}"),
+        (".cargo/config.toml", '[http]\nproxy = "{}"'),
+        (".nuget/NuGet/NuGet.Config", '<add key="http_proxy" value="{}"/>'),
+        (".m2/settings.xml", "<proxy><host>{}</host></proxy>"),
+    ],
+)
+def test_a_proxy_loses_its_password_with_neither_scheme_nor_port(name, text, host):
+    copy = FILES[name].public(text.format(f"me:made@madeup@{host}").encode()).decode()
+    assert host in copy and "made" not in copy
