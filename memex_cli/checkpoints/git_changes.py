@@ -156,6 +156,8 @@ def _compare_refs(
             kind = "moved"
         elif not (before and after):
             kind = "created" if after else "deleted"
+        elif name == "HEAD" and old.commit and not _is_behind(git, old.commit, new.commit):
+            kind = "moved"  # The reflog has no entry for a switch to a branch with no commit.
         else:
             kind = "moved" if orphans or (concerns_head and moves) else "advanced"
         detail = subjects.get(name, "")

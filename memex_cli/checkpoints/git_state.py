@@ -7,6 +7,7 @@ the refs, as git itself lists them, say what a command did to one that still wor
 import hashlib
 import json
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -26,6 +27,7 @@ from memex_cli.workspace.repository import Repository, gitfile_target
 
 _LARGEST_FILE = 200_000_000  # The index of a very large repository.
 _LOG_ENTRIES = 200
+_LOG_LINE = re.compile(r"(?m)^\w+ (?!0+ )(\w+) .*?> (\d+) [-+]\d+\t?(.*)")
 _BULKY = ("lfs", "annex", "memex")  # Other programs' stores, which are named if they go.
 _ELSEWHERE = ("objects", "modules", *_BULKY)
 # These come back with the next fetch, or last only as long as one of git's commands.
@@ -276,6 +278,8 @@ def read_refs(git: Path) -> Refs:
     stashes = _reflog(git, "refs/stash") if refs.pop("refs/stash", "") else []
     log = _reflog(git, f"--max-count={_LOG_ENTRIES}", "HEAD")
     own = os.fsdecode(head).strip()
+    if own.startswith("refs/") and own not in refs:
+        log = _reflog_of_unborn_head(git)
     elsewhere = [name for name, _, _, is_checked_out in rows if is_checked_out and name != own]
     return Refs("", None, True, own, refs, stashes, log, elsewhere)
 
@@ -285,6 +289,15 @@ def _reflog(git: Path, *which: str) -> list[LogEntry]:
     with suppress(CheckpointError):  # There is no commit yet.
         entries = os.fsdecode(git_at(git, "log", *options, *which, "--")).split("\0")[:-1]
         return [LogEntry(*entry.split(" ", 2)) for entry in entries]
+    return []
+
+
+def _reflog_of_unborn_head(git: Path) -> list[LogEntry]:
+    """Read HEAD's reflog from its file, since git shows none on a branch with no commit."""
+    with suppress(OSError):
+        rows = _LOG_LINE.findall(os.fsdecode((git / "logs/HEAD").read_bytes()))[::-1]
+        entries = [LogEntry(commit, f"HEAD@{{{time}}}", subject) for commit, time, subject in rows]
+        return entries[:_LOG_ENTRIES]
     return []
 
 

@@ -24,6 +24,8 @@ from tests.support.script import shell, text_of
         "git cherry-pick main",
         "git switch main",
         "git checkout --detach main",
+        "git checkout --orphan n",
+        "git switch --orphan n",
         "git commit --amend -m Other",
         "git reset --soft HEAD~",
         "git branch -f main clean",
@@ -74,6 +76,22 @@ def test_head_never_ends_on_a_branch_that_the_agent_made_and_deleted(repo, steps
     repo.play(*(shell(f"git {step}") for step in steps.split(", ")))
     undo(repo, since=1)
     assert whole(repo) == before
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "git checkout --orphan n; git commit -m New",
+        "git checkout --orphan n, git commit -m New",
+        "git switch --orphan n, echo new >b; git add b; git commit -m New",
+        "git switch --orphan n, git switch main",
+    ],
+)
+def test_head_comes_back_from_a_branch_with_no_history(repo, steps):
+    before = whole(repo)
+    repo.play(*map(shell, steps.split(", ")))
+    plan, _ = undo(repo, since=1)
+    assert not plan.conflicts and not plan.doubtful and whole(repo)[1:] == before[1:]
 
 
 @pytest.mark.parametrize("command", ["git remote remove origin", "echo '[core]' >.git/config"])
