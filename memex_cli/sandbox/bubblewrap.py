@@ -31,7 +31,7 @@ def kept(layout: Layout, view: HomeView) -> list[Path]:
     """List what shows through the private folders, read-only."""
     found = set()
     private = private_folders(layout)
-    for path in (*layout.needed, *layout.shared, *view.opened, *view.links):
+    for path in (*layout.needed, *layout.shared, *view.opened, *view.links, *view.copies):
         for seen in private:
             if seen not in path.parents:
                 continue

@@ -15,7 +15,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from memex_cli.errors import SandboxError
-from memex_cli.sandbox import pre_commit
+from memex_cli.sandbox import pre_commit, toolchains
 from memex_cli.sandbox.home import Copy, HomeView
 from memex_cli.sandbox.process import SUPERVISOR
 from memex_cli.workspace.files import save
@@ -151,8 +151,15 @@ def lay_out(
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
         cache = _own_folder(temporaries / "cache")
-    named = [part for value in environ.values() for part in value.split(":") if part[:1] == "/"]
-    named += [sys.executable, sys.base_prefix, str(SUPERVISOR), "/etc/resolv.conf"]
+    # Other variables may name a credential, as KRB5CCNAME does.
+    named = list(toolchains.paths_in(environ))
+    named += [
+        str(Path.home()),
+        sys.executable,
+        sys.base_prefix,
+        str(SUPERVISOR),
+        "/etc/resolv.conf",
+    ]
     named += map(str, worktrees(repository))  # git prunes a worktree that it cannot see.
     needed = {path for name in named if os.path.lexists(name) for path in (Path(name), real(name))}
     folders = tuple(dict.fromkeys(shared))

@@ -52,6 +52,7 @@ _NEEDED_WHOLE = re.compile(
     r"|(\w+ENV|ANDROID_SDK|DOTNET|FLUTTER|VCPKG)_ROOT|GO(ROOT|MODCACHE)"
     r"|(PERL5|RUBY)LIB|VIRTUAL_ENV|CONDA_PREFIX|UV_(PYTHON_INSTALL|TOOL)_DIR|\w+_BROWSERS_PATH"
     r"|SSL_CERT_(FILE|DIR)|\w+_(CA_BUNDLE|CA_CERTS|CAINFO)|(PIP|UV)_(CONSTRAINT|CERT|FIND_LINKS)"
+    r"|NIX_(LD|SSL_CERT_FILE)|LOCALE_ARCHIVE\w*"
 )
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims")
 _LIBRARY_FOLDERS = ("lib", "lib64", "libexec")
@@ -76,6 +77,15 @@ def named_by(environ: Mapping[str, str], roots: list[Path]) -> set[Path]:
                 elif name == "PATH" and path.is_relative_to("/usr/local"):
                     found.update(_linked_from(path, only_dotted=True))
     return {path for path in found if is_under(path, roots)}
+
+
+def paths_in(environ: Mapping[str, str]) -> Iterator[str]:
+    """Yield the paths in variables that lead to something which a toolchain needs."""
+    for name, value in environ.items():
+        for part in value.split(":"):
+            with suppress(OSError):
+                if part.startswith("/") and any(_needed_for(name, Path(part))):
+                    yield part
 
 
 def _needed_for(variable: str, path: Path) -> Iterator[Path]:

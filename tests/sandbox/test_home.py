@@ -4,6 +4,9 @@ import os
 import shlex
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +86,23 @@ async def test_a_variable_opens_programs_and_not_what_lies_beside_them(project, 
     closed = [str(files.write(".tool/auth.json", WORDS)), "~/.cache/shell/history"]
     assert await readable(project, *opened, *closed, "~/.rust/credentials.toml") == opened
     assert (await project.run(shell("tool && linked"))).data(0).count(WORDS.encode()) == 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are these folders replaced")
+@pytest.mark.parametrize("top", ["/tmp", "/run/lock"])
+async def test_a_variable_shows_commands_only_what_a_toolchain_needs(project, monkeypatch, top):
+    if not os.access(top, os.W_OK):
+        pytest.skip(f"needs to write in {top}")
+    needed = {"SSL_CERT_FILE": "ca.pem", "CC": "bin/cc", "PIP_CONFIG_FILE": "pip.conf"}
+    closed = {"KRB5CCNAME": "ticket", "DB_PASSWORD_FILE": "db", "DOCKER_CONFIG": "config.json"}
+    with ExitStack() as stack:
+        paths = []
+        for variable, name in (needed | closed).items():
+            folder = stack.enter_context(tempfile.TemporaryDirectory(dir=top))
+            paths.append(str(Project(Path(folder)).write(name, f"a = {name}\ntoken = madeup\n")))
+            monkeypatch.setenv(variable, folder if variable == "DOCKER_CONFIG" else paths[-1])
+        run = await project.run(shell(f"grep -hs = {shlex.join(paths)} | grep '^a'"), sandbox="on")
+    assert run.data(0).decode().splitlines() == [f"a = {name}" for name in needed.values()]
 
 
 async def test_add_dir_opens_a_folder_but_not_its_credentials(project, files):
