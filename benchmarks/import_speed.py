@@ -8,8 +8,8 @@ shell steps in the same repository, first alone and then during an import.
 import io
 import os
 import subprocess
-import tarfile
 import time
+import zipfile
 from pathlib import Path
 from statistics import mean
 
@@ -35,10 +35,11 @@ def imported(paths: list[Path], commit: str | None) -> tuple[float, float]:
     with scratch_project() as project:
         if commit:
             source = os.environ["PYTHONPATH"]
-            tree = subprocess.check_output(["git", "archive", commit, "memex_cli"], cwd=source)
+            archiving = ["git", "archive", "--format=zip", commit, "memex_cli"]
+            tree = subprocess.check_output(archiving, cwd=source)
             os.environ["PYTHONPATH"] = str(project.root.with_name("earlier"))
-            with tarfile.open(fileobj=io.BytesIO(tree)) as archive:
-                archive.extractall(os.environ["PYTHONPATH"], filter="data")
+            with zipfile.ZipFile(io.BytesIO(tree)) as archive:
+                archive.extractall(os.environ["PYTHONPATH"])
         finish(project.start("import", "--help"))  # It fills the bytecode cache.
         started = time.perf_counter()
         finish(project.start("import", *paths))

@@ -43,7 +43,8 @@ def at_home(folder):
 def unpack(archive, folder):
     """Trust and approvals go by the repository's path, so they are moved along with it."""
     with tarfile.open(archive) as tar:
-        tar.extractall(folder, filter="tar")
+        tar.extraction_filter = getattr(tarfile, "tar_filter", None)  # It came with 3.11.4.
+        tar.extractall(folder)
     root, settings = folder / "project", folder / "home" / ".config" / "memex"
     [marker] = (settings / "trusted").iterdir()
     for path in (marker, settings / "approvals.toml"):

@@ -235,9 +235,8 @@ def test_the_store_outlives_git_init_and_git_clean(tmp_path):
 
 def test_a_checkpoint_that_fails_leaves_nothing_behind(project, tmp_path, monkeypatch):
     project.write("large", os.urandom(500_000))
-    failing = Project(tmp_path).write(
-        "bin/git", f'#!/bin/sh\n[ "$1" = write-tree ] && exit 1\nexec {shutil.which("git")} "$@"'
-    )
+    script = f'case "$*" in *write-tree*) exit 1;; esac\nexec {shutil.which("git")} "$@"'
+    failing = Project(tmp_path).write("bin/git", f"#!/bin/sh\n{script}")
     failing.chmod(0o755)
     monkeypatch.setenv("PATH", f"{failing.parent}:{os.environ['PATH']}")
     assert "No checkpoint" in project.play(shell("touch a")).warnings[0]
