@@ -107,7 +107,7 @@ def _arguments(parser: Parser) -> argparse.Namespace:
     add("--against", nargs="*", choices=[_MINI, _PI], default=[_MINI, _PI], help="none: only memex")
     add("--parts", nargs="+", choices=_PARTS, default=_PARTS, help="by default all")
     parser.add_count("--steps", 500, "the length of each run", least=_SPAN)
-    parser.add_count("--starts", 5, "how often each start is timed")
+    parser.add_count("--starts", 15, "how often each start is timed")
     parser.add_count("--files", FILES, "in the repository that the steps run in", least=0)
     parser.add_json()
     given = parser.parse_args()
