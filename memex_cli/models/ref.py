@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from memex_cli.errors import ModelSettingsError
-from memex_cli.models.providers import IN_PROCESS, by_key, has_cloud_tag, with_provider
+from memex_cli.models.providers import IN_PROCESS, by_key, with_provider
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,9 @@ class ModelRef:
         """Whether a model that a repository names would get the work only where this one does."""
         name = name.strip()
         # One in process is downloaded and loaded, and litellm takes an address from a name.
-        if name.startswith(IN_PROCESS) or has_cloud_tag(name) or "://" in name:
+        if name.startswith(IN_PROCESS) or "://" in name:
+            return False
+        if name.lower().endswith("cloud"):  # Wider than Ollama's tag: a copy of one may have none.
             return False
         if self.name:
             return self.shares_provider(name)

@@ -103,6 +103,7 @@ def test_a_repository_needs_trust_to_loosen_anything_and_a_change_ends_it(projec
         ("model = 'ollama_chat/other'", True),
         ("model = 'ollama/other'", True),
         ("model = 'ollama/other:120b-cloud'", False),
+        ("model = 'ollama/other-cloud'", False),
         ("model = 'anthropic/other'", False),
         ("[memory]\nmodel = 'anthropic/other'", False),
     ],
