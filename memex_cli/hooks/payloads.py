@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import Any
 
 from msgspec import Struct
@@ -86,9 +87,14 @@ def _inputs(name: str, call: Call, action: Action, repository: Repository) -> It
 def _as_read(call: Call) -> Payload:
     """Return a call's arguments as its tool reads them, however the model has spelled them."""
     try:
-        return Arguments(call.name, _ARGUMENTS[call.name]).coerced(call.arguments)
+        return _arguments_of(call.name).coerced(call.arguments)
     except ToolError:  # A program's own tool has taken the name.
         return call.arguments
+
+
+@cache
+def _arguments_of(tool: str) -> Arguments[Struct]:
+    return Arguments(tool, _ARGUMENTS[tool])
 
 
 def _renamed(arguments: Payload) -> Payload:
