@@ -69,23 +69,28 @@ _INSTALLED_PARTS = (
 def named_by(environ: Mapping[str, str], roots: list[Path]) -> set[Path]:
     """Return what variables show to be installed in `roots`, and what memex itself runs from."""
     found = set(map(Path, (sys.prefix, sys.base_prefix, sys.executable)))
-    for name, value in environ.items():
-        for path in (Path(part) for part in value.split(":") if part.startswith("/")):
-            with suppress(OSError):
-                if is_under(path, roots):
-                    found.update(_needed_for(name, path))
-                elif name == "PATH" and path.is_relative_to("/usr/local"):
-                    found.update(_linked_from(path, only_dotted=True))
+    for name, part in _absolute_paths(environ):
+        path = Path(part)
+        with suppress(OSError):
+            if is_under(path, roots):
+                found.update(_needed_for(name, path))
+            elif name == "PATH" and path.is_relative_to("/usr/local"):
+                found.update(_linked_from(path, only_dotted=True))
     return {path for path in found if is_under(path, roots)}
 
 
 def paths_in(environ: Mapping[str, str]) -> Iterator[str]:
     """Yield the paths in variables that lead to something which a toolchain needs."""
+    for name, part in _absolute_paths(environ):
+        with suppress(OSError):
+            if any(_needed_for(name, Path(part))):
+                yield part
+
+
+def _absolute_paths(environ: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yield each path that a variable holds, after the variable's name."""
     for name, value in environ.items():
-        for part in value.split(":"):
-            with suppress(OSError):
-                if part.startswith("/") and any(_needed_for(name, Path(part))):
-                    yield part
+        yield from ((name, part) for part in value.split(":") if part.startswith("/"))
 
 
 def _needed_for(variable: str, path: Path) -> Iterator[Path]:
